@@ -1,0 +1,52 @@
+"""A frozen model on a device: feeds in, activations out, and the head on request."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from maskfront.backbones.batch import Batch
+from maskfront.backbones.description import Description, describe
+from maskfront.backbones.device import pick_device, pick_dtype
+from maskfront.backbones.families import FAMILIES
+from maskfront.backbones.feed import Activations, Feed
+from maskfront.backbones.weights import load_transformer
+
+
+class Backbone:
+    def __init__(self, description: Description, network: Any) -> None:
+        """`network` maps a `Batch` to the input of its `head`, and has its token table in `embedding`."""
+        self.description = description
+        self.info = description.info
+        self.network = network
+        self.device: torch.device = network.embedding.weight.device
+        self.dtype: torch.dtype = network.embedding.weight.dtype
+
+    @torch.inference_mode()
+    def run(self, feeds: Sequence[Feed]) -> list[Activations]:
+        batch = Batch(feeds, self.info.depth, self.device)
+        return batch.finish(self.network(batch))
+
+    @torch.inference_mode()
+    def logits(self, features: Tensor) -> Tensor:
+        """The output head, which is affine: a mix of features gives the same mix of logits."""
+        return self.network.head(features.to(self.dtype)).float()
+
+    def embed(self, ids: NDArray[np.int64]) -> NDArray[np.float32]:
+        """Rows of the input embedding table."""
+        return self.network.embedding.weight[torch.tensor(ids, device=self.device)].float().cpu().numpy()
+
+
+def load_backbone(model: str, *, device: str = "auto", dtype: str = "auto") -> Backbone:
+    """Load a registered name, a folder or a hub id. No code from the checkpoint runs."""
+    where = pick_device(device)
+    precision = pick_dtype(where, dtype)
+    description = describe(model)
+    if family := FAMILIES.get(description.info.family):
+        return Backbone(description, load_transformer(description.checkpoint, family, where, precision))
+    from maskfront.backbones.masked_lm import load_masked_lm  # Importing transformers takes seconds.
+
+    return Backbone(description, load_masked_lm(description, where, precision))

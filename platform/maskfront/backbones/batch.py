@@ -1,0 +1,161 @@
+"""Many feeds packed into one row of tokens, without padding.
+
+Everything but attention treats tokens alike, so a network sees [tokens, width] and leaves attention, edits
+and recording to the batch. Shape suffixes: T tokens, B sequences, Q and K queries and keys of one sequence,
+H heads, E head size, D width.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from maskfront.backbones.feed import Activations, Feed
+
+
+@dataclass
+class _Sequence:
+    feed: Feed
+    rows: slice
+    out: Activations
+
+
+@dataclass
+class _Group:
+    """Neighbouring sequences of one shape, which share an attention call."""
+
+    sequences: list[_Sequence]
+    masks: dict[int | None, Tensor | None] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.sequences[0].rows.start, self.sequences[-1].rows.stop)
+
+    def mask(self, window: int | None, device: torch.device) -> Tensor | None:
+        if window not in self.masks:
+            allowed = [_allowed(sequence.feed, window) for sequence in self.sequences]
+            unrestricted = all(mask is None for mask in allowed)
+            self.masks[window] = None if unrestricted else self._stack(allowed).to(device)
+        return self.masks[window]
+
+    def _stack(self, allowed: list[np.ndarray | None]) -> Tensor:
+        shape = next(mask.shape for mask in allowed if mask is not None)
+        mask_BQK = np.stack([np.ones(shape, bool) if mask is None else mask for mask in allowed])
+        return torch.from_numpy(mask_BQK[:, None])
+
+
+class Batch:
+    def __init__(self, feeds: Sequence[Feed], depth: int, device: torch.device) -> None:
+        self.device = device
+        self.outputs = [Activations() for _ in feeds]
+        self._depth = depth
+        order = sorted(range(len(feeds)), key=lambda i: _shape(feeds[i]))
+        starts = accumulate((len(feeds[i].ids) for i in order), initial=0)
+        self._sequences = [
+            _Sequence(feeds[i], slice(start, start + len(feeds[i].ids)), self.outputs[i])
+            for i, start in zip(order, starts, strict=False)
+        ]
+        self._groups = [_Group(list(same)) for _, same in groupby(self._sequences, lambda s: _shape(s.feed))]
+        self._caching = [s for s in self._sequences if s.feed.keep_kv]
+        self._tapped = [s for s in self._sequences if s.feed.hidden_layers or s.feed.nudge]
+        self.ids = self._tensor(np.concatenate([s.feed.ids for s in self._sequences]))
+        self.positions = self._tensor(np.concatenate([s.feed.positions for s in self._sequences]))
+
+    def rectangles(self) -> list[Tensor]:
+        """The ids as [B, Q] pieces, in the packed order, for a network that cannot take a packed row."""
+        return [self.ids[group.rows].view(len(group.sequences), -1) for group in self._groups]
+
+    def edit_embeddings(self, x_TD: Tensor) -> Tensor:
+        edits = [(s.rows.start, s.feed.embeddings) for s in self._sequences if s.feed.embeddings]
+        if edits:
+            rows = np.concatenate([start + rows for start, (rows, _) in edits])
+            vectors = np.concatenate([vectors for _, (_, vectors) in edits])
+            x_TD[self._tensor(rows)] = self._tensor(vectors).to(x_TD.dtype)
+        return x_TD
+
+    def tap(self, layers_done: int, x_TD: Tensor) -> Tensor:
+        """Edit and record the residual stream for the sequences that ask."""
+        for sequence in self._tapped:
+            feed = sequence.feed
+            if feed.nudge and feed.nudge[0] == layers_done:
+                x_TD[sequence.rows][feed.nudge[1]] += self._tensor(feed.nudge[2]).to(x_TD.dtype)
+            if layers_done > self._depth - feed.hidden_layers:
+                sequence.out.hidden.append(x_TD[sequence.rows].clone())
+        return x_TD
+
+    def attend(self, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None = None) -> Tensor:
+        """Bidirectional attention within each sequence, to keys at most `window` positions away."""
+        for sequence in self._caching:
+            sequence.out.kv.append(kv_T2HE[sequence.rows].clone())
+        mixed = [self._attend_group(group, layer, q_THE, kv_T2HE, window) for group in self._groups]
+        return torch.cat(mixed) if len(mixed) > 1 else mixed[0]
+
+    def finish(self, features_TD: Tensor) -> list[Activations]:
+        """The outputs, in the order of the feeds."""
+        for sequence in self._sequences:
+            features = features_TD[sequence.rows]
+            # A pass that fills a cache lives on for a block, and must not hold the whole batch with it.
+            sequence.out.features = features.clone() if sequence.feed.keep_kv else features
+        return self.outputs
+
+    def _attend_group(
+        self, group: _Group, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None
+    ) -> Tensor:
+        count, rows = len(group.sequences), group.rows
+        if group.sequences[0].feed.past:
+            kv = torch.cat([piece for s in group.sequences for piece in _past_and_own(s, layer, kv_T2HE)])
+        else:
+            kv = kv_T2HE[rows]
+        q_BHQE = q_THE[rows].unflatten(0, (count, -1)).transpose(1, 2)
+        k_BHKE, v_BHKE = kv.unflatten(0, (count, -1)).permute(2, 0, 3, 1, 4)
+        mask = group.mask(window, self.device)
+        pooled_layers = min(group.sequences[0].feed.attention_layers, self._depth)
+        if layer >= self._depth - pooled_layers:
+            # The output still comes from the fused kernel below, so watching attention never changes it.
+            for sequence, weights_QK in zip(
+                group.sequences, _mean_weights(q_BHQE, k_BHKE, mask), strict=True
+            ):
+                share, out = weights_QK / pooled_layers, sequence.out
+                out.attention = share if out.attention is None else out.attention + share
+        grouped = q_BHQE.shape[1] != k_BHKE.shape[1]
+        mixed_BHQE = scaled_dot_product_attention(q_BHQE, k_BHKE, v_BHKE, mask, enable_gqa=grouped)
+        return mixed_BHQE.transpose(1, 2).flatten(0, 1)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+
+
+def _shape(feed: Feed) -> tuple[int, int, bool, int]:
+    return len(feed.ids), len(feed.past or ()), feed.allowed is not None, feed.attention_layers
+
+
+def _past_and_own(sequence: _Sequence, layer: int, kv_T2HE: Tensor) -> list[Tensor]:
+    past = sequence.feed.past
+    stored = [past.kv[layer][span] for span in past.spans] if past else []
+    return [*stored, kv_T2HE[sequence.rows]]
+
+
+def _allowed(feed: Feed, window: int | None) -> np.ndarray | None:
+    """[rows, past + rows], or None where every row sees every key."""
+    allowed = feed.allowed
+    if allowed is not None and feed.past:
+        allowed = np.pad(allowed, ((0, 0), (len(feed.past), 0)), constant_values=True)
+    if window is not None:
+        stored = [np.arange(span.start, span.stop) for span in feed.past.spans] if feed.past else []
+        keys = np.concatenate([*stored, feed.positions])
+        if np.ptp(keys) > window:
+            near = np.abs(feed.positions[:, None] - keys) <= window
+            allowed = near if allowed is None else allowed & near
+    return allowed
+
+
+def _mean_weights(q_BHQE: Tensor, k_BHKE: Tensor, mask: Tensor | None) -> Tensor:
+    k_BHKE = k_BHKE.repeat_interleave(q_BHQE.shape[1] // k_BHKE.shape[1], dim=1)
+    scores_BHQK = (q_BHQE.float() * q_BHQE.shape[-1] ** -0.5) @ k_BHKE.float().mT
+    if mask is not None:
+        scores_BHQK.masked_fill_(~mask, -torch.inf)
+    return scores_BHQK.softmax(-1).mean(1)

@@ -1,0 +1,49 @@
+"""Picks the device and the number format, and names the hardware for the record."""
+
+import platform
+from pathlib import Path
+
+import torch
+
+from maskfront.backbones.info import DTYPES
+from maskfront.errors import UserError, suggest
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    kinds = [kind for kind, is_present in present.items() if is_present]
+    kind, _, index = (kinds[0] if name == "auto" else name).partition(":")
+    count = torch.cuda.device_count() if kind == "cuda" else 1
+    if kind not in kinds or (index and not (index.isdigit() and int(index) < count)):
+        raise UserError(f"this machine has no device '{name}'. Choose from: auto, {', '.join(kinds)}.")
+    return torch.device(kind, int(index)) if index else torch.device(kind)
+
+
+def pick_dtype(device: torch.device, name: str = "auto") -> torch.dtype:
+    if name not in DTYPES:
+        raise UserError(f"unknown dtype '{name}'. {suggest(name, DTYPES)}")
+    if name == "auto":
+        return torch.bfloat16 if _computes_bf16(device) else torch.float32
+    return getattr(torch, name)
+
+
+def _computes_bf16(device: torch.device) -> bool:
+    """In hardware, that is. Emulated bf16 is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "mps":
+        return torch.backends.mps.is_macos_or_newer(14, 0)
+    return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(_cpu_fact("flags", "Features").split()))
+
+
+def hardware_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    processor = _cpu_fact("model name") or platform.processor() or platform.machine()
+    return f"{processor} (MPS)" if device.type == "mps" else f"{processor}, {torch.get_num_threads()} threads"
+
+
+def _cpu_fact(*keys: str) -> str:
+    path = Path("/proc/cpuinfo")
+    facts = (line.partition(":") for line in (path.read_text().splitlines() if path.exists() else ()))
+    return next((value.strip() for key, _, value in facts if key.strip() in keys), "")

@@ -1,0 +1,106 @@
+"""Makes a `transformers` masked LM a backbone.
+
+The model keeps its own layers. Where its type is known to allow it, its attention is handed to our `Batch`,
+so it gets the same packing, caches and signals as the native transformer.
+"""
+
+from functools import partial
+from itertools import count
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from maskfront.backbones.batch import Batch
+from maskfront.backbones.description import Description, first_position
+from maskfront.errors import UserError
+
+_ATTENTION = "maskfront"
+
+
+def _attend(
+    module: nn.Module, q_1HTE: Tensor, k_1HTE: Tensor, v_1HTE: Tensor, mask: None, **options: Any
+) -> tuple[Tensor, None]:
+    # transformers gives the window as FlashAttention wants it, one more than the greatest distance.
+    window = options["sliding_window"] - 1 if options.get("sliding_window") else None
+    kv_T2HE = torch.stack((k_1HTE[0].transpose(0, 1), v_1HTE[0].transpose(0, 1)), 1)
+    mixed_THE = options["batch"].attend(next(options["layers"]), q_1HTE[0].transpose(0, 1), kv_T2HE, window)
+    return mixed_THE[None], None
+
+
+transformers.AttentionInterface.register(_ATTENTION, _attend)
+
+
+class OpaqueMaskedLM(nn.Module):
+    """Any masked LM, run as it is on the sequences of one length at a time. Its features are its logits."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.embedding: nn.Module = model.get_input_embeddings()
+        self.head: nn.Module = nn.Identity()
+
+    def forward(self, batch: Batch) -> Tensor:
+        return torch.cat([self.model(input_ids=ids_BQ).logits.flatten(0, 1) for ids_BQ in batch.rectangles()])
+
+
+class TransparentMaskedLM(OpaqueMaskedLM):
+    def __init__(self, model: Any, depth: int, first_position: int) -> None:
+        super().__init__(model)
+        self._first_position = first_position
+        self._batch: Batch | None = None
+        self.head = model.get_output_embeddings()
+        model.set_submodule(next(n for n, m in model.named_modules() if m is self.head), nn.Identity())
+        layers = next(m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth)
+        layers[0].register_forward_pre_hook(self._tap_input)
+        for layers_done, layer in enumerate(layers, 1):
+            layer.register_forward_hook(partial(self._tap_output, layers_done))
+        self.embedding.register_forward_hook(self._edit_embeddings)
+
+    def forward(self, batch: Batch) -> Tensor:
+        self._batch = batch
+        try:
+            positions = batch.positions[None] + self._first_position
+            return self.model(batch.ids[None], position_ids=positions, batch=batch, layers=count()).logits[0]
+        finally:
+            self._batch = None
+
+    def _edit_embeddings(self, module: nn.Module, inputs: Any, x_1TD: Tensor) -> None:
+        if self._batch:
+            self._batch.edit_embeddings(x_1TD[0])
+
+    def _tap_input(self, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        self._tap_output(0, module, inputs, inputs[0])
+
+    def _tap_output(self, layers_done: int, module: nn.Module, inputs: Any, x_1TD: Tensor) -> None:
+        if self._batch:
+            self._batch.tap(layers_done, x_1TD[0])
+
+
+def load_masked_lm(description: Description, device: torch.device, dtype: torch.dtype) -> OpaqueMaskedLM:
+    checkpoint, info = description.checkpoint, description.info
+    checkpoint.shards()
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+    try:
+        model, report = transformers.AutoModelForMaskedLM.from_pretrained(
+            checkpoint.folder,
+            dtype=dtype,
+            trust_remote_code=False,
+            use_safetensors=True,
+            output_loading_info=True,
+            attn_implementation=_ATTENTION if info.transparent else None,
+        )
+    except Exception as error:  # transformers and safetensors raise many kinds for a bad checkpoint.
+        reason = str(error).strip().splitlines()[0]
+        raise UserError(f"transformers cannot load '{info.name}' as a masked LM: {reason}") from error
+    if missing := report["missing_keys"]:
+        raise UserError(
+            f"model '{info.name}' lacks the tensor {min(missing)}, which would be left random. "
+            "Use a checkpoint that was saved with its masked-LM head."
+        )
+    model.to(device).requires_grad_(False).eval()
+    if info.transparent:
+        return TransparentMaskedLM(model, info.depth, first_position(checkpoint))
+    return OpaqueMaskedLM(model)

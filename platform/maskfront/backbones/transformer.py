@@ -1,0 +1,57 @@
+"""The network of LLaDA and Dream: a Llama block without the causal mask. Shape suffixes are in `batch`."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from maskfront.backbones.batch import Batch
+from maskfront.backbones.families import Shape
+
+
+class Block(nn.Module):
+    def __init__(self, shape: Shape, layer: int) -> None:
+        super().__init__()
+        self.shape, self.layer = shape, layer
+        self.attention_norm = nn.RMSNorm(shape.width, shape.norm_eps)
+        self.qkv = nn.Linear(
+            shape.width, (shape.heads + 2 * shape.kv_heads) * shape.head_size, shape.qkv_bias
+        )
+        self.out = nn.Linear(shape.width, shape.width, bias=False)
+        self.mlp_norm = nn.RMSNorm(shape.width, shape.norm_eps)
+        self.gate_up = nn.Linear(shape.width, 2 * shape.mlp_width, bias=False)
+        self.down = nn.Linear(shape.mlp_width, shape.width, bias=False)
+
+    def forward(self, x_TD: Tensor, cos_T1E: Tensor, sin_T1E: Tensor, batch: Batch) -> Tensor:
+        heads, kv_heads, size = self.shape.heads, self.shape.kv_heads, self.shape.head_size
+        qk_THE, v_THE = (
+            self.qkv(self.attention_norm(x_TD)).unflatten(1, (-1, size)).split(heads + kv_heads, 1)
+        )
+        # Channel i turns with channel i + E/2, in float32 whatever the weights are.
+        qk_THE = torch.addcmul(qk_THE * cos_T1E, qk_THE.roll(size // 2, -1), sin_T1E).to(x_TD.dtype)
+        q_THE, k_THE = qk_THE.split(heads, 1)
+        mixed_THE = batch.attend(self.layer, q_THE, torch.stack((k_THE, v_THE), 1))
+        x_TD = x_TD + self.out(mixed_THE.flatten(1))
+        gate, up = self.gate_up(self.mlp_norm(x_TD)).chunk(2, -1)
+        return x_TD + self.down(silu(gate) * up)
+
+
+class Transformer(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.embedding = nn.Embedding(shape.vocab_size, shape.width)
+        self.blocks = nn.ModuleList(Block(shape, layer) for layer in range(shape.depth))
+        self.norm = nn.RMSNorm(shape.width, shape.norm_eps)
+        self.head = nn.Linear(shape.width, shape.vocab_size, bias=False)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The head's input for every token of the batch."""
+        size = self.shape.head_size
+        channels = torch.arange(0, size, 2, device=batch.device, dtype=torch.float32)
+        angles_T1E = batch.positions[:, None, None] / self.shape.rope_theta ** (channels / size)
+        cos, sin = angles_T1E.cos(), angles_T1E.sin()
+        cos_T1E, sin_T1E = torch.cat((cos, cos), -1), torch.cat((-sin, sin), -1)
+        x_TD = batch.tap(0, batch.edit_embeddings(self.embedding(batch.ids)))
+        for layers_done, block in enumerate(self.blocks, 1):
+            x_TD = batch.tap(layers_done, block(x_TD, cos_T1E, sin_T1E, batch))
+        return self.norm(x_TD)

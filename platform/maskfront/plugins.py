@@ -1,0 +1,41 @@
+"""Finds rules, guidance, tasks and models by name. Built-in ones register exactly as a user's do."""
+
+import pkgutil
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Literal
+
+from maskfront.errors import UserError, suggest
+
+Group = Literal["rules", "guidance", "tasks", "backbones", "fit"]
+
+
+@cache
+def _registered(group: Group) -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=f"maskfront.{group}")}
+
+
+def names(group: Group) -> list[str]:
+    return sorted(_registered(group))
+
+
+@cache
+def load(group: Group, name: str) -> Any:
+    """The object registered under `name`, or the one that `module:attr` points at."""
+    noun = group.removesuffix("s")
+    if ":" not in name and name not in _registered(group):
+        raise UserError(f"unknown {noun} '{name}'. {suggest(name, names(group))}")
+    try:
+        return pkgutil.resolve_name(name) if ":" in name else _registered(group)[name].load()
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise UserError(
+            f"cannot import the {noun} '{name}': {error}. Install its package or put it on PYTHONPATH."
+        ) from error
+
+
+@cache
+def name_of(group: Group, kind: type) -> str:
+    """The name under which `load` finds a class again."""
+    path = f"{kind.__module__}:{kind.__qualname__}"
+    same_name = (point for point in _registered(group).values() if point.attr == kind.__qualname__)
+    return next((point.name for point in same_name if point.value == path or point.load() is kind), path)
