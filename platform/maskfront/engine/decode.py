@@ -1,0 +1,137 @@
+"""The one denoising loop. It owns blocks, stopping, and the guarantee that every decode ends."""
+
+from collections.abc import Generator
+from typing import TypeVar
+
+import numpy as np
+
+from maskfront.engine.planner import Planner
+from maskfront.engine.query import Query
+from maskfront.engine.request import Decoded, DecodeError, Request, Work
+from maskfront.methods import Canvas, Look, Move, Readout
+from maskfront.methods.canvas import BackboneView
+
+PATIENCE = 8
+"""After this many steps for each position, revoking and holding are ignored, so every step gains a token."""
+
+T = TypeVar("T")
+
+
+class Decode:
+    def __init__(self, backbone: BackboneView, request: Request) -> None:
+        recipe = self.recipe = request.recipe.resolved(backbone.info)
+        self.work = Work()
+        self.canvas = canvas = Canvas(
+            backbone, request.prompt_ids, recipe.length, recipe.block_size, request.seed, request.part
+        )
+        self._planner = Planner(canvas, recipe, self.work)
+        self._commit_steps = np.full(len(canvas.ids), -1)
+
+    def run(self) -> Generator[Query, Readout, Decoded]:
+        canvas, recipe = self.canvas, self.recipe
+        self._rule = rule = recipe.rule.begin(canvas)
+        guidance = recipe.guidance.begin(canvas) if recipe.guidance else None
+        self._pin()
+        holding = False
+        while not self._finished():
+            while not (len(canvas.masked) or holding):
+                canvas.open_block(int(canvas.block[-1]) + 1)
+            if canvas.step == 0 and recipe.cache != "none" and canvas.backbone.info.shifted:
+                # Later steps feed the block alone, which lacks the row that predicts its first position.
+                canvas.masked = canvas.masked[:1]
+            self._planner.next_step()
+            look = rule.look(canvas)
+            seen = yield from self._ask(guidance.guide(canvas, look) if guidance else _plainly(look))
+            decision = rule.step(canvas, seen)
+            move = (yield from self._ask(decision)) if isinstance(decision, Generator) else decision
+            holding = self._apply(move, seen)
+        return self._result()
+
+    def settled(self) -> int:
+        """The text before this position is complete and will not change."""
+        masks = self.canvas.masks_in(self.canvas.generated)
+        return min(self._rule.settled(self.canvas), int(masks[0])) if len(masks) else self.canvas.end
+
+    def release(self) -> None:
+        """Free the caches at once, however long the caller keeps this object."""
+        del self._planner
+
+    def _ask(self, looks: Generator[Look, Readout, T]) -> Generator[Query, Readout, T]:
+        try:
+            look = next(looks)
+            while True:
+                look = looks.send((yield self._planner.query(look)))
+        except StopIteration as stop:
+            return stop.value
+
+    def _pin(self) -> None:
+        canvas = self.canvas
+        if pins := {
+            at: token for at, token in self._rule.pins(canvas).items() if canvas.start <= at < canvas.end
+        }:
+            canvas.write(np.array(list(pins)), np.array(list(pins.values())))
+            canvas.open_block(canvas.start)
+
+    def _apply(self, move: Move, seen: Readout) -> bool:
+        """Carry out a move, and say whether the block is held open."""
+        canvas = self.canvas
+        if not isinstance(move, Move):
+            raise DecodeError(f"the step of rule '{self._rule.name}' must return a Move")
+        commit, revoke, hold = np.asarray(move.commit, np.int64), np.asarray(move.revoke, np.int64), move.hold
+        overdue = canvas.steps >= PATIENCE * canvas.length
+        if overdue:
+            canvas.count("overdue_steps")
+            revoke, hold = revoke[:0], False
+        if not (len(commit) or hold) and len(canvas.masked):
+            canvas.count("fallbacks")
+            commit = seen.ranked(canvas.masked)[:1]
+        self._check(commit, revoke, seen)
+        tokens = seen.token[commit]
+        if overdue and (tokens == canvas.mask_id).all() and len(tokens):
+            raise DecodeError("the model keeps proposing the mask token; leave `ban_mask` on")
+        canvas.write(commit, tokens)
+        self._commit_steps[commit] = canvas.steps
+        if len(revoke):
+            canvas.write(revoke, canvas.mask_id)
+        if move.cut is not None:
+            canvas.cut(move.cut)
+        canvas.step += 1
+        canvas.steps += 1
+        return hold
+
+    def _check(self, commit: np.ndarray, revoke: np.ndarray, seen: Readout) -> None:
+        canvas, name = self.canvas, self._rule.name
+        touched = np.concatenate([commit, revoke]) if len(revoke) else commit
+        if len(touched) and not canvas.start <= touched.min() <= touched.max() < canvas.end:
+            raise DecodeError(f"rule '{name}' tried to change a position that is not generated")
+        if (canvas.ids[commit] != canvas.mask_id).any() or (seen.token[commit] < 0).any():
+            raise DecodeError(
+                f"rule '{name}' committed a position that is visible, or that it did not look at"
+            )
+
+    def _finished(self) -> bool:
+        canvas = self.canvas
+        if not len(canvas.masked) and not len(canvas.masks_in(canvas.generated)):
+            return True
+        return self.recipe.stop_at_eos and bool(
+            canvas.is_end(canvas.ids[canvas.start : self.settled()]).any()
+        )
+
+    def _result(self) -> Decoded:
+        canvas, length = self.canvas, self.recipe.length
+        padding = next(iter(canvas.backbone.info.end_ids), canvas.mask_id)
+        canvas.write(canvas.masks_in(canvas.generated), padding)
+        ids = canvas.ids[canvas.generated].tolist() + [padding] * (length - len(canvas.generated))
+        self.work.steps = canvas.steps
+        return Decoded(
+            ids=ids,
+            text=canvas.backbone.description.decode(ids),
+            work=self.work,
+            commit_steps=self._commit_steps[canvas.start : canvas.start + length].tolist(),
+            counts=dict(+canvas.counts),
+            trace=self._rule.trace(canvas),
+        )
+
+
+def _plainly(look: Look) -> Generator[Look, Readout, Readout]:
+    return (yield look)

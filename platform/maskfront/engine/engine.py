@@ -1,0 +1,156 @@
+"""Continuous batching: decodes of any prompt and recipe join at every step and leave when they finish."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from maskfront.backbones.backbone import Backbone
+from maskfront.engine.admission import check_request
+from maskfront.engine.budget import default_budget, footprint
+from maskfront.engine.decode import Decode
+from maskfront.engine.memo import Memo
+from maskfront.engine.query import Pass, Query
+from maskfront.engine.reading import Table, Wanted, read
+from maskfront.engine.request import Decoded, Request
+
+MAX_RUNNING = 256
+
+
+@dataclass(eq=False)
+class Job:
+    request: Request
+    decode: Decode
+    footprint: int
+    outcome: Decoded | Exception | None = None
+    query: Query = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._steps = self.decode.run()
+
+    def result(self) -> Decoded:
+        if not isinstance(self.outcome, Decoded):
+            raise self.outcome or RuntimeError("the job has not finished")
+        return self.outcome
+
+    def advance(self, table: Table | None) -> None:
+        """Answer the waiting query, or start, and run the decode up to its next one."""
+        began = time.thread_time()
+        try:
+            self.query = self._steps.send(table.readout(self.query)) if table else next(self._steps)
+        except StopIteration as stop:
+            self.outcome = stop.value
+        except Exception as error:  # A faulty rule fails its own decode and no other.
+            self.outcome = error
+        self.decode.work.rule_s += time.thread_time() - began
+
+
+class Engine:
+    """Not thread-safe: one thread submits and steps."""
+
+    def __init__(self, backbone: Backbone, *, memory_bytes: int | None = None, memo_bytes: int = 0) -> None:
+        self.backbone = backbone
+        self.memory_bytes = memory_bytes or default_budget(backbone)
+        self.memo = Memo(memo_bytes) if memo_bytes else None
+        self.passes_run = 0
+        self._waiting: deque[Job] = deque()
+        self._running: list[Job] = []
+        # On a CPU, matrix products gain nothing past this size, and the activations fall out of the cache.
+        self._max_rows = 2048 if backbone.device.type == "cpu" else 32768
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._running)
+
+    def submit(self, request: Request) -> Job:
+        check_request(self.backbone.description, request)
+        job = Job(request, Decode(self.backbone, request), footprint(self.backbone, request))
+        self._waiting.append(job)
+        return job
+
+    def decode(self, requests: Iterable[Request]) -> Iterator[Decoded]:
+        """Results in the order of the requests, which are drawn only as there is room for them."""
+        source, jobs = iter(requests), deque[Job]()
+        while True:
+            while len(jobs) < MAX_RUNNING and (request := next(source, None)):
+                jobs.append(self.submit(request))
+            if not jobs:
+                return
+            self.step()
+            while jobs and jobs[0].outcome is not None:
+                yield jobs.popleft().result()
+
+    def step(self) -> list[Job]:
+        """Run one round of passes, and return the jobs that ended with it, well or badly."""
+        self._admit()
+        self._answer(self._claim())
+        ended = [job for job in self._running if job.outcome is not None]
+        self._running = [job for job in self._running if job.outcome is None]
+        for job in ended:
+            job.decode.release()
+            vars(job).pop("query", None)
+        return ended
+
+    def _admit(self) -> None:
+        used = sum(job.footprint for job in self._running)
+        while self._waiting and len(self._running) < MAX_RUNNING:
+            if self._running and used + self._waiting[0].footprint > self.memory_bytes:
+                break
+            job = self._waiting.popleft()
+            used += job.footprint
+            self._running.append(job)
+            job.advance(None)
+
+    def _claim(self) -> list[Job]:
+        """Serve what the memo holds. Of the jobs left, return one for each distinct query."""
+        claims: dict[object, Job] = {}
+        for job in self._running:
+            while job.outcome is None:
+                key = self._memo_key(job)
+                if not (key and self.memo and (table := self.memo.get(key, job.query))):
+                    claims.setdefault(key or job, job)
+                    break
+                job.advance(table)
+        return list(claims.values())
+
+    def _answer(self, jobs: list[Job]) -> None:
+        try:
+            # Two rounds, for a cache that the memo let us skip must be filled before it is used.
+            while due := {
+                p.next_to_run(): None for job in jobs for p in job.query.passes if p.output is None
+            }:
+                self._run([ready for ready in due if ready])
+            tables = read(self.backbone, [self._wanted(job) for job in jobs])
+        except Exception as error:
+            if len(jobs) == 1:
+                jobs[0].outcome = error
+            tables = None
+        if tables is None:
+            # Halving finds the one look that is at fault, and also gets a batch past a shortage of memory.
+            for half in (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]) if len(jobs) > 1 else ():
+                self._answer(half)
+            return
+        for job, table in zip(jobs, tables, strict=True):
+            if self.memo and (key := self._memo_key(job)):
+                self.memo.put(key, table)
+            job.advance(table)
+
+    def _run(self, passes: list[Pass]) -> None:
+        passes.sort(key=lambda one: len(one.feed.ids))
+        batch_of = np.cumsum([len(one.feed.ids) for one in passes]) // (self._max_rows + 1)
+        for number in np.unique(batch_of):
+            batch = [passes[index] for index in np.flatnonzero(batch_of == number)]
+            for one, output in zip(batch, self.backbone.run([one.full_feed() for one in batch]), strict=True):
+                one.output = output
+            self.passes_run += len(batch)
+
+    def _memo_key(self, job: Job) -> bytes | None:
+        return job.query.key if self.memo and job.request.memo else None
+
+    def _wanted(self, job: Job) -> Wanted:
+        info, look = self.backbone.info, job.query.look
+        if self.memo and (key := self._memo_key(job)):
+            return self.memo.widen(key, job.query, info.mask_id, info.shifted)
+        return Wanted(job.query, np.unique(look.rows), look.signals)

@@ -1,0 +1,120 @@
+"""Turns one decode's looks into queries. The prefix and dual caches, and the counting of work, live here."""
+
+import numpy as np
+
+from maskfront.backbones.feed import Feed
+from maskfront.engine.query import Mix, Pass, Query, Sampling
+from maskfront.engine.request import DecodeError, Work
+from maskfront.methods import Canvas, Look, Positions, Recipe
+
+
+class Planner:
+    def __init__(self, canvas: Canvas, recipe: Recipe, work: Work) -> None:
+        info = canvas.backbone.info
+        self._canvas, self._recipe, self._work, self._shifted = canvas, recipe, work, info.shifted
+        self._banned = (info.mask_id,) * recipe.ban_mask + info.end_ids[:1] * recipe.forbid_eos
+        self._deferred = info.end_ids * recipe.defer_eos
+        self._fillers: dict[bool, Pass] = {}
+        """The passes that filled this block's caches: the plain sequence has one, and its contrast another."""
+        self._this_step: dict[tuple[bytes, int, int], Pass] = {}
+        self._latest: Mix | None = None
+        self._previous: Mix | None = None
+        self._uniforms: np.ndarray | None = None
+
+    def next_step(self) -> None:
+        self._previous, self._latest = self._latest, None
+        self._this_step, self._uniforms = {}, None
+        if self._canvas.step == 0:
+            self._fillers = {}
+
+    def query(self, look: Look) -> Query:
+        ids = self._canvas.ids
+        standing = np.concatenate([ids, ids[look.appendix.positions]]) if look.appendix else ids.copy()
+        fed = self._fed(look, len(standing))
+        mix = Mix(self._pass(look, fed, None))
+        if look.contrast:
+            mix = Mix(mix.main, self._pass(look, fed, look.contrast[0]), look.contrast[1])
+        drifts = "drift" in look.signals
+        self._latest = mix if drifts else self._latest
+        sampling = Sampling(self._recipe.temperature, look.filter, self._banned, self._deferred)
+        if sampling.temperature and (self._uniforms is None or len(self._uniforms) != len(standing)):
+            self._uniforms = self._canvas.rng.random(len(standing))
+        sorts = look.filter is not None and look.filter.top_p < 1
+        reductions = len(look.signals) + bool(look.top_k) + bool(sampling.temperature) + 4 * sorts
+        self._work.reads += 1
+        self._work.head_rows += len(look.rows) * (1 + drifts)
+        self._work.signal_rows += len(look.rows) * reductions
+        return Query(look, mix, sampling, standing, self._previous if drifts else None, self._uniforms)
+
+    def _fed(self, look: Look, rows: int) -> slice:
+        """The part of the sequence that this step feeds."""
+        canvas, cache, size = self._canvas, self._recipe.cache, len(self._canvas.ids)
+        if len(look.rows) and not 0 <= look.rows.min() <= look.rows.max() < rows:
+            raise DecodeError(f"a look asked for rows outside the sequence of {rows}")
+        if cache == "none" or canvas.step == 0:
+            return slice(0, size)
+        first, stop = int(canvas.block[0]), int(canvas.block[-1]) + 1 if cache == "dual" else size
+        frozen = (look.rows < first) | ((look.rows >= stop) & (look.rows < size))
+        if frozen.any() or look.attention_layers or look.hidden_layers:
+            raise DecodeError(
+                f"a look reaches past what the {cache} cache feeds; declare that in `Needs.reach`"
+            )
+        return slice(max(0, first - (self._shifted and first in look.rows)), stop)
+
+    def _pass(self, look: Look, fed: slice, hidden: Positions | None) -> Pass:
+        canvas, is_contrast = self._canvas, hidden is not None
+        size = len(canvas.ids)
+        filler = self._fillers.get(is_contrast) if canvas.step else None
+        if filler and filler.size != size:  # The canvas was cut, so the stored positions are wrong.
+            filler = None
+        fed = fed if filler else slice(0, size)
+        fills = self._recipe.cache != "none" and not filler
+        new = Pass(self._feed(look, fed, hidden, fills), fed, size, filler)
+        known = self._this_step.setdefault((new.key, new.feed.attention_layers, new.feed.hidden_layers), new)
+        if known is new:
+            rows = len(new.feed.ids)
+            pairs = rows * (size + rows - (fed.stop - fed.start))
+            self._work.passes += 1
+            self._work.rows += rows
+            self._work.pairs += pairs
+            self._work.watched_pairs += pairs * min(new.feed.attention_layers, canvas.backbone.info.depth)
+        if fills:
+            self._fillers[is_contrast] = known
+        return known
+
+    def _feed(self, look: Look, fed: slice, hidden: Positions | None, fills: bool) -> Feed:
+        canvas = self._canvas
+        ids = canvas.ids.copy()
+        if hidden is not None:
+            ids[hidden] = canvas.mask_id
+        ids, positions = ids[fed], np.arange(fed.start, fed.stop)
+        allowed = embeddings = nudge = None
+        if look.embeddings is not None:
+            edited, vectors = look.embeddings
+            kept = (edited >= fed.start) & (edited < fed.stop)
+            if hidden is not None:
+                kept &= ~np.isin(edited, hidden)
+            embeddings = (edited[kept] - fed.start, vectors[kept].astype(np.float32)) if kept.any() else None
+        if look.nudge:
+            generated = slice(max(canvas.start - fed.start, 0), min(canvas.end, fed.stop) - fed.start)
+            nudge = (look.nudge.layer, generated, look.nudge.vector.astype(np.float32))
+        if appendix := look.appendix:
+            real = len(ids)
+            ids, positions = (
+                np.concatenate([ids, appendix.ids]),
+                np.concatenate([positions, appendix.positions]),
+            )
+            allowed = np.ones((len(ids), len(ids)), bool)
+            allowed[:real, real:] = False
+            allowed[real:, :real] = appendix.sees[:, fed]
+        watched = hidden is None  # Attention and hidden states are those of the plain sequence.
+        return Feed(
+            ids,
+            positions,
+            allowed=allowed,
+            embeddings=embeddings,
+            nudge=nudge,
+            keep_kv=fills,
+            attention_layers=look.attention_layers * watched,
+            hidden_layers=look.hidden_layers * watched,
+        )

@@ -1,0 +1,116 @@
+"""A look, spelt out for the batcher: which passes must have run, and how their logits are to be read."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maskfront.backbones.feed import Activations, Feed, Past
+from maskfront.methods import Filter, Look, Positions
+
+
+def digest(*parts: Any) -> bytes:
+    hashed = hashlib.blake2b(digest_size=16)
+    for part in parts:
+        data = part.tobytes() if isinstance(part, np.ndarray) else part
+        data = data if isinstance(data, bytes) else repr(data).encode()
+        hashed.update(len(data).to_bytes(4) + data)
+    return hashed.digest()
+
+
+@dataclass(eq=False)
+class Pass:
+    """One run of the backbone over one sequence. It runs only if a query that needs it misses the memo."""
+
+    feed: Feed
+    fed: slice
+    """The part of the sequence that is fed. The rest comes from the cache."""
+    size: int
+    """The length of the whole sequence, without an appendix."""
+    filler: "Pass | None" = None
+    """The pass that fills the cache."""
+    output: Activations | None = None
+
+    @cached_property
+    def key(self) -> bytes:
+        """A hash of all that enters the pass."""
+        feed = self.feed
+        filler_key = self.filler and self.filler.key
+        edits = (*(feed.embeddings or [None]), *(feed.nudge or [None]))
+        return digest(feed.ids, feed.positions, feed.allowed, *edits, self.size, filler_key)
+
+    def next_to_run(self) -> "Pass | None":
+        if self.output is not None:
+            return None
+        return self.filler if self.filler and self.filler.output is None else self
+
+    def full_feed(self) -> Feed:
+        if not (self.filler and self.filler.output):
+            return self.feed
+        outside = (slice(0, self.fed.start), slice(self.fed.stop, self.size))
+        spans = tuple(span for span in outside if span.stop > span.start)
+        return replace(self.feed, past=Past(self.filler.output.kv, spans))
+
+    def feed_rows(self, rows: Positions, shifted: bool) -> Positions:
+        """The rows of the output that predict these rows of the sequence."""
+        if shifted:
+            rows = np.maximum(rows - 1, 0)
+        if self.fed.stop < self.size:
+            rows = np.where(rows >= self.size, rows - (self.size - self.fed.stop), rows)
+        return rows - self.fed.start
+
+
+@dataclass(frozen=True)
+class Mix:
+    """The logits l + omega * (l - l') of a pass and its contrast."""
+
+    main: Pass
+    contrast: Pass | None = None
+    omega: float = 0.0
+
+    @property
+    def passes(self) -> tuple[Pass, ...]:
+        return (self.main, self.contrast) if self.contrast else (self.main,)
+
+    @property
+    def key(self) -> bytes:
+        return digest(self.main.key, self.contrast.key, self.omega) if self.contrast else self.main.key
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How logits become a distribution and a proposal. Queries that agree on it are reduced together."""
+
+    temperature: float = 0.0
+    filter: Filter | None = None
+    banned: tuple[int, ...] = ()
+    deferred: tuple[int, ...] = ()
+
+
+@dataclass(eq=False)
+class Query:
+    look: Look
+    mix: Mix
+    sampling: Sampling
+    standing: NDArray[np.int64]
+    """For each row of the sequence and the appendix, the token that stands at its position."""
+    previous: Mix | None = None
+    """The step before, for the `drift` signal."""
+    uniforms: NDArray[np.float64] | None = None
+    """A draw for each row, above temperature 0."""
+
+    @property
+    def passes(self) -> tuple[Pass, ...]:
+        return self.mix.passes + (self.previous.passes if self.previous else ())
+
+    @cached_property
+    def key(self) -> bytes | None:
+        """What the memo knows it by. Samples never recur and hidden states are too large, so they have none."""
+        look = self.look
+        if self.uniforms is not None or look.hidden_layers:
+            return None
+        drift = "drift" in look.signals and (self.previous.key if self.previous else "first step")
+        return digest(self.mix.key, drift, (look.top_k, look.attention_layers), self.sampling)

@@ -1,0 +1,205 @@
+"""Applies the head where it is read, and reduces logits on the device to a few numbers a row."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from maskfront.backbones.backbone import Backbone
+from maskfront.backbones.feed import Activations
+from maskfront.engine.query import Mix, Pass, Query, Sampling
+from maskfront.engine.request import DecodeError
+from maskfront.methods import Filter, Positions, Readout, Signal
+
+_ID_COLUMNS = ("token", "best", "top_ids")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The rows and signals to compute for a query. The memo asks for more than the look does."""
+
+    query: Query
+    rows: Positions
+    signals: Collection[Signal]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Reduced logits: one entry of each column for each of the sorted `rows`."""
+
+    rows: Positions
+    columns: dict[str, NDArray[Any]]
+    attention: NDArray[np.float32] | None = None
+    hidden: Tensor | None = None
+
+    def readout(self, query: Query) -> Readout:
+        """Exactly what the query's look asked for, so a rule sees the same with and without the memo."""
+        look = query.look
+        names = ["token", "confidence", *look.signals]
+        names += ["best"] * ("peak" in look.signals) + ["top_ids", "top_probabilities"] * bool(look.top_k)
+        places = np.searchsorted(self.rows, look.rows)
+        if np.isnan(self.columns["confidence"][places]).any():
+            raise DecodeError("the logits hold NaN or infinity; try dtype float32, or weaker guidance")
+        arrays: dict[str, Any] = {}
+        for name in names:
+            column = self.columns[name]
+            blank = -1 if name in _ID_COLUMNS else np.nan
+            arrays[name] = np.full((len(query.standing), *column.shape[1:]), blank, column.dtype)
+            arrays[name][look.rows] = column[places]
+        if self.attention is not None:
+            arrays["attention"] = self.attention.copy()
+        if self.hidden is not None:
+            arrays["hidden"] = self.hidden
+        return Readout(**arrays)
+
+
+@torch.inference_mode()
+def read(backbone: Backbone, wanted: Sequence[Wanted]) -> list[Table]:
+    """A table for each query, all of whose passes have run."""
+    alike: dict[tuple[Sampling, int, bool], list[int]] = defaultdict(list)
+    for index, one in enumerate(wanted):
+        alike[one.query.sampling, one.query.look.top_k, one.query.previous is not None].append(index)
+    tables: dict[int, Table] = {}
+    for indexes in alike.values():
+        group = [wanted[index] for index in indexes]
+        columns, start = _columns(backbone, group), 0
+        for index, one in zip(indexes, group, strict=True):
+            own = {name: column[start : start + len(one.rows)].copy() for name, column in columns.items()}
+            tables[index] = Table(one.rows, own, *_internals(one.query.mix.main, backbone.info.shifted))
+            start += len(one.rows)
+    return [tables[index] for index in range(len(wanted))]
+
+
+def _output(ran: Pass) -> Activations:
+    assert ran.output is not None, "the batcher reads only what has run"
+    return ran.output
+
+
+def _internals(main: Pass, shifted: bool) -> tuple[NDArray[np.float32] | None, Tensor | None]:
+    output = _output(main)
+    attention = None if output.attention is None else output.attention.cpu().numpy()
+    hidden = torch.stack(output.hidden) if output.hidden else None
+    if hidden is not None and shifted:
+        hidden = torch.cat((hidden[:, :1], hidden[:, :-1]), 1)
+    return attention, hidden
+
+
+def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, NDArray[Any]]:
+    first, device = group[0].query, backbone.device
+    signals = {signal for one in group for signal in one.signals}
+    inputs = {"features": _features(backbone, [(one.query.mix, one.rows) for one in group])}
+    if first.previous:
+        inputs["before"] = _features(
+            backbone, [(w.query.previous, w.rows) for w in group if w.query.previous]
+        )
+    if "held" in signals:
+        standing = [one.query.standing[one.rows] for one in group]
+        inputs["standing"] = torch.from_numpy(np.concatenate(standing)).to(device)
+    if first.uniforms is not None:
+        draws = np.concatenate([w.query.uniforms[w.rows] for w in group if w.query.uniforms is not None])
+        inputs["uniforms"] = torch.from_numpy(draws).to(device, _sampling_dtype(device))
+    logits_at_once = 1 << (23 if device.type == "cpu" else 26)
+    at_once = max(1, logits_at_once // backbone.info.vocab_size)
+    pieces = [
+        _reduce(backbone, first.sampling, signals, first.look.top_k, **dict(zip(inputs, chunk, strict=True)))
+        for chunk in zip(*(tensor.split(at_once) for tensor in inputs.values()), strict=True)
+    ]
+    return {name: torch.cat([piece[name] for piece in pieces]).cpu().numpy() for name in pieces[0]}
+
+
+def _features(backbone: Backbone, reads: list[tuple[Mix, Positions]]) -> Tensor:
+    """The head's input at the rows to read. Guidance mixes here, so the head runs once for both passes."""
+
+    def gather(passes: list[Pass]) -> Tensor:
+        features = [_output(ran).features for ran in passes]
+        starts = np.cumsum([0, *(tensor.shape[0] for tensor in features)])
+        rows = [
+            start + ran.feed_rows(wanted, backbone.info.shifted)
+            for start, ran, (_, wanted) in zip(starts, passes, reads, strict=False)
+        ]
+        return torch.cat(features)[torch.from_numpy(np.concatenate(rows)).to(backbone.device)]
+
+    main = gather([mix.main for mix, _ in reads])
+    if not any(mix.contrast for mix, _ in reads):
+        return main
+    contrast = gather([mix.contrast or mix.main for mix, _ in reads])
+    omegas = np.repeat(np.float32([mix.omega for mix, _ in reads]), [len(rows) for _, rows in reads])
+    return main + torch.from_numpy(omegas).to(backbone.device)[:, None] * (main.float() - contrast)
+
+
+def _reduce(
+    backbone: Backbone,
+    sampling: Sampling,
+    signals: set[Signal],
+    top_k: int,
+    features: Tensor,
+    before: Tensor | None = None,
+    standing: Tensor | None = None,
+    uniforms: Tensor | None = None,
+) -> dict[str, Tensor]:
+    logits = _logits(backbone, sampling, features)
+    best = token = logits.argmax(-1, keepdim=True)
+    if uniforms is not None:
+        token = _sample(logits if sampling.filter else logits / sampling.temperature, uniforms)
+    probabilities = _without(logits, sampling.deferred).softmax(-1)
+    out = {"token": token[:, 0], "confidence": probabilities.gather(1, token)[:, 0]}
+    if "peak" in signals:
+        out["best"], out["peak"] = best[:, 0], probabilities.gather(1, best)[:, 0]
+    if signals & {"margin", "gap"}:
+        top_logits, top_ids = logits.topk(2)
+        out["gap"] = top_logits[:, 0] - top_logits[:, 1]
+        out["margin"] = -probabilities.gather(1, top_ids).diff()[:, 0]
+    if "entropy" in signals:
+        out["entropy"] = -(probabilities * probabilities.clamp_min(1e-30).log()).sum(-1)
+    if standing is not None:
+        out["held"] = probabilities.gather(1, standing[:, None])[:, 0]
+    if before is not None:
+        earlier = _without(_logits(backbone, sampling, before), sampling.deferred).softmax(-1)
+        out["drift"] = (probabilities * ((probabilities + 1e-12).log() - (earlier + 1e-12).log())).sum(-1)
+    elif "drift" in signals:
+        out["drift"] = torch.full_like(out["confidence"], torch.inf)
+    if top_k:
+        out["top_probabilities"], out["top_ids"] = probabilities.topk(min(top_k, logits.shape[1]))
+    return out
+
+
+def _logits(backbone: Backbone, sampling: Sampling, features: Tensor) -> Tensor:
+    logits = _without(backbone.logits(features), sampling.banned)
+    return _filtered(logits / (sampling.temperature or 1), sampling.filter) if sampling.filter else logits
+
+
+def _without(logits: Tensor, tokens: tuple[int, ...]) -> Tensor:
+    """Rules the tokens out in place."""
+    for token in tokens:
+        logits[:, token] = -torch.inf
+    return logits
+
+
+def _filtered(logits: Tensor, cut: Filter) -> Tensor:
+    if cut.top_p < 1:
+        ordered, order = logits.sort(descending=True, stable=True)
+        probabilities = ordered.softmax(-1)
+        beyond = probabilities.cumsum(-1) - probabilities > cut.top_p
+        logits = logits.masked_fill(beyond.scatter(1, order, beyond), -torch.inf)
+    if cut.top_k:
+        floor = logits.topk(min(cut.top_k, logits.shape[1])).values[:, -1:]
+        logits = logits.masked_fill(logits < floor, -torch.inf)
+    return logits
+
+
+def _sample(logits: Tensor, uniforms: Tensor) -> Tensor:
+    """Invert each row's distribution at its own draw, which ties the sample to the item and not the batch."""
+    cumulative = logits.softmax(-1, dtype=uniforms.dtype).cumsum(-1)
+    total = cumulative[:, -1:]
+    point = torch.minimum(uniforms[:, None] * total, total * (1 - torch.finfo(total.dtype).eps))
+    return torch.searchsorted(cumulative, point, right=True).clamp_max(logits.shape[1] - 1)
+
+
+def _sampling_dtype(device: torch.device) -> torch.dtype:
+    """Float32 cuts off a large vocabulary's tail, like a lower temperature. MPS has nothing better."""
+    return torch.float32 if device.type == "mps" else torch.float64

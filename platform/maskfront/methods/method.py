@@ -1,0 +1,210 @@
+"""The base classes of rules and guidance."""
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+import pydantic
+from numpy.typing import NDArray
+
+from maskfront import plugins
+from maskfront.errors import UserError
+from maskfront.methods.canvas import Canvas
+from maskfront.methods.look import Look, Positions, Readout
+from maskfront.methods.parameters import Chosen, declaration, parameter
+from maskfront.methods.part import Part
+from maskfront.settings import NearbyPath, SettingError, Settings, named
+
+Reach = Literal["block", "later", "everywhere"]
+_NOWHERE: Positions = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a method asks of the rest of the recipe. An impossible combination is known before it runs."""
+
+    reach: Reach = "block"
+    """Where it reads or changes tokens. `later` blocks rule out the dual cache, `everywhere` any cache."""
+    internals: bool = False
+    """It reads attention or hidden states, or edits the pass."""
+    unshifted: bool = False
+    """It has no meaning where row i - 1 predicts position i."""
+    blocks: bool = True
+    """False if it always works on the whole length."""
+    shared: str | None = None
+    """Something that the guidance must offer in `canvas.shared`."""
+    part: str | None = None
+    """The kind of fitted part that it reads from `canvas.part`."""
+
+
+@dataclass(frozen=True)
+class Move:
+    """A step's decision. If it commits nothing, the engine commits the most confident position of M."""
+
+    commit: Positions = field(default_factory=lambda: _NOWHERE)
+    """Masked positions that get their proposal."""
+    revoke: Positions = field(default_factory=lambda: _NOWHERE)
+    """Positions that are masked again, after the commits."""
+    hold: bool = False
+    """Take no fallback, and stay in this block even if it is full. For rules that follow a clock."""
+    cut: int | None = None
+    """End the text here: everything from this position on is dropped from the canvas."""
+
+
+Looks = Generator[Look, Readout, Readout]
+
+
+class Method(Settings):
+    """Fields are parameters. Private attributes are state, of which each decode gets its own copy."""
+
+    model_config = pydantic.ConfigDict(allow_inf_nan=True)
+    group: ClassVar[plugins.Group]
+    mechanisms: ClassVar[tuple[str, ...]] = ()
+    """What it counts with `canvas.count`. A sweep warns of any that never acts."""
+
+    @property
+    def name(self) -> str:
+        return plugins.name_of(self.group, type(self))
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    @property
+    def expected_mechanisms(self) -> tuple[str, ...]:
+        """The mechanisms that these parameters leave switched on."""
+        return self.mechanisms
+
+    @classmethod
+    def implied(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Settings that follow from the keys a user gave, in a recipe or a search space alike."""
+        return {}
+
+    def start(self, canvas: Canvas) -> None:
+        """Set up the state for one decode."""
+
+    def begin(self, canvas: Canvas) -> Self:
+        """A started copy, for one decode."""
+        copy = self.model_copy(deep=bool(self.__private_attributes__))
+        copy.start(canvas)
+        return copy
+
+    def resolved(self, family: str, context: Chosen) -> Self:
+        """A copy with the family's defaults, in which parameters without effect are back at their default."""
+        values: dict[str, Any] = {}
+        for key, info in type(self).model_fields.items():
+            declared = declaration(info)
+            if declared.has_effect({**context, **values}):
+                value = getattr(self, key)
+                value = value if key in self.model_fields_set else declared.family_defaults.get(family, value)
+                values[key] = value.resolved(family, context) if isinstance(value, Method) else value
+            else:
+                values[key] = info.get_default(call_default_factory=True)
+        return self.model_copy(update=values)
+
+    def as_dict(self, context: Chosen) -> dict[str, Any]:
+        """The name and every parameter that has a value and an effect, ready for JSON."""
+        chosen, out = {**context, **dict(self)}, {"name": self.name}
+        for key, info in type(self).model_fields.items():
+            value = chosen[key]
+            if (value is not None or info.default is not None) and declaration(info).has_effect(chosen):
+                out[key] = value.as_dict(context) if isinstance(value, Method) else value
+        return out
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _add_implied(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        for key, value in data.items():
+            if isinstance(value, float) and np.isnan(value):
+                raise SettingError("should be a number, not NaN.", key)
+        return {**cls.implied(data), **data}
+
+
+class Rule(Method):
+    """Decides at each step which positions to commit or revoke.
+
+    >>> class LeftToRight(Rule):
+    ...     def step(self, canvas, seen):
+    ...         return Move(canvas.masked[:1])
+    """
+
+    group = "rules"
+
+    def look(self, canvas: Canvas) -> Look:
+        """What to feed and what to read in this step. The guidance may add to it."""
+        return Look(canvas.masked)
+
+    def step(self, canvas: Canvas, seen: Readout) -> Move | Generator[Look, Readout, Move]:
+        """Decide. A rule that needs more passes is a generator: it yields a look and is sent the readout."""
+        raise NotImplementedError
+
+    def settled(self, canvas: Canvas) -> int:
+        """No visible token before this position will change again. A rule that revokes must say so."""
+        return canvas.end
+
+    def pins(self, canvas: Canvas) -> Mapping[int, int]:
+        """Tokens to write before the first step, by position."""
+        return {}
+
+    def trace(self, canvas: Canvas) -> Mapping[str, NDArray[Any]]:
+        """Arrays to hand back with the finished decode. Fitters collect their training data this way."""
+        return {}
+
+    def objection(self, length: int, block: int, part: Part | None) -> str | None:
+        """Why these parameters cannot work on this canvas or with this part, if they cannot."""
+        return None
+
+
+class FittedRule(Rule):
+    """A rule whose `needs.part` names a fitter. It reads what was learnt from `canvas.part`."""
+
+    part: NearbyPath | None = parameter(
+        None, "a fitted part's file; by default the one fitted for this backbone, or shipped with it"
+    )
+
+
+class Guidance(Method):
+    """Stands between the rule and the model, and may turn one look into several."""
+
+    group = "guidance"
+    offers: ClassVar[tuple[str, ...]] = ()
+    """The names that it keeps up to date in `canvas.shared`."""
+
+    @property
+    def idle(self) -> bool:
+        """True if these parameters leave the logits as they are."""
+        return False
+
+    def guide(self, canvas: Canvas, look: Look) -> Looks:
+        """Yield looks, be sent their readouts, and return the one that the rule is to see."""
+        raise NotImplementedError
+
+
+def method_class(group: plugins.Group, name: str) -> type[Method]:
+    try:
+        kind = plugins.load(group, name)
+    except UserError as error:
+        raise ValueError(str(error)) from None
+    if not (isinstance(kind, type) and issubclass(kind, Method) and kind.group == group):
+        raise ValueError(
+            f"'{name}' is not a subclass of maskfront.methods.{group.removesuffix('s').title()}."
+        )
+    return kind
+
+
+def _built(group: plugins.Group) -> pydantic.BeforeValidator:
+    def build(value: Any) -> Any:
+        if isinstance(value, Method):
+            return value
+        name, settings = named(value)
+        return method_class(group, name).model_validate(settings)
+
+    return pydantic.BeforeValidator(build)
+
+
+AnyRule = Annotated[Rule, _built("rules")]
+"""The type of a field that takes a rule as a name, as `{name: ..., ...}` or as an instance."""
+AnyGuidance = Annotated[Guidance, _built("guidance")]

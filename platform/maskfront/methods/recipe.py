@@ -1,0 +1,134 @@
+"""All that decides how a prompt is decoded, and whether its parts can work together."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pydantic
+
+from maskfront.backbones.info import BackboneInfo
+from maskfront.errors import UserError
+from maskfront.methods.method import AnyGuidance, AnyRule, Method, Reach
+from maskfront.methods.parameters import Chosen
+from maskfront.methods.part import Part
+from maskfront.settings import Document, Settings, parse_yaml, read_yaml
+
+Cache = Literal["none", "prefix", "dual"]
+CACHES: dict[Reach, tuple[Cache, ...]] = {
+    "block": ("none", "prefix", "dual"),
+    "later": ("none", "prefix"),
+    "everywhere": ("none",),
+}
+
+
+class Recipe(Settings):
+    rule: AnyRule
+    guidance: AnyGuidance | None = None
+    length: int = pydantic.Field(128, ge=1)
+    block: int | None = pydantic.Field(None, ge=1)
+    """The whole length by default. A short last block is fine."""
+    cache: Cache = "none"
+    temperature: float = pydantic.Field(0.0, ge=0)
+    stop_at_eos: bool = True
+    """Stop once everything before an end token is settled."""
+    forbid_eos: bool = False
+    """LLaDA's `logits_eos_inf`: never propose the end-of-text token."""
+    defer_eos: bool = False
+    """LLaDA's `confidence_eos_eot_inf`: end tokens may be proposed, but have confidence 0."""
+    ban_mask: bool = True
+
+    @pydantic.field_validator("guidance", mode="before")
+    @classmethod
+    def _none_by_name(cls, value: Any) -> Any:
+        return None if value in ("none", {"name": "none"}) else value
+
+    @property
+    def block_size(self) -> int:
+        return min(self.block or self.length, self.length) if self.rule.needs.blocks else self.length
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        return (self.rule, self.guidance) if self.guidance else (self.rule,)
+
+    @property
+    def context(self) -> Chosen:
+        return {"length": self.length, "block": self.block_size, "temperature": self.temperature}
+
+    def conflict(self, backbone: BackboneInfo | None = None, part: Part | None = None) -> str | None:
+        """Why this recipe cannot run, on this backbone if one is given. None if it can."""
+        for method in self.methods:
+            needs, name = method.needs, method.name
+            if self.cache not in CACHES[needs.reach]:
+                return (
+                    f"{name} works on positions that the {self.cache} cache has frozen. "
+                    f"Set `cache` to {' or '.join(CACHES[needs.reach])}."
+                )
+            if needs.shared and not (self.guidance and needs.shared in self.guidance.offers):
+                return f"{name} reads the {needs.shared} that its guidance measures. Add that `guidance`."
+            if backbone and needs.unshifted and backbone.shifted:
+                return (
+                    f"{name} is not defined for models with shifted logits, such as Dream. Use another rule."
+                )
+            if backbone and (needs.internals or self.cache != "none") and not backbone.transparent:
+                what = name if needs.internals else f"the {self.cache} cache"
+                return f"{what} needs the inside of a pass, which this type of masked LM hides. Leave it out."
+        return self.rule.objection(self.length, self.block_size, part)
+
+    def resolved(self, backbone: BackboneInfo) -> Self:
+        """This recipe as it runs on a backbone. Spellings of the same decoding resolve to the same recipe."""
+        block, guidance = self.block_size, self.guidance
+        if guidance and guidance.idle and not self.rule.needs.shared:
+            guidance = None
+        cache = self.cache
+        if cache == "dual" and block == self.length and not backbone.closing:
+            cache = "prefix"  # Nothing follows the block, so the two keep the same entries.
+        return type(self).model_construct(
+            **dict(self)
+            | {
+                "rule": self.rule.resolved(backbone.family, self.context),
+                "guidance": guidance and guidance.resolved(backbone.family, self.context),
+                "block": block,
+                "cache": "none" if block == 1 else cache,
+            }
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data that `Recipe` reads back. The rarely used switches appear only where they are set."""
+        methods = {method.group.removesuffix("s"): method.as_dict(self.context) for method in self.methods}
+        always = ("length", "block", "cache", "temperature", "stop_at_eos")
+        rare = [key for key in ("forbid_eos", "defer_eos", "ban_mask") if not self._is_default(key)]
+        return methods | {key: getattr(self, key) for key in (*always, *rare)}
+
+    @cached_property
+    def key(self) -> str:
+        """The recipe as JSON. Of resolved recipes, those with equal keys decode alike."""
+        return json.dumps(self.as_dict())
+
+    def _is_default(self, key: str) -> bool:
+        return getattr(self, key) == type(self).model_fields[key].default
+
+
+RecipeLike = Recipe | Mapping[str, Any] | str | Path
+
+
+def read_recipe(source: RecipeLike, defaults: Mapping[str, Any], origin: str = "recipe") -> Recipe:
+    """A recipe from a mapping, inline YAML or JSON, a rule's name, or a file. `defaults` fill its gaps."""
+    if isinstance(source, Recipe):
+        return source
+    if isinstance(source, Path) or (isinstance(source, str) and _names_a_file(source)):
+        document = read_yaml(Path(source))
+    else:
+        document = parse_yaml(source, origin) if isinstance(source, str) else Document(source, origin)
+    data = {"rule": document.data} if isinstance(document.data, str) else document.data
+    if not isinstance(data, Mapping):
+        raise UserError(f"{document.origin}: a recipe is a mapping, such as {{rule: threshold, length: 64}}.")
+    document.data = {**defaults, **data}
+    return document.parse_as(Recipe)
+
+
+def _names_a_file(text: str) -> bool:
+    if any(mark in text for mark in ("{", ": ", "\n")):
+        return False
+    return text.lower().endswith((".yaml", ".yml", ".json")) or "/" in text or Path(text).is_file()

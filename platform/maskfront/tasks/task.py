@@ -1,0 +1,125 @@
+"""A task is items, a prompt for each, and a scorer."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import pydantic
+
+from maskfront import plugins
+from maskfront.backbones.tokenizer import Prompt
+from maskfront.errors import UserError
+from maskfront.settings import Settings, named
+
+Score = Mapping[str, float]
+"""One output's marks by metric. `unreadable` is 1 where no answer could be found in the output."""
+
+
+@dataclass(frozen=True)
+class Item:
+    prompt: Prompt
+    """Text, or chat messages."""
+    reference: Any = None
+    """What the scorer checks against. It must survive JSON."""
+    prefill: str = ""
+    """The start of the reply, written for the model. Outputs do not include it."""
+    place: str = ""
+    """Where a user finds the item, for messages: `items.csv, line 7`."""
+
+
+@dataclass(frozen=True)
+class Pools:
+    test: Sequence[Item]
+    """Held-out items come from here, and so do the search items if there is no `train`."""
+    train: Sequence[Item] = ()
+
+
+@dataclass(frozen=True)
+class Published:
+    """A score that somebody else reported, with the protocol that `maskfront check` repeats."""
+
+    model: str
+    settings: Mapping[str, Any]
+    """Of the task."""
+    recipe: Mapping[str, Any]
+    quality: float
+    items: int
+    """How many items the score was measured on."""
+    source: str
+
+
+class Scorer:
+    """Made where the scoring runs, so it may hold a model."""
+
+    def score(self, items: Sequence[Item], outputs: Sequence[str]) -> Sequence[Score]:
+        raise NotImplementedError
+
+    def rank(self, item: Item, outputs: Sequence[str]) -> Sequence[float] | None:
+        """The rank of each of several recipes' outputs, 1 being best, if this scorer compares directly."""
+        return None
+
+
+class Task(Settings):
+    """Fields are the keys that a spec gives under `task`."""
+
+    chat: bool | None = None
+    """Whether prompts go through the chat template. By default they do unless the model is a base model."""
+
+    metrics: ClassVar[Mapping[str, Literal["max", "min"]]] = {"quality": "max"}
+    """Every `Score` has these. `quality` runs from 0 to 1. A recipe's figure is the mean over the items."""
+    published: ClassVar[Sequence[Published]] = ()
+
+    @property
+    def name(self) -> str:
+        return plugins.name_of("tasks", type(self))
+
+    @property
+    def length(self) -> int:
+        """The positions to generate, where the recipe or the spec does not say."""
+        return 256
+
+    @property
+    def isolation(self) -> Literal["none", "process", "model"]:
+        """A scorer that waits on child processes or a network, or that holds a model, gets its own actors."""
+        return "none"
+
+    def load(self, *, chat: bool, seed: int) -> Pools:
+        """Read and check the items. `chat` says which prompt protocol applies; `seed` draws any shots."""
+        raise NotImplementedError
+
+    def scorer(self) -> Scorer:
+        raise NotImplementedError
+
+    def ideal_output(self, item: Item) -> str | None:
+        """An output that must get full marks, if one is known. A sweep checks that before it starts."""
+        return None
+
+    def scorer_source(self) -> bytes:
+        """The code that scores. When it or the settings change, a sweep re-scores its stored outputs."""
+        files = (inspect.getsourcefile(kind) for kind in type(self).__mro__ if issubclass(kind, Task))
+        return b"".join(Path(file).read_bytes() for file in files if file and Path(file).is_file())
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"name": self.name, **self.model_dump(mode="json", exclude_none=True)}
+
+
+def task_class(name: str) -> type[Task]:
+    try:
+        kind = plugins.load("tasks", name)
+    except UserError as error:
+        raise ValueError(str(error)) from None
+    if not (isinstance(kind, type) and issubclass(kind, Task)):
+        raise ValueError(f"'{name}' is not a subclass of maskfront.tasks.Task.")
+    return kind
+
+
+def _build(value: Any) -> Any:
+    if isinstance(value, Task):
+        return value
+    name, settings = named(value)
+    return task_class(name).model_validate(settings)
+
+
+AnyTask = Annotated[Task, pydantic.BeforeValidator(_build)]

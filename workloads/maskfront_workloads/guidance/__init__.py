@@ -1,0 +1,1 @@
+"""Guidance: logits changed by contrast with a second pass."""

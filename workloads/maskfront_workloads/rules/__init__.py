@@ -1,0 +1,1 @@
+"""Rules: which positions to commit or revoke at each step."""

@@ -1,0 +1,1 @@
+"""Tasks: items, a prompt for each, and a scorer."""
