@@ -1,0 +1,66 @@
+"""A whole front against the baseline, with the error controlled over all of its points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from . import paired
+from .comparison import Comparison, compare, items_to_settle
+from .scores import Scores, check_margin, paired_differences
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The verdict on one point of a front."""
+
+    verdict: Literal["confirmed", "worse", "inconclusive"]
+    reached: bool
+    """False once an earlier point has failed. Such a point is never confirmed, whatever its own test says."""
+    better: bool
+    """Confirmed, and better than the baseline with the error of such claims controlled over the front."""
+    comparison: Comparison
+    """The point's own test, which knows nothing of the others."""
+
+
+def testing_order(candidates: Sequence[Scores], baseline: Scores, margin: float) -> list[int]:
+    """Indices into `candidates`, the likeliest to be confirmed first. Give it search scores only."""
+    check_margin(margin)
+    p_values = [paired.p_value(paired_differences(scores, baseline), -margin) for scores in candidates]
+    return sorted(range(len(candidates)), key=p_values.__getitem__)
+
+
+def confirm(
+    candidates: Sequence[Scores], baseline: Scores, margin: float, alpha: float = 0.05
+) -> list[Finding]:
+    """Test held-out scores in the order given, and stop confirming at the first failure.
+
+    To confirm any point that is beyond the margin, the sequence must pass the first such point. So each test
+    spends the whole of `alpha` and the front still errs at most that often (Pareto Testing,
+    arXiv:2210.07913), provided that the order was fixed without these scores.
+    """
+    differences = [paired_differences(scores, baseline) for scores in candidates]
+    better = _holm([paired.p_value(each, 0.0) for each in differences], alpha)
+    findings = []
+    reached = True
+    for index, scores in enumerate(candidates):
+        comparison = compare(scores, baseline, margin, alpha)
+        if reached and comparison.non_inferior:
+            findings.append(Finding("confirmed", reached, index in better, comparison))
+            continue
+        if comparison.non_inferior:  # It passes alone, but only a fresh holdout can confirm it now.
+            comparison = replace(
+                comparison, items_to_settle=items_to_settle(differences[index], margin, alpha)
+            )
+        findings.append(Finding("worse" if comparison.worse else "inconclusive", reached, False, comparison))
+        reached = False
+    return findings
+
+
+def _holm(p_values: Sequence[float], alpha: float) -> set[int]:
+    """The hypotheses that Holm's step-down procedure rejects."""
+    rejected: set[int] = set()
+    for index in sorted(range(len(p_values)), key=p_values.__getitem__):
+        if p_values[index] >= alpha / (len(p_values) - len(rejected)):
+            break
+        rejected.add(index)
+    return rejected
