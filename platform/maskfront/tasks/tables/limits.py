@@ -1,0 +1,19 @@
+"""How large a table may be. A sweep decodes a few thousand items, so these leave ample room."""
+
+from maskfront.errors import UserError
+
+MAX_BYTES = 256 << 20
+"""On disk, and again once unpacked."""
+MAX_ROWS = 1_000_000
+MAX_LINES = 5_000_000
+"""Counted before any parsing, which also bounds the time spent on empty rows."""
+MAX_DEPTH = 32
+
+
+def check_size(origin: str, *, size: int = 0, rows: int = 0, lines: int = 0) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"{origin} unpacks to more than the limit of {MAX_BYTES >> 20} MiB. Use a sample.")
+    if rows > MAX_ROWS:
+        raise UserError(f"{origin} has more than the limit of {MAX_ROWS:,} rows. Use a sample.")
+    if lines > MAX_LINES:
+        raise UserError(f"{origin} has more than the limit of {MAX_LINES:,} lines. Use a sample.")

@@ -1,0 +1,97 @@
+"""Tells what kind of table a source is, and hands it to the reader for that kind."""
+
+import gzip
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from maskfront.errors import UserError
+from maskfront.tasks.tables import limits
+from maskfront.tasks.tables.arrow import read_dataset, read_parquet
+from maskfront.tasks.tables.columns import Columns
+from maskfront.tasks.tables.delimited import read_delimited
+from maskfront.tasks.tables.json_rows import read_json
+from maskfront.tasks.tables.row import Row
+from maskfront.text_files import decode_text, read_bytes
+
+_JSON = {".json", ".jsonl", ".ndjson"}
+_FILE_SUFFIXES = {*_JSON, ".csv", ".tsv", ".parquet", ".txt", ".gz", ".xls", ".xlsx", ".zip"}
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_table(
+    source: str,
+    columns: Sequence[str],
+    *,
+    optional: Sequence[str] = (),
+    aliases: Mapping[str, Sequence[str]] | None = None,
+    config: str | None = None,
+    split: str | None = None,
+) -> list[Row]:
+    """The rows of a CSV, TSV, JSON, JSON Lines or Parquet file, gzipped or not, or of a hub data set.
+
+    Names match whatever their letter case and outer spaces. `aliases` gives other names for a column, of
+    which the table may have one. `config` and `split` choose within a data set; a file is read whole.
+    """
+    wanted = Columns(columns, optional, aliases or {})
+    path = Path(source).expanduser()
+    is_hub_id = _HUB_ID.fullmatch(source) and path.suffix.lower() not in _FILE_SUFFIXES
+    if os.path.isdir(path) or (is_hub_id and not os.path.lexists(path)):  # noqa: PTH112 (Path's may raise)
+        return _collect(read_dataset(source, wanted, config, split), source)
+    return _collect(_read_file(path, wanted), path.name)
+
+
+def read_lines(source: str, column: str) -> list[Row]:
+    """A text file as a table of one column, with a row for each line that is not blank."""
+    path = Path(source).expanduser()
+    lines = enumerate(map(str.strip, _text(_contents(path), path.name).split("\n")), 1)
+    return _collect((Row({column: text}, f"{path.name}, line {at}") for at, text in lines if text), path.name)
+
+
+def _read_file(path: Path, columns: Columns) -> Iterator[Row]:
+    data = _contents(path)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if data.startswith(_PARQUET) or suffix == ".parquet":
+        return read_parquet(data, path.name, columns)
+    text = _text(data, path.name)
+    is_json = suffix in _JSON or re.match(r'\s*(\[\s*)?\{\s*"', text)
+    return (read_json if is_json else read_delimited)(text, path.name, columns)
+
+
+def _contents(path: Path) -> bytes:
+    data = read_bytes(path, max_bytes=limits.MAX_BYTES)
+    if not data.startswith(_GZIP):
+        return data
+    chunks, size = [], 0
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            while chunk := file.read(1 << 20):
+                chunks.append(chunk)
+                size += len(chunk)
+                limits.check_size(path.name, size=size)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path.name} is not a whole gzip file ({error}). Copy it again.") from None
+    return b"".join(chunks)
+
+
+def _text(data: bytes, origin: str) -> str:
+    if data.startswith(_WORKBOOKS):
+        raise UserError(f"{origin} is a workbook or a zip archive. Save the table as CSV UTF-8.")
+    text = decode_text(data, origin)
+    if not text or text.isspace():
+        raise UserError(f"{origin} is empty. Give a file with at least one row.")
+    limits.check_size(origin, lines=text.count("\n"))
+    return text
+
+
+def _collect(rows: Iterable[Row], origin: str) -> list[Row]:
+    table = list(islice(rows, limits.MAX_ROWS + 1))
+    limits.check_size(origin, rows=len(table))
+    if not table:
+        raise UserError(f"{origin} has no rows. Add at least one.")
+    return table
