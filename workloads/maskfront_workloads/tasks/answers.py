@@ -13,7 +13,7 @@ _NUMBER = re.compile(
     (?P<minus> (?<![\w)%-]) - )?                   # After a word or a number it is a hyphen or a subtraction.
     (?: \\?[{_CURRENCY}] )?
     (?P<digits>
-        (?: (?: [1-9]\d{{0,2}} (?:,\d{{3}})+ (?!\d) | \d+ ) (?:\.\d+)? | (?<![\w.]) \.\d+ )
+        (?: (?: (?<!\d,) [1-9]\d{{0,2}} (?:,\d{{3}})+ (?!\d) | \d+ ) (?:\.\d+)? | (?<![\w.]) \.\d+ )
         (?: [eE][-+]?\d{{1,3}} (?!\w) )?
     )
     """,

@@ -1,0 +1,276 @@
+"""Tasks on the user's own prompts and answers. They differ only in how an output is marked."""
+
+import inspect
+import json
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from maskfront.errors import UserError
+from maskfront.settings import SettingError
+from maskfront.tasks import Item, NearbyPath, Row, Score, Scorer, read_table
+from maskfront_workloads.tasks import answers
+from maskfront_workloads.tasks.prompt_table import PromptTable, Text
+from maskfront_workloads.tasks.user_function import UserFunction
+
+ANSWER_NAMES = (
+    *("answers", "reference", "references", "target", "targets", "label"),
+    *("expected", "output", "completion", "response", "solution"),
+)
+
+Marker = Callable[[Item, str], float | None]
+"""An output's quality, or None if no answer can be found in it."""
+
+
+class OneByOne(Scorer):
+    def __init__(self, mark: Marker, stop: Sequence[str]) -> None:
+        self._mark = mark
+        self._stop = stop
+
+    def score(self, items: Sequence[Item], outputs: Sequence[str]) -> list[Score]:
+        pairs = zip(items, outputs, strict=True)
+        marks = (self._mark(item, answers.cut(output, self._stop).strip()) for item, output in pairs)
+        return [{"quality": mark or 0.0, "unreadable": float(mark is None)} for mark in marks]
+
+
+def _one_or_more(value: object) -> object:
+    return (value,) if isinstance(value, str) else value
+
+
+class OwnData(PromptTable):
+    """A row's answer may be a list of accepted answers, of which the best counts."""
+
+    answer_column: Text | None = None
+    answer_separator: Text | None = None
+    """Splits a cell into several accepted answers, for formats that have no lists."""
+    stop: Annotated[tuple[Text, ...], pydantic.BeforeValidator(_one_or_more)] = ()
+    """An output is marked up to the first of these."""
+
+    @pydantic.model_validator(mode="after")
+    def _keep_the_answer_out_of_the_prompt(self) -> Self:
+        if self.answer_key.casefold() in map(str.casefold, self.prompt_columns):
+            key = "template" if self.template else "prompt_column"
+            raise SettingError(f"it would show the model '{self.answer_key}', the answer column.", key)
+        return self
+
+    @property
+    def answer_key(self) -> str:
+        return self.answer_column or "answer"
+
+    @property
+    def needs_answers(self) -> bool:
+        return True
+
+    @property
+    def aliases(self) -> dict[str, Sequence[str]]:
+        taken = {column.casefold() for column in self.prompt_columns}
+        free = [name for name in ANSWER_NAMES if name not in taken]
+        return super().aliases | ({} if self.answer_column else {"answer": free})
+
+    def rows(self, source: str, split: str | None) -> list[Row]:
+        required = self.needs_answers or self.answer_column is not None
+        rows = read_table(
+            source,
+            [*self.prompt_columns, self.answer_key] if required else self.prompt_columns,
+            optional=() if required else [self.answer_key],
+            aliases=self.aliases,
+            config=self.config,
+            split=split,
+        )
+        if not any(self.answer_key in row for row in rows):
+            warnings.warn(f"{source} has no answer column, so outputs are marked without one.", stacklevel=2)
+        return rows
+
+    def reference(self, row: Row) -> Any:
+        cells = row.texts(self.answer_key)
+        if self.answer_separator:
+            cells = [part for cell in cells for part in cell.split(self.answer_separator)]
+        accepted = [cell.strip() for cell in cells if cell.strip()]
+        if not accepted:
+            raise UserError(f"{row.place}: '{self.answer_key}' holds no answer. Fill it in.")
+        return accepted
+
+    def mark(self, item: Item, output: str) -> float | None:
+        raise NotImplementedError
+
+    def scorer(self) -> Scorer:
+        return OneByOne(self.mark, self.stop)
+
+    def ideal_output(self, item: Item) -> str | None:
+        return _accepted(item)[0]
+
+    def scorer_source(self) -> bytes:
+        return super().scorer_source() + inspect.getsource(answers).encode()
+
+
+def _accepted(item: Item) -> list[str]:
+    """`maskfront score` passes references as its file has them, so one may be a lone text or number."""
+    return Row({"reference": item.reference}, item.place or "an item").texts("reference")
+
+
+class TextComparison(OwnData):
+    ignore_case: bool = False
+    normalise: bool = False
+    """Also ignore punctuation, English articles and spacing. That makes `-1.5` equal to `15`."""
+
+    def is_accepted(self, item: Item, text: str) -> bool:
+        return self._canonical(text) in map(self._canonical, _accepted(item))
+
+    def _canonical(self, text: str) -> str:
+        if self.normalise:
+            return answers.normalise(text)
+        return unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text).strip()
+
+
+class ExactMatch(TextComparison):
+    """The whole output, outer spaces aside, is an accepted answer."""
+
+    def mark(self, item: Item, output: str) -> float | None:
+        return float(self.is_accepted(item, output)) if output else None
+
+
+class F1(OwnData):
+    """The overlap of words between the output and the closest accepted answer."""
+
+    def mark(self, item: Item, output: str) -> float | None:
+        return max(answers.token_f1(output, answer) for answer in _accepted(item)) if output else None
+
+
+class Number(OwnData):
+    """The last number in the output is an accepted answer."""
+
+    tolerance: float = pydantic.Field(0, ge=0)
+    relative_tolerance: float = pydantic.Field(0, ge=0, lt=1)
+    decimal_mark: Literal[".", ","] | None = None
+    """In the answer column's text. Outputs are always read with a decimal point."""
+
+    def rows(self, source: str, split: str | None) -> list[Row]:
+        rows = super().rows(source, split)
+        cells = ((row.place, text) for row in rows for text in row.texts(self.answer_key))
+        doubtful = (cell for cell in cells if re.fullmatch(r"\W*[1-9]\d{0,2},\d{3}\W*", cell[1]))
+        if self.decimal_mark is None and (first := next(doubtful, None)):
+            warnings.warn(
+                f"{first[0]}: the comma in '{first[1]}' is read as grouping thousands. "
+                'Set `decimal_mark` to "," if it marks decimals, or to "." to confirm.',
+                stacklevel=2,
+            )
+        return rows
+
+    def reference(self, row: Row) -> list[str]:
+        accepted = super().reference(row)
+        cell = row[self.answer_key]
+        if self.decimal_mark == "," and isinstance(cell[0] if isinstance(cell, list) else cell, str):
+            accepted = [text.translate(str.maketrans(",.", ".,")) for text in accepted]
+        return [f"{_number(text, row.place):f}" for text in accepted]
+
+    def mark(self, item: Item, output: str) -> float | None:
+        given = answers.last_number(output)
+        if given is None:
+            return None
+        absolute, relative = Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance))
+        wanted = (_number(text, item.place) for text in _accepted(item))
+        return float(any(abs(given - number) <= max(absolute, relative * abs(number)) for number in wanted))
+
+
+def _number(text: str, place: str) -> Decimal:
+    number = answers.parse_number(text)
+    if number is None:
+        raise UserError(
+            f"{place or 'an item'}: the answer {text!r:.60} is not a number. Write it as in -1234.5, "
+            "check `decimal_mark` if it has a comma, or use the task exact_match."
+        )
+    return number
+
+
+class Pattern(TextComparison):
+    """`pattern` finds the answer in the output. Without it, each row's answer is a pattern to find."""
+
+    pattern: Text | None = None
+    """Its last match counts: the first group that took part, or else the whole match."""
+
+    @pydantic.field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        if pattern and (fault := _fault_of(pattern)):
+            raise ValueError(fault)
+        return pattern
+
+    @property
+    def needs_answers(self) -> bool:
+        return self.pattern is None
+
+    def reference(self, row: Row) -> list[str] | None:
+        if self.answer_key not in row:
+            return None
+        accepted = super().reference(row)
+        if self.pattern is None and (fault := next(filter(None, map(_fault_of, accepted)), None)):
+            raise UserError(f"{row.place}: {fault}")
+        return accepted
+
+    def mark(self, item: Item, output: str) -> float | None:
+        flags = re.IGNORECASE if self.ignore_case else re.NOFLAG
+        if self.pattern is None:
+            return float(any(re.search(each, output, flags) for each in _accepted(item))) if output else None
+        matches = [match for match in re.finditer(self.pattern, output, flags) if match[0]]
+        if not matches:
+            return None
+        found = next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
+        return float(item.reference is None or self.is_accepted(item, found))
+
+    def ideal_output(self, item: Item) -> None:
+        """No text that matches follows from a pattern."""
+
+
+def _fault_of(pattern: str) -> str | None:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"{pattern!r:.60} is not a regular expression ({error}). Put \\ before a literal symbol."
+    return None
+
+
+class Function(OwnData):
+    """The user's own function marks each output."""
+
+    function: Text
+    """`module:attr` or `file.py:attr`."""
+
+    @pydantic.field_validator("function")
+    @classmethod
+    def _locate(cls, target: str) -> str:
+        location, _, name = target.rpartition(":")
+        if not (location and name):
+            raise ValueError("write it as file.py:function or module:function.")
+        if location.endswith(".py"):
+            location = pydantic.TypeAdapter(NearbyPath).validate_python(location)
+        return f"{location}:{name}"
+
+    @property
+    def needs_answers(self) -> bool:
+        return False
+
+    @property
+    def isolation(self) -> Literal["process"]:
+        """Nothing says how long the user's code takes, or what it waits for."""
+        return "process"
+
+    def reference(self, row: Row) -> Any:
+        if row.is_empty(self.answer_key):
+            return None
+        if self.answer_separator:
+            return super().reference(row)
+        return json.loads(json.dumps(row[self.answer_key], default=str))
+
+    def scorer(self) -> Scorer:
+        return OneByOne(UserFunction(self.function), self.stop)
+
+    def ideal_output(self, item: Item) -> None:
+        """Only the function knows what it wants."""
+
+    def scorer_source(self) -> bytes:
+        return super().scorer_source() + UserFunction(self.function).source()
