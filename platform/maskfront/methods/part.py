@@ -60,7 +60,7 @@ class Part:
         mend = f"Make one with `maskfront fit {kind} --model {backbone.name}`."
         try:
             with safetensors.safe_open(path, framework="numpy") as file:
-                facts = json.loads((file.metadata() or {})["maskfront"])
+                facts = dict(json.loads((file.metadata() or {})["maskfront"]))
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if facts.pop("format") > FORMAT:
                 raise UserError(f"{path} was written by a later maskfront. Upgrade to use it.")
