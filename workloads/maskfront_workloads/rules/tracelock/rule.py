@@ -1,0 +1,55 @@
+"""One step of TRACELOCK: score a sliding window with the controller, and commit what it trusts."""
+
+import numpy as np
+
+from maskfront.methods import Canvas, Choice, FittedRule, Look, Move, Needs, Range, Readout, parameter
+
+KIND = "tracelock"
+LAYERS = 3
+"""How many of the last states of the residual stream the controller reads."""
+NEEDS = Needs(reach="everywhere", internals=True, blocks=False, part=KIND)
+
+
+class TraceLock(FittedRule):
+    mechanisms = ("accepted",)
+
+    theta: float = parameter(
+        0.99, "the score that accepts a position", search=Range(0.5, 0.999, "logit"), ge=0
+    )
+    window: int = parameter(
+        128,
+        "positions in view, from the leftmost mask on",
+        search=lambda chosen: Range(min(8, max(1, chosen["length"] // 2)), chosen["length"]),
+        ge=1,
+    )
+    max_commits: int | None = parameter(
+        4, "the most commits in a step; null for no limit", search=Choice(1, 2, 4, 8, 16, None), ge=1
+    )
+
+    @property
+    def needs(self) -> Needs:
+        return NEEDS
+
+    def look(self, canvas: Canvas) -> Look:
+        return Look(np.arange(self._window_end(canvas)), hidden_layers=LAYERS)
+
+    def step(self, canvas: Canvas, seen: Readout) -> Move:
+        from maskfront_workloads.rules.tracelock.network import margins
+
+        assert canvas.part is not None, "the engine admits no request without its part"
+        stop = self._window_end(canvas)
+        margin = margins(canvas.part, seen.hidden[:, :stop], seen.confidence[:stop], canvas.start)
+        # Scores round to 1 where margins still differ, so the margins do the ranking.
+        ranked = seen.ranked(canvas.masked[canvas.masked < stop], margin)
+        scores = np.exp(-np.logaddexp(0, -margin[ranked], dtype=np.float64))
+        accepted = ranked[scores >= self.theta][: self.max_commits]
+        if not canvas.is_end(canvas.ids[canvas.generated]).any():
+            accepted = accepted[~canvas.is_end(seen.token[accepted])]
+        if not len(accepted):
+            canvas.count("fallbacks")
+            return Move(ranked[:1])
+        canvas.count("accepted", len(accepted))
+        return Move(accepted)
+
+    def _window_end(self, canvas: Canvas) -> int:
+        return min(int(canvas.masked[0]) + self.window, canvas.end)

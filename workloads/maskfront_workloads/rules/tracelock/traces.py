@@ -1,0 +1,83 @@
+"""Rules that decode one token a step, lowest entropy first, and note what a fit needs on the way."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pydantic
+from numpy.typing import NDArray
+
+from maskfront.methods import Canvas, Look, Move, Needs, Readout, Rule
+from maskfront_workloads.rules.ordering import best_first
+from maskfront_workloads.rules.tracelock.features import features, normalised
+from maskfront_workloads.rules.tracelock.rule import KIND, LAYERS
+
+_SAMPLED_POSITIONS = 256
+
+
+class _Recorder(Rule):
+    _notes: dict[str, list[NDArray[Any]]] = pydantic.PrivateAttr(default_factory=lambda: defaultdict(list))
+
+    def step(self, canvas: Canvas, seen: Readout) -> Move:
+        for name, array in self.note(canvas, seen).items():
+            self._notes[name].append(array)
+        return Move(best_first(canvas, seen, "entropy")[:1])
+
+    def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
+        """What to keep of the state before this step's commit."""
+        raise NotImplementedError
+
+    def trace(self, canvas: Canvas) -> Mapping[str, NDArray[Any]]:
+        return {name: np.stack(self._notes.pop(name)) for name in list(self._notes)}
+
+
+class StateSampler(_Recorder):
+    """Keeps normalised `states` and `differences` at a few random positions a step, to fit the encoders."""
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(reach="everywhere", internals=True)
+
+    def look(self, canvas: Canvas) -> Look:
+        return Look(canvas.masked, ("entropy",), hidden_layers=LAYERS)
+
+    def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
+        positions = canvas.rng.integers(canvas.end, size=max(1, _SAMPLED_POSITIONS // canvas.length))
+        states, differences = (view.half().cpu().numpy() for view in normalised(seen.hidden[:, positions]))
+        return {"states": states, "differences": differences}
+
+
+class Tracer(_Recorder):
+    """Keeps the `features`, the `proposals` and which positions are `masked`, at a random set of steps.
+
+    The request's part holds the encoders, so features are compressed before they leave the device.
+    """
+
+    kept_steps: int
+    """How many. The first and the last are always among them."""
+    _kept: set[int] = pydantic.PrivateAttr(default_factory=set)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(reach="everywhere", internals=True, part=KIND)
+
+    def start(self, canvas: Canvas) -> None:
+        between = canvas.rng.permutation(np.arange(1, canvas.length - 1))[: max(0, self.kept_steps - 2)]
+        self._kept = {0, *between.tolist(), canvas.length - 1}
+
+    def look(self, canvas: Canvas) -> Look:
+        if canvas.steps in self._kept:
+            return Look(np.arange(canvas.end), ("entropy",), hidden_layers=LAYERS)
+        return Look(canvas.masked, ("entropy",))
+
+    def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
+        if canvas.steps not in self._kept:
+            return {}
+        assert canvas.part is not None, "the engine admits no request without its part"
+        read = features(canvas.part, seen.hidden[:, : canvas.end], seen.confidence[: canvas.end])
+        return {
+            "features": read.half().cpu().numpy(),
+            "proposals": seen.token[canvas.generated],
+            "masked": canvas.ids[canvas.generated] == canvas.mask_id,
+        }
