@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import paired
 from .intervals import Interval
-from .planning import items_to_reject
-from .scores import Floats, Scores, check_between, check_margin, paired_differences
+from .paired import weigh
+from .planning import items_to_settle
+from .scores import Scores, check_alpha, check_margin, paired_differences
 
 
 @dataclass(frozen=True)
@@ -38,28 +38,20 @@ class Comparison:
 def compare(candidate: Scores, baseline: Scores, margin: float, alpha: float = 0.05) -> Comparison:
     """Test whether `candidate` is at most `margin` worse than `baseline`, scored on the same items."""
     check_margin(margin)
-    check_between("alpha", alpha, 0, 0.5)
+    check_alpha(alpha)
     differences = paired_differences(candidate, baseline)
-    p_value = paired.p_value(differences, -margin)
+    gain, loss = weigh(differences), weigh(-differences)
+    p_value = gain.p_value(-margin)
     non_inferior = p_value < alpha
-    worse = paired.p_value(-differences, margin) < alpha
+    worse = loss.p_value(margin) < alpha
     return Comparison(
         difference=float(differences.mean()),
-        interval=Interval(paired.lower_limit(differences, alpha), -paired.lower_limit(-differences, alpha)),
+        interval=Interval(gain.lower_limit(alpha), -loss.lower_limit(alpha)),
         p_value=p_value,
         non_inferior=non_inferior,
         worse=worse,
-        better=paired.p_value(differences, 0.0) < alpha,
+        better=gain.p_value(0.0) < alpha,
         wins=int(np.count_nonzero(differences > 0)),
         losses=int(np.count_nonzero(differences < 0)),
         items_to_settle=None if non_inferior or worse else items_to_settle(differences, margin, alpha),
     )
-
-
-def items_to_settle(differences: Floats, margin: float, alpha: float) -> int | None:
-    """The size at which more differences like these fall clear of the margin, on the side they lean to."""
-    mean, spread = float(differences.mean()), float(differences.std())
-    if abs(mean + margin) < 1e-6:
-        return None
-    side = 1 if mean > -margin else -1
-    return items_to_reject(side * mean, spread, -side * margin, alpha)

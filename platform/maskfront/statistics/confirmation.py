@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from . import paired
-from .comparison import Comparison, compare, items_to_settle
+from .comparison import Comparison, compare
+from .paired import weigh
+from .planning import items_to_settle
 from .scores import Scores, check_margin, paired_differences
 
 
@@ -25,8 +26,10 @@ class Finding:
 def testing_order(candidates: Sequence[Scores], baseline: Scores, margin: float) -> list[int]:
     """Indices into `candidates`, the likeliest to be confirmed first. Give it search scores only."""
     check_margin(margin)
-    p_values = [paired.p_value(paired_differences(scores, baseline), -margin) for scores in candidates]
-    return sorted(range(len(candidates)), key=p_values.__getitem__)
+    differences = [paired_differences(scores, baseline) for scores in candidates]
+    # Far from the margin p-values run into their limits, and the mean decides.
+    doubts = [(round(weigh(each).p_value(-margin), 9), -each.mean()) for each in differences]
+    return sorted(range(len(candidates)), key=doubts.__getitem__)
 
 
 def confirm(
@@ -39,7 +42,7 @@ def confirm(
     arXiv:2210.07913), provided that the order was fixed without these scores.
     """
     differences = [paired_differences(scores, baseline) for scores in candidates]
-    better = _holm([paired.p_value(each, 0.0) for each in differences], alpha)
+    better = _holm([weigh(each).p_value(0.0) for each in differences], alpha)
     findings = []
     reached = True
     for index, scores in enumerate(candidates):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from . import gaffke
-from .scores import Scores, check_between, checked
+from .gaffke import BoundedSample
+from .scores import Scores, check_confidence, checked
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,10 @@ class Interval:
 
 def mean_interval(scores: Scores, confidence: float = 0.95) -> Interval:
     """An interval for the mean score that holds at every size; on pass/fail it is Clopper and Pearson's."""
-    check_between("confidence", confidence, 0, 1)
+    check_confidence(confidence)
     sample, tail = checked(scores), (1 - confidence) / 2
-    return Interval(
-        gaffke.lower_limit(sample, tail, worst=0.0), 1 - gaffke.lower_limit(1 - sample, tail, worst=0.0)
-    )
+    low, shortfall = (BoundedSample.of(side, worst=0.0).lower_limit(tail) for side in (sample, 1 - sample))
+    return Interval(low, 1 - shortfall)
 
 
 def latency_interval(seconds: Scores, confidence: float = 0.95) -> Interval:
@@ -30,7 +29,7 @@ def latency_interval(seconds: Scores, confidence: float = 0.95) -> Interval:
     It is Student's interval for the logarithm of the mean, so it stays positive and leans, as timings do,
     to the slow side. Timings have no upper bound, and without one no interval is exact.
     """
-    check_between("confidence", confidence, 0, 1)
+    check_confidence(confidence)
     timings = np.asarray(seconds, dtype=np.float64)
     if timings.ndim != 1 or not timings.size or not np.all(np.isfinite(timings) & (timings >= 0)):
         raise ValueError("Expected at least one timing, each finite and not negative.")

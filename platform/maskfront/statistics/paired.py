@@ -1,16 +1,16 @@
-"""The one-sided test on paired differences, from which every verdict follows."""
+"""The choice of test for paired differences."""
 
 import numpy as np
 
-from . import gaffke
+from .discordant import MAX_ITEMS, PassFailSample
+from .evidence import Evidence
+from .gaffke import BoundedSample
 from .scores import Floats
 
 
-def p_value(differences: Floats, bound: float) -> float:
-    """The p-value of "the mean difference is at most `bound`"."""
-    return float(gaffke.p_value(*np.unique(differences, return_counts=True), bound, worst=-1.0))
-
-
-def lower_limit(differences: Floats, alpha: float) -> float:
-    """The highest bound on the mean difference that the test rejects at level `alpha`."""
-    return gaffke.lower_limit(differences, alpha, worst=-1.0)
+def weigh(differences: Floats) -> Evidence:
+    """The evidence that the mean difference is high. Negate the differences to ask whether it is low."""
+    wins, losses = int(np.sum(differences == 1)), int(np.sum(differences == -1))
+    if wins + losses == np.count_nonzero(differences) and differences.size <= MAX_ITEMS:
+        return PassFailSample.of(differences.size, wins, losses)
+    return BoundedSample.of(differences, worst=-1.0)

@@ -33,6 +33,11 @@ def check_margin(margin: float) -> None:
         raise ValueError(f"The margin must lie in 0..1, got {margin}.")
 
 
-def check_between(name: str, value: float, low: float, high: float) -> None:
-    if not low < value < high:
-        raise ValueError(f"{name} must be above {low} and below {high}, got {value}.")
+def check_alpha(alpha: float) -> None:
+    if not 1e-5 <= alpha < 0.5:
+        raise ValueError(f"alpha must be at least 0.00001 and below 0.5, got {alpha}.")
+
+
+def check_confidence(confidence: float) -> None:
+    if not 0 < confidence < 1:
+        raise ValueError(f"The confidence must be above 0 and below 1, got {confidence}.")
