@@ -44,7 +44,16 @@ class Planner:
         self._work.reads += 1
         self._work.head_rows += len(look.rows) * (1 + drifts)
         self._work.signal_rows += len(look.rows) * reductions
-        return Query(look, mix, sampling, standing, self._previous if drifts else None, self._uniforms)
+        previous = self._previous if drifts and self._was_fed(look.rows) else None
+        return Query(look, mix, sampling, standing, previous, self._uniforms)
+
+    def _was_fed(self, rows: Positions) -> bool:
+        """Whether the step before has logits at these rows. Under the dual cache, a new block has none."""
+        if self._previous is None:
+            return False
+        before = self._previous.main
+        sources = np.maximum(rows - self._shifted, 0)
+        return bool(((sources >= before.fed.start) & (sources < before.fed.stop)).all())
 
     def _fed(self, look: Look, rows: int) -> slice:
         """The part of the sequence that this step feeds."""

@@ -84,7 +84,7 @@ class Readout:
     held: Floats
     """The probability of the token that stands at the row's position."""
     drift: Floats
-    """KL divergence of the distribution from that of the step before. Infinite at the first step."""
+    """KL divergence from the step before. Infinite at the first step, or if a cache left these rows unfed."""
     top_ids: NDArray[np.int64]
     top_probabilities: Floats
     attention: Floats
