@@ -16,6 +16,7 @@ from maskfront.methods import (
     parameter,
 )
 from maskfront_workloads.rules.ordering import SIGNALS, Score, score
+from maskfront_workloads.rules.quota import step_budgets
 
 _FINAL_TIME = 0.001
 
@@ -25,12 +26,7 @@ def _is_sampled(chosen: Chosen) -> bool:
 
 
 class Dream(Rule):
-    steps: int | None = parameter(
-        None,
-        "steps in all; by default, the length",
-        search=lambda chosen: Choice(None, *(max(1, chosen["length"] // share) for share in (2, 4, 8))),
-        ge=1,
-    )
+    steps: int | None = parameter(None, "steps in all; by default, the length", search=step_budgets, ge=1)
     order: Score = parameter(
         "entropy", "what ranks the positions", search=Choice("confidence", "margin", "entropy")
     )

@@ -4,8 +4,13 @@ from typing import Self
 
 import pydantic
 
-from maskfront.methods import Canvas, Choice, Look, Move, Readout, Rule, parameter
+from maskfront.methods import Canvas, Choice, Chosen, Look, Move, Readout, Rule, parameter
 from maskfront_workloads.rules.ordering import SIGNALS, Order, best_first
+
+
+def step_budgets(chosen: Chosen) -> Choice:
+    """The values of `steps` to search: one for each position, or for every second, fourth or eighth."""
+    return Choice(None, *(max(1, chosen["length"] // share) for share in (2, 4, 8)))
 
 
 def steps_in_block(canvas: Canvas, steps: int | None) -> int:
