@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from maskfront.backbones.backbone import Backbone, load_backbone
+from maskfront.backbones.backbone import load_backbone
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
 from maskfront.fitting import Workbench
@@ -156,27 +156,37 @@ def test_training_stops_when_nothing_gains(tmp_path):
     assert updates[-1] == 2 + 3 * 2
 
 
-def framed():
-    plain = backbone("llada")
-    info = replace(plain.info, closing=plain.info.end_ids[:1])
-    return Backbone(replace(plain.description, info=info), plain.network)
+def masked_lm(folder):
+    """A random BERT of one layer, which has only two states, and a [SEP] after the generated positions."""
+    import transformers
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *map(str, range(100)), "[MASK]"]
+    transformers.BertTokenizer(vocab={word: id_ for id_, word in enumerate(words)}).save_pretrained(folder)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    config = transformers.BertConfig(vocab_size=len(words), tie_word_embeddings=False, **sizes)
+    transformers.BertForMaskedLM(config).save_pretrained(folder)
+    loaded = load_backbone(str(folder), device=DEVICE)
+    assert loaded.info.closing == (3,)
+    return loaded
 
 
 BACKBONES = {
-    "llada": lambda: backbone("llada"),
-    "dream in bf16": lambda: load_backbone(str(GOLDEN / "dream"), device=DEVICE, dtype="bfloat16"),
-    "a closing frame": framed,
+    "llada": lambda folder: backbone("llada"),
+    "dream in bf16": lambda folder: load_backbone(str(GOLDEN / "dream"), device=DEVICE, dtype="bfloat16"),
+    "masked LM": masked_lm,
 }
 
 
 @pytest.mark.parametrize("load", BACKBONES.values(), ids=BACKBONES)
 @pytest.mark.parametrize("state_dim", [256, 12], ids=["whole states", "compressed"])
 def test_a_fitted_part_decodes_at_another_length(load, state_dim, tmp_path):
-    model, stages = load(), set()
+    model, stages = load(tmp_path / "model"), set()
     bench = workbench(model, tmp_path, report=lambda stage, done, total: stages.add(stage))
     TraceLockFitter(**QUICK, state_dim=state_dim, diff_dim=4).fit(bench).save(tmp_path / "part")
     part = Part.load(tmp_path / "part", "tracelock", model.info)
-    assert part.config["shape"]["inputs"] == (45 if state_dim == 12 else 5 * model.info.width + 1)
+    states, sizes = min(3, model.info.depth + 1), (12, 4) if state_dim == 12 else [model.info.width] * 2
+    assert part.config["shape"]["inputs"] == np.dot((states, states - 1), sizes) + 1
     assert len(stages) == (3 if state_dim == 12 else 2)
     assert part.metrics["examples"] == 9 * 2
     (decoded,) = Engine(model).decode(

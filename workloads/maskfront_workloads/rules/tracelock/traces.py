@@ -1,6 +1,5 @@
 """Rules that decode one token a step, lowest entropy first, and note what a fit needs on the way."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,11 +16,11 @@ _SAMPLED_POSITIONS = 256
 
 
 class _Recorder(Rule):
-    _notes: dict[str, list[NDArray[Any]]] = pydantic.PrivateAttr(default_factory=lambda: defaultdict(list))
+    _notes: dict[str, list[NDArray[Any]]] = pydantic.PrivateAttr(default_factory=dict)
 
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         for name, array in self.note(canvas, seen).items():
-            self._notes[name].append(array)
+            self._notes.setdefault(name, []).append(array)
         return Move(best_first(canvas, seen, "entropy")[:1])
 
     def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
