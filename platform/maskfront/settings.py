@@ -2,20 +2,20 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import pydantic
-import yaml
 
 from maskfront.errors import UserError, suggest
-from maskfront.text_files import read_text
+from maskfront.text_files import read_text, without_fence
+from maskfront.yaml_text import KeyPath as KeyPath
+from maskfront.yaml_text import load_yaml
 
-KeyPath = tuple[str | int, ...]
-MAX_BYTES, MAX_DEPTH, MAX_NODES = 1 << 20, 32, 100_000
+MAX_BYTES = 1 << 20
 
 
 class SettingError(ValueError):
@@ -86,6 +86,8 @@ class Document:
         place = f"--set {assignment}"
         if not (key and equals):
             raise UserError(f"{place}: write it as KEY=VALUE, such as budget.trials=16.")
+        if not isinstance(self.data, dict):
+            raise UserError(f"{self.origin}: should be a mapping of keys to values.")
         *parents, leaf = path = tuple(key.strip().split("."))
         node = self.data
         for parent in parents:
@@ -117,65 +119,18 @@ def explain(error: pydantic.ValidationError) -> tuple[str, KeyPath]:
     return f"{wanted.removeprefix('Input ')}, not {first['input']!r:.80}.", path
 
 
-class _Loader(yaml.SafeLoader):
-    """YAML 1.2's scalars: `1e-3` is a number, and `no`, `007` and `2024-01-02` are text."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-
-for _tag, _pattern in {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0|[1-9][0-9_]*)",
-    "float": r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+|\.inf)",
-    "merge": r"<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
-
-
 def read_yaml(path: Path) -> Document:
-    document = parse_yaml(read_text(path, max_bytes=MAX_BYTES), str(path), numbered=True)
+    document = parse_yaml(without_fence(read_text(path, max_bytes=MAX_BYTES)), str(path), numbered=True)
+    if document.data is None:
+        raise UserError(f"{path} is empty. Write its settings as `key: value` lines.")
     document.folder = path.parent
     return document
 
 
 def parse_yaml(text: str, origin: str, *, numbered: bool = False) -> Document:
     """Parse YAML or JSON. `numbered` says that `origin` is a file, whose errors get line numbers."""
-    if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")  # JSON may be indented with tabs; YAML may not.
-    try:
-        loader = _Loader(text)
-        root = loader.get_single_node()
-        lines: dict[KeyPath, int] = {}
-        if root is not None:
-            _index(root, (), lines, origin)
-        data = None if root is None else loader.construct_document(root)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if numbered and error.problem_mark else ""
-        mend = "Indent with spaces, not tabs." if r"'\t'" in str(error.problem) else "Mend the YAML there."
-        raise UserError(f"{origin}{line}: {error.problem}. {mend}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UserError(f"{origin}: not readable as YAML ({str(error).splitlines()[0]}).") from None
+    data, lines = load_yaml(text, origin, numbered=numbered)
     return Document(data, origin, {at: f"{origin}, line {line}" for at, line in lines.items() if numbered})
-
-
-def _index(node: yaml.Node, path: KeyPath, lines: dict[KeyPath, int], origin: str) -> None:
-    if len(path) > MAX_DEPTH or len(lines) > MAX_NODES:
-        raise UserError(f"{origin}: more than {MAX_DEPTH} levels or {MAX_NODES:,} values. Simplify it.")
-    children: Sequence[tuple[str | int, yaml.Node, yaml.Node]] = ()
-    if isinstance(node, yaml.MappingNode):
-        children = [(str(key.value), key, value) for key, value in node.value]
-    elif isinstance(node, yaml.SequenceNode):
-        children = [(index, value, value) for index, value in enumerate(node.value)]
-    for name, mark, child in children:
-        line = mark.start_mark.line + 1
-        if (*path, name) in lines:
-            raise UserError(
-                f"{origin}, line {line}: the key '{name}' is given twice (first on line "
-                f"{lines[*path, name]}). Keep one."
-            )
-        lines[*path, name] = line
-        _index(child, (*path, name), lines, origin)
 
 
 def named(value: Any) -> tuple[str, dict[str, Any]]:

@@ -19,6 +19,8 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
+# The minus sign, the en dash, and the full-width minus and point.
+_SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e", "---.")
 _ARTICLES = frozenset({"a", "an", "the"})
 
 
@@ -46,8 +48,9 @@ def parse_number(text: str) -> Decimal | None:
 
 def _plain_digits(text: str) -> str:
     """Typographic and LaTeX spellings of a minus sign and of a thousands separator, as ASCII."""
-    signed = text.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
-    return re.sub(r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3}(?!\d))", ",", signed)
+    return re.sub(
+        r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3}(?!\d))", ",", text.translate(_SIGNS)
+    )
 
 
 def _value(match: re.Match[str]) -> Decimal:

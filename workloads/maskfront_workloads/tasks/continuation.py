@@ -16,12 +16,14 @@ from maskfront_workloads.tasks.prompt_table import PromptTable
 
 OPENINGS = Path(__file__).with_name("openings.txt")
 _NGRAM = 3
+_LIST_SPAN = 6
+"""A token that has stood in every second place for this long separates a list."""
 _WORDLESS_RUN = 3
 """The longest run of tokens without a letter that prose needs, as in a full stop and a blank line."""
 
 
 def repeats(tokens: Sequence[str]) -> list[bool]:
-    """Whether each token doubles the one before it or ends an n-gram that came earlier.
+    """Whether each token doubles a word, ends an n-gram seen earlier, or alternates as in an endless list.
 
     Case and spacing are ignored and all numbers are alike, so counting is repetition too.
     """
@@ -30,7 +32,9 @@ def repeats(tokens: Sequence[str]) -> list[bool]:
     flags = []
     for end, key in enumerate(keys):
         ngram = tuple(keys[max(0, end + 1 - _NGRAM) : end + 1])
-        flags.append(ngram in seen or (end > 0 and key == keys[end - 1] and _is_wordy(key)))
+        doubled = ngram[-2:] == (key, key) and _is_wordy(key)
+        alternating = end >= _LIST_SPAN and set(keys[end - _LIST_SPAN : end : 2]) == {key}
+        flags.append(ngram in seen or doubled or alternating)
         seen.add(ngram)
     return flags
 

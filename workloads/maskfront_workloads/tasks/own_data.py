@@ -23,6 +23,9 @@ ANSWER_NAMES = (
     *("expected", "output", "completion", "response", "solution"),
 )
 
+# The curly quotes, dashes and no-break spaces that spreadsheets put in for what the user typed.
+_AUTOCORRECTED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u00a0\u202f", "''\"\"--  ")
+
 Marker = Callable[[Item, str], float | None]
 """An output's quality, or None if no answer can be found in it."""
 
@@ -124,7 +127,8 @@ class TextComparison(OwnData):
     def _canonical(self, text: str) -> str:
         if self.normalise:
             return answers.normalise(text)
-        return unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text).strip()
+        plain = unicodedata.normalize("NFC", text).translate(_AUTOCORRECTED).strip()
+        return plain.casefold() if self.ignore_case else plain
 
 
 class ExactMatch(TextComparison):

@@ -18,6 +18,7 @@ _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _HEADER_WITHIN_LINES, _HEADER_CHARACTERS = 50, 1 << 16
 _LINE = re.compile(r".*\n|.+")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
 
@@ -55,6 +56,8 @@ def read_delimited(text: str, origin: str, columns: Columns) -> Iterator[Row]:
                 f"{place}: {len(cells)} cells, but the header names {named}. "
                 f"Put double quotes around a cell that holds {header.separator!r}, or name every column."
             )
+        if _TOTAL.fullmatch(cells[0]):
+            warnings.warn(f"{place}: '{cells[0]}' is read as a row. Remove it if it is a sum.", stacklevel=2)
         cells += [""] * (named - len(cells))
         yield Row({name: cells[position] for name, position in positions.items()}, place)
 
@@ -121,8 +124,8 @@ def _records(text: str, origin: str, header: _Header, *, quoted: bool) -> Iterat
     def feed() -> Iterator[str]:
         inside_quotes = False
         for line in _lines(text, header):
+            inside_quotes = (inside_quotes and bool(consumed)) != (line.count('"') % 2 == 1)
             consumed.append(line)
-            inside_quotes ^= line.count('"') % 2 == 1
             # The strict reader refuses spaces after a row's closing quote.
             yield line if inside_quotes else line.rstrip(" \n") + "\n"
 

@@ -10,8 +10,7 @@ from maskfront.tasks.tables import limits
 from maskfront.tasks.tables.columns import Columns
 from maskfront.tasks.tables.row import Row, SpeltFloat
 
-# Files that were joined with `cat` keep their byte-order marks.
-_GAP = re.compile(r"[\s,\ufeff]*")
+_GAP = re.compile(r"[\s,]*")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"values are nested more than {limits.MAX_DEPTH} levels deep. Flatten them."
 
@@ -80,7 +79,7 @@ def _values(text: str, origin: str) -> Iterator[tuple[str, Any, bool]]:
             since = f" in the value that starts on line {line}" if error.lineno > line else ""
             raise UserError(
                 f"{origin}, line {error.lineno}: not valid JSON{since} "
-                f"({error.msg.removesuffix(' at')} at column {error.colno}). Mend it there."
+                f"({error.msg.removesuffix(' at')} at column {error.colno}). {_mend(error)}"
             ) from None
         except RecursionError:
             raise UserError(f"{place}: {_TOO_DEEP}") from None
@@ -91,6 +90,16 @@ def _values(text: str, origin: str) -> Iterator[tuple[str, Any, bool]]:
         start = following
     if in_list:
         raise UserError(f"{origin}: the list is never closed, so the file may be cut short. Save it again.")
+
+
+def _mend(error: json.JSONDecodeError) -> str:
+    if error.doc.startswith(("//", "/*", "#"), error.pos):
+        return "Remove the comment: JSON has none."
+    if error.doc.startswith(("}", "]", ","), error.pos):
+        return "Remove any comma before a closing bracket."
+    if error.doc.startswith(("'", "\N{LEFT DOUBLE QUOTATION MARK}"), error.pos):
+        return "Use straight double quotes."
+    return "Mend it there."
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

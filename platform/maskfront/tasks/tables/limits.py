@@ -10,9 +10,13 @@ MAX_LINES = 5_000_000
 MAX_DEPTH = 32
 
 
+def too_large(origin: str) -> UserError:
+    return UserError(f"{origin} unpacks to more than the limit of {MAX_BYTES >> 20} MiB. Use a sample.")
+
+
 def check_size(origin: str, *, size: int = 0, rows: int = 0, lines: int = 0) -> None:
     if size > MAX_BYTES:
-        raise UserError(f"{origin} unpacks to more than the limit of {MAX_BYTES >> 20} MiB. Use a sample.")
+        raise too_large(origin)
     if rows > MAX_ROWS:
         raise UserError(f"{origin} has more than the limit of {MAX_ROWS:,} rows. Use a sample.")
     if lines > MAX_LINES:

@@ -16,7 +16,7 @@ from maskfront.tasks.tables.columns import Columns
 from maskfront.tasks.tables.delimited import read_delimited
 from maskfront.tasks.tables.json_rows import read_json
 from maskfront.tasks.tables.row import Row
-from maskfront.text_files import decode_text, read_bytes
+from maskfront.text_files import decode_text, read_at_most, read_bytes, without_fence
 
 _JSON = {".json", ".jsonl", ".ndjson"}
 _FILE_SUFFIXES = {*_JSON, ".csv", ".tsv", ".parquet", ".txt", ".gz", ".xls", ".xlsx", ".zip"}
@@ -67,22 +67,20 @@ def _contents(path: Path) -> bytes:
     data = read_bytes(path, max_bytes=limits.MAX_BYTES)
     if not data.startswith(_GZIP):
         return data
-    chunks, size = [], 0
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-            while chunk := file.read(1 << 20):
-                chunks.append(chunk)
-                size += len(chunk)
-                limits.check_size(path.name, size=size)
+            unpacked = read_at_most(file, limits.MAX_BYTES)
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path.name} is not a whole gzip file ({error}). Copy it again.") from None
-    return b"".join(chunks)
+    if unpacked is None:
+        raise limits.too_large(path.name)
+    return unpacked
 
 
 def _text(data: bytes, origin: str) -> str:
     if data.startswith(_WORKBOOKS):
         raise UserError(f"{origin} is a workbook or a zip archive. Save the table as CSV UTF-8.")
-    text = decode_text(data, origin)
+    text = without_fence(decode_text(data, origin))
     if not text or text.isspace():
         raise UserError(f"{origin} is empty. Give a file with at least one row.")
     limits.check_size(origin, lines=text.count("\n"))
