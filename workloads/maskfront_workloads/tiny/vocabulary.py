@@ -52,5 +52,6 @@ def write_vocabulary(folder: Path) -> None:
         "chat_template": "{{ bos_token }}{{ messages[-1]['content'] }}" + _TOKENS[ANSWER],
     }
     build_tokenizer().save(str(folder / "tokenizer.json"))
-    for name, contents in (("config.json", CONFIG), ("tokenizer_config.json", settings)):
-        (folder / name).write_text(json.dumps(contents, indent=2) + "\n", encoding="utf-8")
+    files = {"config": CONFIG, "tokenizer_config": settings, "generation_config": {"max_new_tokens": 16}}
+    for name, contents in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(contents, indent=2) + "\n", encoding="utf-8")
