@@ -13,6 +13,7 @@ import select
 import signal
 import sys
 import types
+from pathlib import Path
 from typing import Any
 
 _LINUX = sys.platform == "linux"
@@ -39,7 +40,7 @@ def isolate() -> bool:
     spaces = _NEW_MOUNTS | _NEW_IPC | _NEW_PIDS | _NEW_NETWORK
     isolated = _libc.unshare(spaces | _NEW_USERS) == 0 or _libc.unshare(spaces) == 0
     if isolated:
-        _freeze_files_outside(os.getcwdb())
+        _freeze_files_outside(bytes(Path.cwd()))
     _libc.capset((ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), (ctypes.c_uint32 * 6)())
     return isolated
 
