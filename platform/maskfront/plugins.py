@@ -1,13 +1,15 @@
 """Finds rules, guidance, tasks and models by name. Built-in ones register exactly as a user's do."""
 
 import pkgutil
+import sys
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any, Literal
 
 from maskfront.errors import UserError, suggest
 
-Group = Literal["rules", "guidance", "tasks", "backbones", "fit"]
+Group = Literal["rules", "guidance", "tasks", "backbones", "fit", "defaults"]
 
 
 @cache
@@ -25,6 +27,8 @@ def load(group: Group, name: str) -> Any:
     noun = group.removesuffix("s")
     if ":" not in name and name not in _registered(group):
         raise UserError(f"unknown {noun} '{name}'. {suggest(name, names(group))}")
+    if ":" in name and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # As `python -m` would. A console script leaves it out.
     try:
         return pkgutil.resolve_name(name) if ":" in name else _registered(group)[name].load()
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:

@@ -40,11 +40,11 @@ class Backbone:
         return self.network.embedding.weight[torch.tensor(ids, device=self.device)].float().cpu().numpy()
 
 
-def load_backbone(model: str, *, device: str = "auto", dtype: str = "auto") -> Backbone:
+def load_backbone(model: str | Description, *, device: str = "auto", dtype: str = "auto") -> Backbone:
     """Load a registered name, a folder or a hub id. No code from the checkpoint runs."""
     where = pick_device(device)
     precision = pick_dtype(where, dtype)
-    description = describe(model)
+    description = describe(model) if isinstance(model, str) else model
     if family := FAMILIES.get(description.info.family):
         return Backbone(description, load_transformer(description.checkpoint, family, where, precision))
     from maskfront.backbones.masked_lm import load_masked_lm  # Importing transformers takes seconds.

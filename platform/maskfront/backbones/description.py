@@ -20,6 +20,12 @@ class Description:
     chats: bool = False
     """Whether prompts go through the chat template unless the caller says otherwise."""
 
+    @property
+    def default_length(self) -> int:
+        """The positions to generate where nothing else says."""
+        usual = 32 if self.info.family == MASKED_LM else 128
+        return self.checkpoint.read_json("generation_config.json").get("max_new_tokens") or usual
+
     def encode(self, prompt: Prompt, *, chat: bool | None = None) -> list[int]:
         """The ids of a text, or of chat messages, in the format that the model was trained on."""
         name = self.info.name
@@ -39,6 +45,16 @@ class Description:
 
     def decode(self, ids: Sequence[int]) -> str | None:
         return self.tokenizer.decode(self.answer_ids(ids)) if self.tokenizer else None
+
+    def pieces(self, ids: Sequence[int]) -> list[str | None]:
+        """The text of each token, special ones included, for showing a canvas. None stands for a mask."""
+        spell = (
+            (lambda id_: self.tokenizer.decode([id_], keep_special=True)) if self.tokenizer else "{} ".format
+        )
+        return [
+            None if id_ == self.info.mask_id else "∎" if id_ in self.info.end_ids else spell(id_)
+            for id_ in ids
+        ]
 
     def check_fits(self, prompt_ids: Sequence[int], length: int) -> None:
         info = self.info

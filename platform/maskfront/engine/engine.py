@@ -2,8 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -81,6 +81,17 @@ class Engine:
             self.step()
             while jobs and jobs[0].outcome is not None:
                 yield jobs.popleft().result()
+
+    def watch(self, request: Request, on_step: Callable[[list[int]], None]) -> Decoded:
+        """Decode one request, showing its generated positions to `on_step` after every step."""
+        job, shown = self.submit(replace(request, memo=False)), 0
+        canvas = job.decode.canvas
+        while job.outcome is None:
+            self.step()
+            if canvas.steps > shown:
+                shown = canvas.steps
+                on_step(canvas.ids[canvas.generated].tolist())
+        return job.result()
 
     def step(self) -> list[Job]:
         """Run one round of passes, and return the jobs that ended with it, well or badly."""

@@ -30,7 +30,7 @@ class Memo:
         return table
 
     def widen(self, key: bytes, query: Query, mask_id: int, shifted: bool) -> Wanted:
-        """What to compute on a miss: every mask that is fed and every signal, so other recipes can share it."""
+        """What to compute on a miss: every fed mask and every signal, for other recipes to share."""
         look, fed = query.look, query.mix.main.fed
         rows = [look.rows]
         if known := self._tables.get(key):

@@ -15,7 +15,7 @@ class Planner:
         self._banned = (info.mask_id,) * recipe.ban_mask + info.end_ids[:1] * recipe.forbid_eos
         self._deferred = info.end_ids * recipe.defer_eos
         self._fillers: dict[bool, Pass] = {}
-        """The passes that filled this block's caches: the plain sequence has one, and its contrast another."""
+        """The passes that filled this block's caches: one for the plain sequence, one for its contrast."""
         self._this_step: dict[tuple[bytes, int, int], Pass] = {}
         self._latest: Mix | None = None
         self._previous: Mix | None = None

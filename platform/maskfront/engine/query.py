@@ -108,7 +108,7 @@ class Query:
 
     @cached_property
     def key(self) -> bytes | None:
-        """What the memo knows it by. Samples never recur and hidden states are too large, so they have none."""
+        """What the memo knows it by. None for samples, which never recur, and for bulky hidden states."""
         look = self.look
         if self.uniforms is not None or look.hidden_layers:
             return None

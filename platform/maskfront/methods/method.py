@@ -32,6 +32,8 @@ class Needs:
     """It has no meaning where row i - 1 predicts position i."""
     blocks: bool = True
     """False if it always works on the whole length."""
+    randomness: bool = False
+    """It draws from `canvas.rng`, so a sweep with `repeats` runs it on each seed even at temperature 0."""
     shared: str | None = None
     """Something that the guidance must offer in `canvas.shared`."""
     part: str | None = None

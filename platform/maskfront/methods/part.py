@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,8 @@ class Part:
     config: Mapping[str, Any] = field(default_factory=dict)
     """What is needed to rebuild the network from the tensors, and how it was trained."""
     metrics: Mapping[str, float] = field(default_factory=dict)
+    items: Sequence[str] = ()
+    """Ids of the items that it was fitted on, so that no sweep holds them out."""
     _built: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -50,7 +52,7 @@ class Part:
 
     def save(self, path: Path) -> None:
         facts = {"kind": self.kind, "backbone": self.backbone, "config": self.config, "metrics": self.metrics}
-        metadata = {"maskfront": json.dumps({"format": FORMAT, **facts})}
+        metadata = {"maskfront": json.dumps({"format": FORMAT, **facts, "items": self.items})}
         tensors = {name: tensor.copy(order="C") for name, tensor in self.tensors.items()}
         write_atomically(path, safetensors.numpy.save(tensors, metadata))
 

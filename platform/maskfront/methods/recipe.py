@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import pydantic
 
+from maskfront import plugins
 from maskfront.backbones.info import BackboneInfo
 from maskfront.errors import UserError
 from maskfront.methods.method import AnyGuidance, AnyRule, Method, Reach
@@ -24,7 +24,7 @@ CACHES: dict[Reach, tuple[Cache, ...]] = {
 
 
 class Recipe(Settings):
-    rule: AnyRule
+    rule: AnyRule = pydantic.Field(default_factory=lambda: plugins.load("defaults", "rule")())
     guidance: AnyGuidance | None = None
     length: int = pydantic.Field(128, ge=1)
     block: int | None = pydantic.Field(None, ge=1)
@@ -51,6 +51,11 @@ class Recipe(Settings):
     @property
     def methods(self) -> tuple[Method, ...]:
         return (self.rule, self.guidance) if self.guidance else (self.rule,)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether another seed may give another output."""
+        return self.temperature > 0 or any(method.needs.randomness for method in self.methods)
 
     @property
     def context(self) -> Chosen:
@@ -101,13 +106,33 @@ class Recipe(Settings):
         rare = [key for key in ("forbid_eos", "defer_eos", "ban_mask") if not self._is_default(key)]
         return methods | {key: getattr(self, key) for key in (*always, *rare)}
 
-    @cached_property
+    @property
     def key(self) -> str:
         """The recipe as JSON. Of resolved recipes, those with equal keys decode alike."""
         return json.dumps(self.as_dict())
 
+    @property
+    def label(self) -> str:
+        """A line for people: the methods, and whatever differs from their defaults."""
+        words = [" + ".join(_label(method, self.context) for method in self.methods)]
+        words += [f"block {self.block_size}"] * (self.block_size < self.length)
+        words += [f"{self.cache} cache"] * (self.cache != "none")
+        words += [f"temperature {self.temperature:g}"] * bool(self.temperature)
+        return ", ".join(words + [key for key in ("forbid_eos", "defer_eos") if getattr(self, key)])
+
     def _is_default(self, key: str) -> bool:
         return getattr(self, key) == type(self).model_fields[key].default
+
+
+def _label(method: Method, context: Chosen) -> str:
+    fields, shown = type(method).model_fields, []
+    for key in method.as_dict(context).keys() & fields.keys():
+        value = getattr(method, key)
+        if isinstance(value, Method):
+            shown.append(f"{key}={_label(value, context)}")
+        elif value != fields[key].default:
+            shown.append(f"{key}={value}")
+    return f"{method.name}({', '.join(sorted(shown))})" if shown else method.name
 
 
 RecipeLike = Recipe | Mapping[str, Any] | str | Path

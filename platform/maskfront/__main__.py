@@ -1,0 +1,3 @@
+from maskfront.cli import main
+
+main()

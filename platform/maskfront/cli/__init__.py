@@ -1,0 +1,47 @@
+"""The `maskfront` command. Progress goes to stderr and results to stdout.
+
+Each command imports what it needs when it runs, so that `--help` and a refused spec come back at once.
+"""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from maskfront.cli import compare, fit, generate, inspect, score, sweep
+from maskfront.errors import UserError
+
+app = typer.Typer(
+    help="Find the way of decoding to ship for your diffusion language model, task and hardware.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(sweep.sweep)
+app.command()(generate.generate)
+app.command("eval")(compare.evaluate)
+app.command()(score.score)
+app.command()(compare.check)
+app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False
+)(fit.fit)
+app.command()(inspect.report)
+app.command()(inspect.ui)
+app.command("list")(inspect.list_names)
+
+
+def main() -> None:
+    """Exits with 0, with 2 for input that the user can mend, and with 1 for anything else."""
+    warnings.showwarning = _show_warning
+    try:
+        app()
+    except UserError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+    if category is UserWarning:  # The others are libraries talking to their developers.
+        print(f"warning: {message}", file=sys.stderr)

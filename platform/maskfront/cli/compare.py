@@ -1,0 +1,68 @@
+"""`maskfront eval` and `maskfront check`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from maskfront.cli.options import Json, Model, Out, Overrides, Task, task_settings
+from maskfront.cli.sweep import run, show
+
+
+def evaluate(
+    model: Model,
+    task: Task,
+    recipe: Annotated[
+        list[str], typer.Option(help="Inline YAML or JSON, or a file. Repeat it; the first is the baseline.")
+    ],
+    items: Annotated[
+        int | None, typer.Option(min=1, help="How many items.", show_default="up to 1000")
+    ] = None,
+    out: Out = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Compare fixed recipes item by item."""
+    from maskfront.search.comparison import plan_comparison
+
+    plan = plan_comparison(
+        model, task_settings(task), recipe, items=items, overrides=overrides or (), out=out
+    )
+    show(run(plan), as_json)
+
+
+def check(
+    model: Annotated[str, typer.Argument(help="A hub id, or a folder named like one.")],
+    task: Annotated[str | None, typer.Option(help="Which of the model's published scores.")] = None,
+    published_as: Annotated[
+        str | None, typer.Option("--as", help="The hub id that a renamed folder is a copy of.")
+    ] = None,
+    items: Annotated[int, typer.Option(min=1, help="The size of the sample.")] = 100,
+    out: Out = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Run a published protocol on a sample. Exits with 1 if the published score is outside the interval."""
+    from maskfront.search.comparison import plan_comparison, published_protocol
+
+    protocol = published_protocol(published_as or model, task)
+    published = protocol.published
+    settings = ["name=check", "items.timing=1", *(overrides or ())]
+    plan = plan_comparison(
+        model, dict(protocol.task_settings), [published.recipe], items=items, overrides=settings, out=out
+    )
+    ours = run(plan).baseline
+    low, high = ours.quality_interval
+    agrees = low <= published.quality <= high
+    if as_json:
+        figures = {"quality": ours.quality, "interval": [low, high], "published": published.quality}
+        typer.echo(
+            json.dumps({"task": protocol.task, **figures, "agrees": agrees, "source": published.source})
+        )
+    else:
+        typer.echo(
+            f"{protocol.task}: {ours.quality:.3f} on {items} items (95% interval {low:.3f} to {high:.3f}). "
+            f"The published {published.quality:.3f} lies {'within' if agrees else 'OUTSIDE'} it.\n"
+            f"Source: {published.source}\nOutputs: {plan.folder.path}"
+        )
+    raise typer.Exit(0 if agrees else 1)

@@ -1,0 +1,62 @@
+"""`maskfront report`, `maskfront ui` and `maskfront list`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from maskfront import plugins
+from maskfront.cli.options import Json
+
+
+def report(folder: Annotated[Path, typer.Argument(help="A sweep folder.")]) -> None:
+    """Write a finished sweep's report.html again, and print its path."""
+    from maskfront.home import writable_folder
+    from maskfront.records.folder import finished_sweep
+    from maskfront.records.report import write_report
+
+    sweep = finished_sweep(folder)
+    writable_folder(sweep.path, "Copy it to one that you can write to.")
+    write_report(sweep)
+    typer.echo(sweep.report)
+
+
+def ui(
+    folder: Annotated[
+        Path | None, typer.Argument(help="A sweep folder.", show_default="the latest sweep")
+    ] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+) -> None:
+    """Start MLflow's light server, and print the link that compares the front's runs."""
+    from maskfront.records.folder import finished_sweep
+    from maskfront.records.server import tracking_server
+    from maskfront.records.tracking import comparison_path
+
+    manifest = finished_sweep(folder).manifest() if folder else None
+    with tracking_server(port) as (address, wait):
+        path = comparison_path(manifest.id if manifest else None)
+        note = (
+            "The front's runs, side by side:"
+            if path
+            else "MLflow holds no such finished sweep. Its home page:"
+        )
+        typer.echo(note, err=True)
+        typer.echo(address + (path or "/"))
+        wait()
+
+
+def list_names(as_json: Json = False) -> None:
+    """List the installed rules, guidance, tasks, backbones and specs."""
+    from maskfront.backbones.families import FAMILIES, MASKED_LM
+    from maskfront.search.spec import shipped_specs
+
+    names = {
+        "rules": plugins.names("rules"),
+        "guidance": plugins.names("guidance"),
+        "tasks": plugins.names("tasks"),
+        "backbones": [*FAMILIES, MASKED_LM, *plugins.names("backbones")],
+        "specs": list(shipped_specs()),
+    }
+    lines = (f"{group:10} {', '.join(members)}" for group, members in names.items())
+    typer.echo(json.dumps(names) if as_json else "\n".join(lines))

@@ -1,0 +1,87 @@
+"""`maskfront sweep`."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from maskfront.cli.options import Json, Out, Overrides
+
+if TYPE_CHECKING:
+    from maskfront.records.front import Front
+    from maskfront.search.plan import Plan
+
+
+def sweep(
+    spec: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped spec.")] = "demo",
+    out: Out = None,
+    overrides: Overrides = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Search recipes and confirm the front. The same command resumes or extends it."""
+    from maskfront.search.spec import read_spec
+
+    parsed = read_spec(spec, overrides or ())
+    from maskfront.search.plan import make_plan
+
+    plan = make_plan(parsed, out)
+    if dry_run:
+        _print_forecast(plan, as_json)
+    else:
+        show(run(plan), as_json)
+
+
+def run(plan: "Plan") -> "Front":
+    from maskfront.cli.view import watching
+    from maskfront.search.sweep import run_sweep
+
+    try:
+        with watching() as view:
+            front = run_sweep(plan, view)
+            for warning in front.warnings:
+                view.warn(warning)
+            return front
+    except (KeyboardInterrupt, OSError) as error:
+        cause = "Interrupted" if isinstance(error, KeyboardInterrupt) else f"error: {error}"
+        typer.echo(f"{cause}. What was done is in {plan.folder.path}; the same command resumes.", err=True)
+        sys.exit(1)
+
+
+def show(front: "Front", as_json: bool) -> None:
+    from maskfront.cli.tables import print_front
+
+    if as_json:
+        typer.echo(front.model_dump_json(indent=2))
+    else:
+        print_front(front)
+
+
+def _print_forecast(plan: "Plan", as_json: bool) -> None:
+    from maskfront.cli.tables import duration
+    from maskfront.search.forecast import forecast
+
+    ahead = forecast(plan)
+    if as_json:
+        typer.echo(json.dumps(asdict(ahead), indent=2))
+        return
+    fitting = f", after fitting {', '.join(ahead.parts_to_fit)}" if ahead.parts_to_fit else ""
+    lines = {
+        "Folder": ahead.folder,
+        "Model": ahead.model,
+        "Task": f"{ahead.task}: {ahead.search_items} search items, {ahead.holdout_items} held out",
+        "Baseline": f"{plan.baseline.label}, length {plan.baseline.length}",
+        "Rules": ", ".join(ahead.rules),
+        "Guidance": ", ".join(ahead.guidance),
+        "Trials": f"{ahead.trials}, of which {ahead.trials_done} are done",
+        "Time": f"roughly {duration(ahead.seconds)}{fitting}, from {ahead.seconds_basis}",
+        "Margin": f"{ahead.margin:g}",
+    }
+    if ahead.certifiable_margin is not None:
+        lines["Margin"] += f"; this holdout can certify {ahead.certifiable_margin:.3f}"
+    if ahead.holdout_needed:
+        lines["Margin"] += f", and {ahead.margin:g} needs {ahead.holdout_needed:,} held-out items"
+    for label, text in lines.items():
+        typer.echo(f"{label:9} {text}")

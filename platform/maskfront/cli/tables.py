@@ -1,0 +1,104 @@
+"""Fronts as tables. Every cell is `Text`, so that brackets in a label are never read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from maskfront.methods import Recipe
+from maskfront.records.front import Front, Point
+from maskfront.records.rows import Trial
+
+_LOG_WIDTH = 150
+
+
+def duration(seconds: float) -> str:
+    for limit, unit, name in ((1, 1e-3, "ms"), (120, 1, "s"), (7200, 60, "min")):
+        if seconds < limit:
+            return f"{seconds / unit:.3g} {name}"
+    return f"{seconds / 3600:.1f} h"
+
+
+def standing_table(front: Sequence[Trial]) -> Table:
+    rows = (
+        [
+            str(trial.trial),
+            f"{trial.figures['quality']:.3f}",
+            duration(trial.figures["latency_est_s"]),
+            f"{trial.figures['passes']:.1f}",
+            Recipe.model_validate(json.loads(trial.recipe)).label,
+        ]
+        for trial in sorted(front, key=lambda trial: trial.figures["latency_est_s"])
+    )
+    return _table(["trial", "quality", "est. latency", "passes", "recipe"], rows)
+
+
+def print_front(front: Front) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _LOG_WIDTH
+    extras = [name for name in front.objectives if name != "quality" and name in front.baseline.metrics]
+    extras = list(dict.fromkeys([*extras, "passes"]))
+    loaded = front.baseline.throughput_rps is not None
+    ranked = front.baseline.average_rank is not None
+    heads = ["trial", "quality", "latency", "speed", *extras, *["requests/s"] * loaded, *["rank"] * ranked]
+    rows = [
+        [
+            str(point.trial),
+            f"{point.quality:.3f}",
+            duration(point.latency_s),
+            f"{point.speedup:.1f}x",
+            *(f"{point.metrics[name]:.3g}" for name in extras),
+            *([f"{point.throughput_rps:.3g}"] if loaded else []),
+            *([f"{point.average_rank:.2f}"] if ranked else []),
+            _verdict(point, front),
+            point.label,
+        ]
+        for point in front.points
+    ]
+    console.print(_table([*heads, "verdict", "recipe"], rows))
+    for line in (*_notes(front), front.advice, json.dumps(front.recommended.recipe)):
+        console.print(line, soft_wrap=True)
+    console.print(f"Report: {front.folder}/report.html", soft_wrap=True)
+
+
+def _verdict(point: Point, front: Front) -> str:
+    if point.trial == front.baseline.trial:
+        return "baseline"
+    paired, remarks = point.comparison, [f"breaks {name}" for name in point.broken_constraints]
+    if paired and paired.better:
+        remarks.append("better")
+    if paired and paired.items_to_settle:
+        remarks.append(f"{paired.items_to_settle:,} items would settle it")
+    return ", ".join([point.verdict, *remarks])
+
+
+def _notes(front: Front) -> Iterable[str]:
+    where = f"{front.holdout.items} held-out" if front.holdout else f"the {front.search_items} search"
+    environment = front.environment
+    yield (
+        f"Quality on {where} items. Latency measured alone on {front.timed_items} items "
+        f"({environment.hardware}, {environment.dtype})."
+    )
+    if noise := front.noise_floor:
+        yield (
+            f"Noise floor: in other batches the baseline changed {noise.outputs_changed} of {noise.items} "
+            f"outputs, and its quality by {noise.quality_difference:+.3f}."
+        )
+    if unreadable := front.baseline.metrics.get("unreadable"):
+        yield f"{unreadable:.1%} of the baseline's outputs hold no readable answer."
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for head in heads:
+        is_prose = head in ("recipe", "verdict")
+        table.add_column(
+            Text(head), justify="left" if is_prose else "right", no_wrap=not is_prose, overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table

@@ -1,0 +1,97 @@
+"""Timings of an otherwise idle engine, with the memo off."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+
+from maskfront.engine.engine import Engine
+from maskfront.engine.request import Decoded, Request, Work
+from maskfront.methods import Canvas, Look, Move, Needs, Readout, Recipe, Rule, Signal
+from maskfront.methods.recipe import Cache
+
+_PROBE_STEPS = 4
+_CALIBRATION_S, _MOST_ROUNDS = 2.0, 12
+
+
+def time_alone(engine: Engine, requests: Sequence[Request]) -> list[tuple[float, int]]:
+    """Seconds and answer tokens for each request, one at a time."""
+    timed = (_time_together(engine, [request]) for request in requests)
+    return [(seconds, len(engine.backbone.description.answer_ids(last.ids))) for seconds, last in timed]
+
+
+def time_under_load(engine: Engine, requests: Sequence[Request], concurrency: int) -> float:
+    """Requests a second for `concurrency` clients that each keep one in flight.
+
+    By Little's law the rate is the concurrency over the mean time in flight. The clients go on sending
+    until the last timed request is back, so none is timed in a batch that is draining.
+    """
+    count = max(len(requests), 2 * concurrency)
+    source = cycle([replace(request, memo=False) for request in requests])
+    timed = {engine.submit(request): time.perf_counter() for request in islice(source, concurrency)}
+    sent, seconds = concurrency, 0.0
+    while timed:
+        for job in engine.step():
+            if job in timed:
+                seconds += time.perf_counter() - timed.pop(job)
+                job.result()
+            follower, sent = engine.submit(next(source)), sent + 1
+            if sent <= count:
+                timed[follower] = time.perf_counter()
+    while engine.busy:
+        engine.step()
+    return concurrency * count / seconds
+
+
+class Probe(Rule):
+    """Does a known amount of each kind of work for a few steps, and decodes nothing worth reading."""
+
+    signals: bool = False
+    attention: bool = False
+    contrast: bool = False
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(internals=self.attention)
+
+    def look(self, canvas: Canvas) -> Look:
+        signals: tuple[Signal, ...] = ("entropy", "margin", "peak") if self.signals else ()
+        look = Look(canvas.masked, signals, attention_layers=4 * self.attention)
+        return look.against(canvas.prompt, 1.0) if self.contrast else look
+
+    def step(self, canvas: Canvas, seen: Readout) -> Move:
+        if canvas.steps + 1 < _PROBE_STEPS:
+            return Move(hold=True)
+        return Move(canvas.masked, cut=int(canvas.masked[-1]) + 1)
+
+
+def calibrate(
+    engine: Engine, prompts: Sequence[Sequence[int]], length: int, concurrency: int = 1
+) -> list[tuple[Work, float]]:
+    """Pairs of work and seconds per request that span the shapes of a sweep. Each is the best of a few."""
+    short, long = min(prompts, key=len), max(prompts, key=len)
+    few = max(2, length // 8)
+    cache: Cache = "dual" if engine.backbone.info.transparent else "none"
+    probes = [
+        (short, Recipe(rule=Probe(), length=min(few, length))),
+        (short, Recipe(rule=Probe(), length=length, block=few)),
+        (long, Recipe(rule=Probe(), length=length, block=few)),
+        (long, Recipe(rule=Probe(), length=length)),
+        (long, Recipe(rule=Probe(signals=True), length=length)),
+        (long, Recipe(rule=Probe(attention=engine.backbone.info.transparent), length=length, block=few)),
+        (long, Recipe(rule=Probe(contrast=True), length=length, block=few)),
+        (long, Recipe(rule=Probe(), length=length, block=few, cache=cache)),
+        (short, Recipe(rule=Probe(), length=length, block=max(1, length // 2), cache=cache)),
+    ]
+    rounds: list[list[tuple[float, Decoded]]] = []
+    began = time.perf_counter()
+    while len(rounds) < 2 or (time.perf_counter() - began < _CALIBRATION_S and len(rounds) < _MOST_ROUNDS):
+        rounds.append([_time_together(engine, [Request(*probe)] * concurrency) for probe in probes])
+    best = (min(samples, key=lambda sample: sample[0]) for samples in zip(*rounds, strict=True))
+    return [(last.work, seconds / concurrency) for seconds, last in best]
+
+
+def _time_together(engine: Engine, requests: Sequence[Request]) -> tuple[float, Decoded]:
+    began = time.perf_counter()
+    decoded = list(engine.decode(replace(request, memo=False) for request in requests))
+    return time.perf_counter() - began, decoded[-1]

@@ -1,0 +1,139 @@
+"""The contents of `front.json`: what a sweep found."""
+
+from typing import Any, Literal
+
+import pydantic
+
+FORMAT = 1
+"""Of every file in a sweep folder. Raise it only together with a migration in `folder.py`."""
+Bounds = tuple[float, float]
+
+
+class _Record(pydantic.BaseModel):
+    # Fields that a later release adds within one format must not stop an earlier one from reading.
+    model_config = pydantic.ConfigDict(extra="ignore", ser_json_inf_nan="strings")
+
+
+class Comparison(_Record):
+    """A point against the baseline, item by item, on the held-out items."""
+
+    difference: float
+    interval: Bounds
+    p_value: float
+    wins: int
+    losses: int
+    better: bool
+    tested: bool
+    """False if the sequence of tests had stopped before it reached this point."""
+    items_to_settle: int | None = None
+    """For an inconclusive point, the size of a fresh holdout that would settle it, if any would."""
+
+
+class Point(_Record):
+    trial: int
+    recipe: dict[str, Any]
+    label: str
+    quality: float
+    """On the held-out items; on the search items if the sweep has no holdout."""
+    quality_interval: Bounds
+    search_quality: float | None
+    latency_s: float
+    """Measured: the mean seconds for one request, alone and warm, without the memo."""
+    latency_interval: Bounds
+    latency_p95_s: float
+    speedup: float
+    tokens_per_s: float
+    """Answer tokens only."""
+    throughput_rps: float | None = None
+    """Measured requests a second at the spec's `concurrency`, if the spec asks for throughput."""
+    metrics: dict[str, float]
+    """The task's metrics, `steps`, `passes` and `unreadable`, on the same items as `quality`."""
+    average_rank: float | None = None
+    verdict: Literal["confirmed", "worse", "inconclusive"]
+    """The baseline is `confirmed` by definition."""
+    comparison: Comparison | None = None
+    broken_constraints: list[str] = []
+
+
+class Environment(_Record):
+    model: str
+    model_identity: str
+    task: dict[str, Any]
+    data_fingerprint: str
+    scorer_fingerprint: str
+    hardware: str
+    device: str
+    dtype: str
+    workers: int
+    versions: dict[str, str]
+
+
+class Holdout(_Record):
+    items: int
+    margin: float
+    looks: int
+    """How many different fronts this folder has tested on any of these items, this one included."""
+    exploratory: bool
+    """True from the second look on: the error of 5% then no longer holds."""
+
+
+class NoiseFloor(_Record):
+    """The baseline decoded again in other batches. Differences this small mean nothing."""
+
+    items: int
+    outputs_changed: int
+    quality_difference: float
+
+
+class Replay(_Record):
+    """One decode by the recommended recipe, step by step."""
+
+    format: int = FORMAT
+    trial: int
+    prompt: str
+    frames: list[list[str | None]]
+    """The text of each generated position after each step; None for a mask."""
+
+
+class Front(_Record):
+    format: int = FORMAT
+    name: str
+    folder: str
+    environment: Environment
+    objectives: list[str]
+    concurrency: int
+    trials: int
+    search_items: int
+    timed_items: int
+    holdout: Holdout | None
+    noise_floor: NoiseFloor | None
+    baseline: Point
+    recommended: Point
+    front: list[Point]
+    """Frozen before any held-out item was decoded. Fastest first."""
+    warnings: list[str]
+
+    @property
+    def points(self) -> list[Point]:
+        """The front, and the baseline if it is not on it."""
+        on_front = any(point.trial == self.baseline.trial for point in self.front)
+        return self.front if on_front else [*self.front, self.baseline]
+
+    @property
+    def advice(self) -> str:
+        """The recommendation in one sentence."""
+        point, holdout = self.recommended, self.holdout
+        if holdout is None:
+            return "Keep the baseline for now: without held-out items, no point of the front is confirmed."
+        within = f"within {100 * holdout.margin:.3g} points of"
+        if point.trial == self.baseline.trial:
+            return (
+                f"Keep the baseline: on {holdout.items} held-out items, no faster recipe that meets the "
+                f"constraints was confirmed to be {within} its quality."
+            )
+        pace = f"{point.speedup:.1f} times as fast as the baseline"
+        return (
+            f"Use trial {point.trial}, {point.label}: it is {pace} and confirmed {within} its quality "
+            f"({point.quality:.3f} against {self.baseline.quality:.3f} on {holdout.items} held-out items"
+            f"{'; exploratory, as they were used before' if holdout.exploratory else ''})."
+        )

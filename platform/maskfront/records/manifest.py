@@ -1,0 +1,37 @@
+"""The contents of `sweep.json`: what a folder's trials were run on, and what it has spent."""
+
+import uuid
+from typing import Any
+
+import pydantic
+
+from maskfront.records.front import FORMAT
+
+
+class Look(pydantic.BaseModel):
+    """One use of held-out items."""
+
+    question: str
+    """A hash of the recipes, their order, the margin and the scorer. Asking the same again is no new look."""
+    items: list[str]
+
+
+class Manifest(pydantic.BaseModel):
+    format: int = FORMAT
+    id: str = pydantic.Field(default_factory=lambda: uuid.uuid4().hex)
+    name: str
+    spec: dict[str, Any]
+    """The spec of the latest run."""
+    model: str
+    model_identity: str
+    task: str
+    search_fingerprint: str
+    """Of the search prompts, as token ids, and the seeds that they are decoded with."""
+    dtype: str | None = None
+    hardware: str | None = None
+    prices: dict[str, dict[str, float]] = {}
+    """By concurrency, the seconds that each unit of counted work takes on `hardware`."""
+    search_s: float = 0.0
+    looks: list[Look] = []
+    concluded: str | None = None
+    """A hash of the spec, scorer and items that `front.json` is the finished result of."""

@@ -1,0 +1,78 @@
+"""The rows of a sweep folder's tables."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, Self
+
+import pyarrow as pa
+
+from maskfront.engine.request import Work
+
+Split = Literal["search", "holdout", "rerun"]
+"""`rerun` is the baseline again on held-out items, for the noise floor."""
+_WORK = tuple(item.name for item in fields(Work))
+
+
+@dataclass
+class Trial:
+    trial: int
+    recipe: str
+    """As JSON."""
+    origin: Literal["baseline", "default", "search", "given"]
+    """`default` is a method at its declared defaults, which are its paper's where the paper gives any."""
+    status: Literal["running", "complete", "failed"] = "running"
+    reason: str | None = None
+    mechanisms: dict[str, int] = field(default_factory=dict)
+    """How often each of its methods' mechanisms acted, over all search items."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """Means over the search items. Each is a column of its own."""
+
+    def as_row(self) -> dict[str, Any]:
+        row = asdict(self)
+        figures = row.pop("figures")
+        return {**row, "mechanisms": json.dumps(self.mechanisms), **figures}
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        own = {item.name: row.pop(item.name) for item in fields(cls) if item.name != "figures"}
+        figures = {name: value for name, value in row.items() if value is not None}
+        return cls(**{**own, "mechanisms": json.loads(own["mechanisms"])}, figures=figures)
+
+
+@dataclass
+class Output:
+    trial: int
+    split: Split
+    item: str
+    repeat: int
+    text: str
+    ids: list[int]
+    answer_tokens: int
+    work: Work
+    counts: dict[str, int]
+    scores: dict[str, float]
+    scorer: str
+    """The fingerprint of the scorer that gave `scores`."""
+
+    def as_row(self) -> dict[str, Any]:
+        row = {**vars(self), **vars(self.work), "quality": self.scores.get("quality", math.nan)}
+        del row["work"]
+        return {**row, "counts": json.dumps(self.counts), "scores": json.dumps(self.scores)}
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        own = {item.name: row.get(item.name) for item in fields(cls)}
+        nested = {"counts": json.loads(row["counts"]), "scores": json.loads(row["scores"])}
+        return cls(**{**own, **nested, "work": Work(**{name: row[name] for name in _WORK})})
+
+
+def trials_table(trials: list[Trial]) -> pa.Table:
+    figures = dict.fromkeys(name for trial in trials for name in trial.figures)
+    texts = ("recipe", "origin", "status", "reason", "mechanisms")
+    columns = {
+        "trial": pa.int64(),
+        **dict.fromkeys(texts, pa.string()),
+        **dict.fromkeys(figures, pa.float64()),
+    }
+    return pa.Table.from_pylist([trial.as_row() for trial in trials], pa.schema(columns))

@@ -1,0 +1,218 @@
+"""MLflow mirrors the sweep folder: a parent run for the sweep and a child for each trial.
+
+Nothing is read back from it, so a tracking server that is down costs nothing. The next sync catches up.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import filelock
+
+from maskfront.home import home, writable_folder
+from maskfront.offline import stop_telemetry
+from maskfront.records.folder import SweepFolder
+from maskfront.records.front import Front, Point
+from maskfront.records.manifest import Manifest
+from maskfront.records.rows import Trial
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
+
+_SWEEP, _TRIAL, _STATE, _FRONT = (f"maskfront.{tag}" for tag in ("sweep", "trial", "state", "front"))
+_PARENT = "mlflow.parentRunId"
+
+
+def tracking_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(home() / 'mlflow.db').as_posix()}"
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://", "databricks"))
+
+
+def connect() -> "MlflowClient":
+    stop_telemetry()
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # The default waits minutes for a server.
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+    from mlflow import MlflowClient
+
+    logging.getLogger("alembic").setLevel(logging.ERROR)
+    # The first to open a SQLite store creates its tables, and two at once would trip over each other.
+    with filelock.FileLock(writable_folder(home(), "Set MASKFRONT_HOME to another.") / ".mlflow.lock"):
+        return MlflowClient(tracking_uri())
+
+
+def experiment_id(client: "MlflowClient", name: str) -> str:
+    name = f"maskfront/{name}"
+    if found := client.get_experiment_by_name(name):
+        if found.lifecycle_stage == "deleted":
+            client.restore_experiment(found.experiment_id)
+        return found.experiment_id
+    # Without a location, a database store puts artifacts under whatever the working folder is.
+    return client.create_experiment(
+        name, None if is_server(tracking_uri()) else (home() / "artifacts").as_uri()
+    )
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{rule: {name: x, tau: 1}}` as `{rule: x, rule.tau: 1}`, which MLflow's plots can use as axes."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix.rstrip(".") if key == "name" and prefix else f"{prefix}{key}"] = value
+    return flat
+
+
+def log(
+    client: "MlflowClient",
+    run_id: str,
+    params: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    tags: Mapping[str, str],
+) -> None:
+    from mlflow.entities import Metric, Param, RunTag
+
+    now = int(1000 * time.time())
+    client.log_batch(
+        run_id,
+        metrics=[Metric(_valid_name(name), value, now, 0) for name, value in metrics.items()],
+        params=[Param(_valid_name(name), str(value)[:500]) for name, value in params.items()],
+        tags=[RunTag(name, value) for name, value in tags.items()],
+    )
+
+
+def log_part(path: Path, params: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
+    """Record a part that `maskfront fit` made."""
+    client = connect()
+    run_id = client.create_run(experiment_id(client, "parts"), run_name=path.stem).info.run_id
+    log(client, run_id, flatten(params), metrics, {})
+    client.log_artifact(run_id, str(path), "parts")
+    client.set_terminated(run_id)
+
+
+def comparison_path(sweep_id: str | None = None) -> str | None:
+    """The page that compares the runs of a sweep's front, by default of the sweep that finished last."""
+    client = connect()
+    experiments = [found.experiment_id for found in client.search_experiments()]
+    which = f"= '{_checked_id(sweep_id)}'" if sweep_id else "!= ''"
+    query = f"tags.`{_SWEEP}` {which} and tags.`{_FRONT}` != ''"
+    parents = client.search_runs(experiments, query, max_results=1, order_by=["end_time DESC"])
+    if not parents:
+        return None
+    runs, experiment = parents[0].data.tags[_FRONT], json.dumps([parents[0].info.experiment_id])
+    return f"/#/compare-runs?runs={quote(runs)}&experiments={quote(experiment)}"
+
+
+class Mirror:
+    """Brings MLflow up to date with a folder. Any call can be repeated, and may raise if MLflow is down."""
+
+    def __init__(self, folder: SweepFolder, manifest: Manifest) -> None:
+        self._folder, self._manifest = folder, manifest
+        self._children: dict[int, tuple[str, str | None]] | None = None
+        """For each trial its run, and a hash of what that run was last given."""
+
+    def sync(self, trials: Sequence[Trial], front: Front | None = None) -> None:
+        children = self._children if self._children is not None else self._open()
+        self._children = None  # After a failure below, find out again what has arrived.
+        points = {point.trial: point for point in front.points} if front else {}
+        for trial in trials:
+            if trial.status != "running" and (front or trial.trial not in children):
+                self._sync_trial(children, trial, points.get(trial.trial))
+        if front:
+            self._conclude(front, [children[number][0] for number in points])
+        self._children = children
+
+    def _open(self) -> dict[int, tuple[str, str | None]]:
+        manifest, client = self._manifest, connect()
+        self._client, self._experiment = client, experiment_id(client, manifest.name)
+        if parents := self._search(f"tags.`{_SWEEP}` = '{_checked_id(manifest.id)}'"):
+            self._parent = parents[0].info.run_id
+        else:
+            self._parent = client.create_run(
+                self._experiment, None, {_SWEEP: manifest.id}, manifest.name
+            ).info.run_id
+        log(client, self._parent, {}, {}, {"model": manifest.model, "task": manifest.task})
+        runs = self._search(f"tags.`{_PARENT}` = '{self._parent}'")
+        return {int(run.data.tags[_TRIAL]): (run.info.run_id, run.data.tags.get(_STATE)) for run in runs}
+
+    def _search(self, query: str) -> list["Run"]:
+        runs = page = self._client.search_runs([self._experiment], query)
+        while page.token:
+            page = self._client.search_runs([self._experiment], query, page_token=page.token)
+            runs.extend(page)
+        return list(runs)
+
+    def _sync_trial(
+        self, children: dict[int, tuple[str, str | None]], trial: Trial, point: Point | None
+    ) -> None:
+        params = {"guidance": "none", **flatten(json.loads(trial.recipe))}
+        metrics = trial.figures | {f"mechanism.{name}": count for name, count in trial.mechanisms.items()}
+        tags = {
+            "origin": trial.origin,
+            "reason": (trial.reason or "")[:2000],
+            "on_front": str(bool(point)).lower(),
+        }
+        if point:
+            metrics |= _measured(point)
+        tags["verdict"] = point.verdict if point else ""
+        state = hashlib.sha256(json.dumps([metrics, tags], sort_keys=True).encode()).hexdigest()[:16]
+        run_id, logged = children.get(trial.trial, (None, None))
+        if logged == state:
+            return
+        if run_id is None:
+            identity = {_PARENT: self._parent, _TRIAL: str(trial.trial)}
+            run_id = self._client.create_run(
+                self._experiment, None, identity, f"{trial.trial} {params['rule']}"
+            ).info.run_id
+        self._client.set_terminated(run_id, "FINISHED" if trial.status == "complete" else "FAILED")
+        log(self._client, run_id, params, metrics, {**tags, _STATE: state})
+        children[trial.trial] = (run_id, state)
+
+    def _conclude(self, front: Front, run_ids: list[str]) -> None:
+        tags = {
+            _FRONT: json.dumps(run_ids),
+            "mlflow.note.content": f"```\n{front.advice.replace('`', ' ')}\n```",
+            "hardware": front.environment.hardware,
+            "dtype": front.environment.dtype,
+        }
+        metrics = {f"recommended.{name}": value for name, value in _measured(front.recommended).items()}
+        log(self._client, self._parent, {}, {"trials": front.trials, **metrics}, tags)
+        folder = self._folder.path
+        for path in (
+            self._folder.report,
+            folder / "front.json",
+            folder / "trials.parquet",
+            folder / "sweep.json",
+        ):
+            self._client.log_artifact(self._parent, str(path))
+        for path in folder.glob("parts/*.safetensors"):
+            self._client.log_artifact(self._parent, str(path), "parts")
+        self._client.set_terminated(self._parent)
+
+
+def _measured(point: Point) -> dict[str, float]:
+    measured = {"latency_s": point.latency_s, "latency_p95_s": point.latency_p95_s, "speedup": point.speedup}
+    if point.throughput_rps is not None:
+        measured["throughput_rps"] = point.throughput_rps
+    return {"final_quality": point.quality, **measured}
+
+
+def _valid_name(name: str) -> str:
+    return re.sub(r"[^\w.\- ]", "_", name.replace("@", "_at_"))
+
+
+def _checked_id(sweep_id: str) -> str:
+    """An id comes from a file that users can edit, and goes into a query."""
+    return re.sub(r"\W", "", sweep_id)

@@ -1,0 +1,47 @@
+"""What a reader should know before trusting a front."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from maskfront.records.front import Point
+from maskfront.records.rows import Trial
+
+_UNREADABLE = 0.1
+
+
+def cautions(trials: Sequence[Trial], points: Sequence[Point], recommended: Point) -> list[str]:
+    notes = _idle_mechanisms(trials, recommended)
+    if failed := [trial for trial in trials if trial.status == "failed"]:
+        notes.append(
+            f"{len(failed)} trials failed. The first, trial {failed[0].trial}, said: {failed[0].reason}"
+        )
+    if overdue := [str(trial.trial) for trial in trials if trial.mechanisms.get("overdue_steps")]:
+        notes.append(
+            f"The rules of trials {', '.join(overdue)} did not finish some items, so the engine did."
+        )
+    if (share := points[0].metrics.get("unreadable", 0)) > _UNREADABLE:
+        notes.append(
+            f"{share:.0%} of the baseline's outputs hold no readable answer. Check the prompt and `length`."
+        )
+    if broken := recommended.broken_constraints:
+        notes.append(f"No confirmed recipe meets the constraints. The baseline breaks: {', '.join(broken)}.")
+    return notes
+
+
+def _idle_mechanisms(trials: Sequence[Trial], recommended: Point) -> list[str]:
+    """A method whose mechanism never acts is a simpler method under another name."""
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for trial in trials:
+        totals[json.loads(trial.recipe)["rule"]["name"]].update(trial.mechanisms)
+    notes = [
+        f"In no trial of {rule} did this mechanism ever fire: {', '.join(idle)}."
+        for rule, counts in totals.items()
+        if (idle := [name for name, count in counts.items() if not count])
+    ]
+    counts = totals[recommended.recipe["rule"]["name"]]
+    if idle := [
+        name for name, count in trials[recommended.trial].mechanisms.items() if not count and counts[name]
+    ]:
+        notes.append(f"In the recommended recipe this mechanism never fired: {', '.join(idle)}.")
+    return notes

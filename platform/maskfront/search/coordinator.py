@@ -1,0 +1,147 @@
+"""The one owner of a running sweep's pool and record. Work is keyed by trial, item and seed, and done once.
+
+It lives in the driver, on an event loop of its own, because Tune needs the main thread.
+"""
+
+import asyncio
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from maskfront.engine.request import DecodeError, Request
+from maskfront.errors import UserError
+from maskfront.methods import Recipe
+from maskfront.records.manifest import Manifest
+from maskfront.records.rows import Output, Split, Trial
+from maskfront.runtime.pool import Pool
+from maskfront.runtime.scoring import Scoring
+from maskfront.search import figures
+from maskfront.search.items import Case, fingerprint
+from maskfront.search.plan import Plan
+
+CHUNK = 64
+"""The most decodes that are lost if the driver dies, for each chunk in flight."""
+
+
+class Coordinator:
+    def __init__(self, plan: Plan, manifest: Manifest, pool: Pool, scoring: Scoring) -> None:
+        self.plan, self.manifest, self.pool, self.scoring = plan, manifest, pool, scoring
+        self.trials = plan.folder.trials()
+        self._cases = {case.id: case for case in (*plan.items.search, *plan.items.holdout)}
+
+    def enter(self, recipe: Recipe, origin: str) -> Trial:
+        """The trial of a recipe: the stored one, or else a new one."""
+        key = recipe.key
+        if (trial := next((trial for trial in self.trials if trial.recipe == key), None)) is None:
+            self.trials.append(trial := Trial(len(self.trials), key, origin))  # type: ignore[arg-type]
+            self.plan.folder.write_trials(self.trials)
+        return trial
+
+    def recipe(self, trial: Trial) -> Recipe:
+        try:
+            return Recipe.model_validate(json.loads(trial.recipe))
+        except ValueError as error:
+            raise UserError(
+                f"trial {trial.trial} of {self.plan.folder.path} has a recipe that cannot be built here: "
+                f"{trial.recipe}. Install the package of its rule again, or use a new folder."
+            ) from error
+
+    def request(self, recipe: Recipe, case: Case, repeat: int = 0, *, memo: bool = False) -> Request:
+        seed = (self.plan.spec.seed, int(case.id, 16), repeat)
+        return Request(case.prompt_ids, recipe, seed, self.plan.part_of(recipe), memo)
+
+    async def evaluate(self, trial: Trial) -> None:
+        """Run a trial on the search items, or finish it, and record it. A recipe that fails, fails alone."""
+        try:
+            outputs = await self.outputs(trial, "search", self.plan.items.search)
+        except DecodeError as error:
+            trial.status, trial.reason = "failed", str(error)
+        else:
+            if outputs:
+                prices, spec = self.manifest.prices, self.plan.spec
+                under_load = prices[str(spec.concurrency)] if spec.wants_throughput else None
+                trial.figures = self.means(outputs) | figures.estimates(outputs, prices["1"], under_load)
+            counts = Counter(dict.fromkeys(expected_mechanisms(self.recipe(trial)), 0))
+            for output in outputs:
+                counts.update(output.counts)
+            trial.status, trial.mechanisms = "complete", dict(counts)
+        self.plan.folder.write_trials(self.trials)
+
+    def means(self, outputs: Sequence[Output]) -> dict[str, float]:
+        spec = self.plan.spec
+        asked = {int(name[5:]) for name in (*spec.objectives, *spec.constraints) if name.startswith("pass@")}
+        return figures.means(outputs, sorted(asked | ({1, spec.repeats} if spec.repeats > 1 else set())))
+
+    async def outputs(
+        self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int = CHUNK
+    ) -> list[Output]:
+        """A trial's scored outputs for `cases`, in their order. Only what the folder lacks is decoded."""
+        recipe = self.recipe(trial)
+        repeats = range(self.plan.spec.repeats if recipe.is_random else 1)
+        wanted = [(case.id, repeat) for case in cases for repeat in repeats]
+        known = {(output.item, output.repeat): output for output in await self._stored(trial, split)}
+        lanes = defaultdict(list)
+        for position, case in enumerate(cases):
+            lanes[position % len(self.pool)] += [(case, n) for n in repeats if (case.id, n) not in known]
+        chunks = [
+            (lane, units[at : at + chunk])
+            for lane, units in lanes.items()
+            for at in range(0, len(units), chunk)
+        ]
+        # Every chunk is awaited, so that none is still writing when a failure is recorded.
+        for result in await asyncio.gather(
+            *(self._decode(trial, recipe, split, lane, units) for lane, units in chunks),
+            return_exceptions=True,
+        ):
+            if isinstance(result, BaseException):
+                raise result
+            known |= {(output.item, output.repeat): output for output in result}
+        return [known[unit] for unit in wanted]
+
+    async def _decode(
+        self, trial: Trial, recipe: Recipe, split: Split, lane: int, units: list[tuple[Case, int]]
+    ) -> list[Output]:
+        requests = [self.request(recipe, case, repeat, memo=split == "search") for case, repeat in units]
+        outputs = [
+            Output(
+                trial=trial.trial,
+                split=split,
+                item=case.id,
+                repeat=repeat,
+                text=decoded.text or "",
+                ids=decoded.ids,
+                answer_tokens=len(self.plan.model.answer_ids(decoded.ids)),
+                work=decoded.work,
+                counts=dict(decoded.counts),
+                scores={},
+                scorer="",
+            )
+            for (case, repeat), decoded in zip(units, await self.pool.decode(lane, requests), strict=True)
+        ]
+        try:
+            await self._score(outputs)
+        finally:  # The decodes are kept even if the scorer fails. They are scored when the sweep resumes.
+            self.plan.folder.write_chunk(outputs)
+        return outputs
+
+    async def _stored(self, trial: Trial, split: Split) -> list[Output]:
+        """The stored outputs, scored again wherever the scorer or the item's reference has changed."""
+        chunks = self.plan.folder.chunks(trial.trial, split)
+        for path, outputs in chunks.items():
+            if stale := [o for o in outputs if o.item in self._cases and o.scorer != self._scorer_of(o.item)]:
+                await self._score(stale)
+                self.plan.folder.write_chunk(outputs, replacing=path)
+        return [output for outputs in chunks.values() for output in outputs]
+
+    async def _score(self, outputs: Sequence[Output]) -> None:
+        items = [self._cases[output.item].item for output in outputs]
+        scores = await self.scoring.score(items, [output.text for output in outputs])
+        for output, score in zip(outputs, scores, strict=True):
+            output.scores, output.scorer = dict(score), self._scorer_of(output.item)
+
+    def _scorer_of(self, item: str) -> str:
+        return fingerprint(self.plan.scorer_fingerprint, self._cases[item].item.reference)
+
+
+def expected_mechanisms(recipe: Recipe) -> list[str]:
+    return [name for method in recipe.methods for name in method.expected_mechanisms]

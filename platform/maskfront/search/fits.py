@@ -1,0 +1,66 @@
+"""Fits a part on the backbone actors, for a sweep or by itself."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from maskfront.backbones.description import describe
+from maskfront.errors import UserError
+from maskfront.fitting import Fitter
+from maskfront.fitting.store import stored_path
+from maskfront.home import writable_folder
+from maskfront.methods import Part
+from maskfront.records.tracking import log_part
+from maskfront.runtime.cluster import cluster
+from maskfront.runtime.loop import BackgroundLoop
+from maskfront.runtime.pool import Pool
+from maskfront.search.items import Case, divide
+from maskfront.search.observer import Observer
+from maskfront.search.spec import Spec
+
+
+async def fit_part(
+    pool: Pool,
+    fitter: Fitter,
+    cases: Sequence[Case],
+    *,
+    length: int,
+    block: int,
+    seed: int,
+    observer: Observer,
+) -> Part:
+    prompts = [case.prompt_ids for case in cases]
+    setting = {"prompts": prompts, "length": length, "block": min(block, length), "seed": seed}
+    return replace(await pool.fit(fitter, setting, observer.progress), items=[case.id for case in cases])
+
+
+def fit_alone(
+    kind: str, spec: Spec, length: int, block: int, out: Path | None, observer: Observer
+) -> tuple[Path, Part]:
+    """Fit on what a sweep with this spec's `items` and `seed` would not hold out; store the part and log it."""
+    model, fitter = describe(spec.model), spec.fitter(kind)
+    cases = divide(spec.task, model, spec.items, spec.seed).for_fitting(fitter.prompts, length)
+    path = out.expanduser().resolve() if out else stored_path(kind, model)
+    if path.is_dir():
+        raise UserError(f"--out {path} is a folder. Give a file, such as {path / kind}.safetensors.")
+    writable_folder(path.parent)
+    model.checkpoint.shards()
+    observer.stage(f"Fitting {kind} for {model.info.name} on {len(cases)} prompts")
+    with (
+        cluster(),
+        closing(Pool(model.checkpoint.source, spec.dtype, spec.workers)) as pool,
+        closing(BackgroundLoop()) as loop,
+    ):
+        loop.run(pool.describe(observer.stage))
+        part = loop.run(
+            fit_part(pool, fitter, cases, length=length, block=block, seed=spec.seed, observer=observer)
+        )
+    part.save(path)
+    try:
+        log_part(
+            path, {"model": model.info.name, "task": spec.task.name, **fitter.model_dump()}, part.metrics
+        )
+    except Exception as error:
+        observer.warn(f"the part is saved, but MLflow did not record it ({type(error).__name__}).")
+    return path, part

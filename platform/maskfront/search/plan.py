@@ -1,0 +1,187 @@
+"""Everything about a sweep that can be settled, and refused, before Ray starts or a weight loads."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from maskfront.backbones.description import Description, describe
+from maskfront.errors import UserError
+from maskfront.fitting.store import known_parts, named_file
+from maskfront.home import home
+from maskfront.methods import Choice, Part, Range, Recipe
+from maskfront.records.folder import SweepFolder
+from maskfront.records.manifest import Manifest
+from maskfront.search.items import Case, Division, divide, fingerprint
+from maskfront.search.space import DeadEnd, Space
+from maskfront.search.spec import Spec
+
+_MARGIN_STEP = 0.005
+
+
+@dataclass
+class Plan:
+    spec: Spec
+    model: Description
+    items: Division
+    folder: SweepFolder
+    baseline: Recipe
+    space: Space | None
+    """None when fixed recipes are compared."""
+    first: list[Recipe]
+    """What runs after the baseline: the methods' defaults, or the fixed recipes."""
+    parts: dict[str, Part] = field(default_factory=dict)
+    """By kind, or by the path that a recipe names."""
+
+    @property
+    def longest(self) -> int:
+        lengths = [recipe.length for recipe in (self.baseline, *self.first)]
+        return max(*lengths, _largest(self.space.domains["length"]) if self.space else 0)
+
+    @property
+    def widest(self) -> int:
+        blocks = [recipe.block_size for recipe in (self.baseline, *self.first) if recipe.rule.needs.part]
+        searched = (_largest(self.space.domains["block"]) or self.longest) if self.space else 0
+        return min(self.longest, max(1, searched, *blocks))
+
+    @property
+    def timed(self) -> list[Case]:
+        return (self.items.search or self.items.holdout)[: self.spec.items.timing]
+
+    @property
+    def parts_to_fit(self) -> list[str]:
+        unnamed = (recipe for recipe in (self.baseline, *self.first) if not named_file(recipe))
+        kinds = dict.fromkeys(recipe.rule.needs.part for recipe in unnamed)
+        return [kind for kind in kinds if kind and kind not in self.parts]
+
+    @cached_property
+    def margin(self) -> float:
+        if self.spec.margin is not None or not self.items.holdout:
+            return self.spec.margin or 0.0
+        from maskfront.statistics import certifiable_margin
+
+        return round(math.ceil(certifiable_margin(len(self.items.holdout)) / _MARGIN_STEP) * _MARGIN_STEP, 3)
+
+    @cached_property
+    def search_fingerprint(self) -> str:
+        return fingerprint([case.prompt_ids for case in self.items.search], self.spec.seed)
+
+    @cached_property
+    def data_fingerprint(self) -> str:
+        return fingerprint(
+            [(case.id, case.item.reference) for case in (*self.items.search, *self.items.holdout)]
+        )
+
+    @cached_property
+    def scorer_fingerprint(self) -> str:
+        task = self.spec.task
+        return fingerprint(task.as_dict(), task.scorer_source().hex())
+
+    def part_of(self, recipe: Recipe) -> Part | None:
+        if not (kind := recipe.rule.needs.part):
+            return None
+        if (path := named_file(recipe)) and str(path) not in self.parts:
+            self.parts[str(path)] = Part.load(path, kind, self.model.info)
+        return self.parts.get(str(path) if path else kind)
+
+    def stored_manifest(self) -> Manifest | None:
+        """The folder's manifest, if it has one. A folder of another model, task or items is refused."""
+        if (stored := self.folder.manifest()) is None:
+            return None
+        info, spec = self.model.info, self.spec
+        difference = None
+        if stored.model_identity != info.identity:
+            difference = (
+                f"the model {stored.model} ({stored.model_identity}), not {info.name} ({info.identity})"
+            )
+        elif stored.search_fingerprint != self.search_fingerprint:
+            other_task = f"the task {stored.task}, not {spec.task.name}"
+            other_items = "other search items: the task's data or prompts, `items.search` or `seed` differ"
+            difference = other_task if stored.task != spec.task.name else other_items
+        elif stored.dtype and spec.dtype not in ("auto", stored.dtype):
+            difference = f"the dtype {stored.dtype}, not {spec.dtype}"
+        if difference:
+            raise UserError(
+                f"{self.folder.path} holds a sweep of {difference}. Choose another folder with --out."
+            )
+        return stored
+
+
+def make_plan(spec: Spec, out: Path | None, recipes: Sequence[Recipe] | None = None) -> Plan:
+    """Plan a search, or with `recipes` a comparison of those with the baseline."""
+    model = describe(spec.model)
+    info = model.info
+    items = divide(spec.task, model, spec.items, spec.seed)
+    baseline = spec.baseline_recipe()
+    for recipe in (baseline, *(recipes or ())):
+        if conflict := recipe.conflict(info):
+            raise UserError(f"{'baseline' if recipe is baseline else recipe.label}: {conflict}")
+    space = None if recipes is not None else _viable_space(spec, model)
+    if not (items.search if space else items.holdout):
+        raise UserError(
+            f"items: a {'sweep needs search' if space else 'comparison needs held-out'} items. Ask for some."
+        )
+    first = (
+        list(space.starting_points(info)) if space else [recipe.resolved(info) for recipe in recipes or ()]
+    )
+    plan = Plan(spec, model, items, SweepFolder(Path()), baseline.resolved(info), space, first)
+    for case in (*items.search, *items.holdout):
+        case.check_fits(plan.longest)
+    # A default folder that depends on what it holds is never refused, and the same command finds it again.
+    what = fingerprint(info.identity, plan.search_fingerprint, spec.dtype)[:8]
+    plan.folder = SweepFolder(
+        out.expanduser().resolve() if out else home() / "sweeps" / f"{spec.name}-{what}"
+    )
+    plan.stored_manifest()
+    _find_parts(plan)
+    return plan
+
+
+def _viable_space(spec: Spec, model: Description) -> Space:
+    """The space without the rules that no choice in it lets run on this model."""
+    space, reasons = spec.search_space(), {}
+    for name in list(space.rules.by_name):
+        try:
+            space.near({"rule": {"name": name}}, model.info)
+        except DeadEnd as reason:
+            reasons[name] = f"space.rule.{name}: {reason}"
+    if len(reasons) == len(space.rules.by_name):
+        raise UserError(next(iter(reasons.values())))
+    for name, message in reasons.items():
+        space.drop_rule(name)
+        if space.names_its_rules:
+            warnings.warn(f"{message} It is left out of the search.", stacklevel=2)
+    return space
+
+
+def _find_parts(plan: Plan) -> None:
+    """The folder's own part stays. Another is taken over unless the spec asks for a fit or it cannot serve."""
+    held_out = {case.id for case in plan.items.holdout}
+    recipes = [recipe for recipe in (plan.baseline, *plan.first) if recipe.rule.needs.part]
+    for kind in plan.parts_to_fit:
+        if (own := plan.folder.part_path(kind)).is_file():
+            plan.parts[kind] = Part.load(own, kind, plan.model.info)
+        elif kind not in plan.spec.fit:
+            users = [recipe for recipe in recipes if recipe.rule.needs.part == kind]
+            for part in known_parts(kind, plan.model):
+                objects = any(recipe.rule.objection(plan.longest, plan.widest, part) for recipe in users)
+                if not objects and held_out.isdisjoint(part.items):
+                    plan.parts.setdefault(kind, part)
+    for recipe in recipes:
+        if part := plan.part_of(recipe):
+            if conflict := recipe.conflict(plan.model.info, part):
+                raise UserError(f"{recipe.label}: {conflict}")
+            if leaked := held_out.intersection(part.items):
+                raise UserError(
+                    f"the {part.kind} part was fitted on {len(leaked)} of the held-out items. Use a smaller "
+                    "`items.holdout`, or let a sweep in a new folder fit its own."
+                )
+
+
+def _largest(domain: Range | Choice) -> int:
+    """0 if one of the choices is to leave the value open."""
+    if isinstance(domain, Range):
+        return int(domain.high)
+    return 0 if None in domain.values else max(domain.values)

@@ -1,0 +1,87 @@
+"""Optuna's multi-objective TPE over a space. It never proposes a recipe twice.
+
+The study learns only through `observe`, from a finished trial's recipe. So a resumed sweep, a wider space
+and a starting point all take the path that a fresh proposal takes, and the study itself needs no storage.
+"""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from random import Random
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+
+from maskfront.backbones.info import BackboneInfo
+from maskfront.methods import Range, Recipe
+from maskfront.search.pickers import Picker, Question, from_optuna, lookup
+from maskfront.search.space import DeadEnd, Space
+
+_TPE_TRIES, _RANDOM_TRIES = 4, 1000
+
+
+class Searcher:
+    def __init__(self, space: Space, backbone: BackboneInfo, objectives: int, seed: int) -> None:
+        self._space, self._backbone, self._random = space, backbone, Random(seed)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            sampler = optuna.samplers.TPESampler(
+                seed=seed % 2**32, multivariate=True, group=True, constant_liar=False
+            )
+        self.study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
+
+    def propose(self, is_wanted: Callable[[Recipe], bool]) -> Recipe | None:
+        """A recipe that `is_wanted` accepts, or None if the space seems to hold no more."""
+        for picker in self._pickers():
+            with contextlib.suppress(DeadEnd):
+                if is_wanted(recipe := self._space.draw(picker, self._backbone)):
+                    return recipe
+        return None
+
+    def observe(
+        self, recipe: Mapping[str, Any], losses: Sequence[float], excesses: Mapping[str, float]
+    ) -> None:
+        """Learn from a finished trial. One whose rule or guidance is not in the space teaches nothing."""
+        params: dict[str, Any] = {}
+        distributions: dict[str, BaseDistribution] = {}
+
+        def replay(question: Question) -> Any:
+            value, domain = lookup(recipe, question), question.domain
+            if not question.admits(value):
+                return question.nearest(value)
+            if isinstance(domain, Range):
+                params[question.name] = question.fraction_of(value, domain)
+                distributions[question.name] = FloatDistribution(0, 1)
+            else:
+                name, options = question.labels(domain)
+                params[name], distributions[name] = (
+                    options[domain.values.index(value)],
+                    CategoricalDistribution(options),
+                )
+            return value
+
+        with contextlib.suppress(DeadEnd):
+            walked = self._space.draw(replay, self._backbone).as_dict()
+            if all(
+                walked.get(key, {}).get("name") == recipe.get(key, {}).get("name")
+                for key in ("rule", "guidance")
+            ):
+                self.study.add_trial(
+                    optuna.trial.create_trial(
+                        params=params,
+                        distributions=distributions,
+                        values=losses,
+                        constraints=dict(excesses) or None,
+                    )
+                )
+
+    def _pickers(self) -> Iterator[Picker]:
+        for _ in range(_TPE_TRIES):
+            trial = self.study.ask()
+            try:
+                yield from_optuna(trial)
+            finally:
+                self.study.tell(trial, state=optuna.trial.TrialState.FAIL)  # TPE passes over these.
+        for _ in range(_RANDOM_TRIES):
+            yield lambda question: question.at(self._random.random())

@@ -1,0 +1,180 @@
+"""The conditional space of recipes. Drawing one is a walk that asks only the questions that matter."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pydantic
+
+from maskfront import plugins
+from maskfront.backbones.info import BackboneInfo
+from maskfront.errors import suggest
+from maskfront.methods import Choice, Chosen, Method, Methods, Range, Recipe
+from maskfront.methods.method import method_class
+from maskfront.methods.parameters import declaration
+from maskfront.search.blame import blaming
+from maskfront.search.domains import NONE, Entries, is_integer, read_entries, read_values
+from maskfront.search.pickers import Picker, Question, nearest_to
+from maskfront.settings import SettingError
+
+_METHOD_KEYS: dict[str, plugins.Group] = {"rule": "rules", "guidance": "guidance"}
+
+
+class DeadEnd(Exception):
+    """The answers so far lead to no recipe that can run."""
+
+
+class Space:
+    """A key that the spec leaves out keeps the baseline's value, except `rule`, which is then searched."""
+
+    def __init__(self, given: Mapping[str, Any] | None, baseline: Recipe) -> None:
+        self.baseline = baseline
+        self._defaults = {key: value for key, value in dict(baseline).items() if key not in _METHOD_KEYS}
+        self._defaults["block"] = baseline.block or baseline.length
+        if given is None:
+            blocks = {min(size, baseline.length) for size in (8, 16, 32, 64)}
+            given = {"block": sorted(blocks), "cache": ["none", "prefix", "dual"]}
+        self.domains: dict[str, Range | Choice] = {
+            key: Choice(getattr(baseline, key)) for key in self._defaults
+        }
+        self.entries: dict[str, Entries] = {}
+        for key, value in given.items():
+            if key not in Recipe.model_fields:
+                raise SettingError(f"unknown key '{key}'. {suggest(key, Recipe.model_fields)}", key)
+            with blaming(key):
+                if key in _METHOD_KEYS:
+                    self.entries[key] = read_entries(_METHOD_KEYS[key], value)
+                else:
+                    self.domains[key] = read_values(Recipe.model_fields[key], value)
+        self.names_its_rules = "rule" in self.entries
+        guidance = baseline.guidance.as_dict(baseline.context) if baseline.guidance else NONE
+        self.entries.setdefault("guidance", read_entries("guidance", guidance))
+
+    @property
+    def rules(self) -> Entries:
+        """By default, every installed rule that needs no fitting. Loaded late, to refuse a bad spec quickly."""
+        if "rule" not in self.entries:
+            free = [
+                name
+                for name in plugins.names("rules")
+                if "part" not in method_class("rules", name).model_fields
+            ]
+            self.entries["rule"] = read_entries("rules", free)
+        return self.entries["rule"]
+
+    def drop_rule(self, name: str) -> None:
+        self.entries["rule"] = Entries("rules", {k: v for k, v in self.rules.by_name.items() if k != name})
+
+    def near(self, wanted: Mapping[str, Any], backbone: BackboneInfo) -> Recipe:
+        """The recipe of the space that is closest to a partial one, and otherwise to the defaults."""
+        return self.draw(nearest_to(wanted), backbone)
+
+    def starting_points(self, backbone: BackboneInfo) -> Iterator[Recipe]:
+        """Each rule at its defaults, and each guidance at its defaults over the baseline's rule."""
+        plain = self.baseline.rule.as_dict(self.baseline.context)
+        wanted: list[dict[str, Any]] = [{"rule": {"name": name}} for name in self.rules.by_name]
+        under = plain if plain["name"] in self.rules.by_name else {}
+        wanted += [
+            {"rule": under, "guidance": {"name": name}}
+            for name in self.entries["guidance"].by_name
+            if name != NONE
+        ]
+        for partial in wanted:
+            try:
+                yield self.near(partial, backbone)
+            except DeadEnd:
+                continue
+
+    def draw(self, picker: Picker, backbone: BackboneInfo) -> Recipe:
+        try:
+            return _Walk(self, picker, backbone, self._defaults).recipe().resolved(backbone)
+        except pydantic.ValidationError as error:  # Values that are each allowed, but not together.
+            raise DeadEnd(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+class _Walk:
+    def __init__(
+        self, space: Space, picker: Picker, backbone: BackboneInfo, defaults: Mapping[str, Any]
+    ) -> None:
+        self._space, self._picker, self._backbone, self._defaults = space, picker, backbone, defaults
+
+    def recipe(self) -> Recipe:
+        space = self._space
+        values = {key: self._setting(key) for key in space.domains if key not in ("block", "cache")}
+        name = self._ask(Question("rule", ("rule", "name"), Choice(*space.rules.by_name), None))
+        length = values["length"]
+        block = self._setting("block", length) if _default_of("rules", name).needs.blocks else length  # type: ignore[union-attr]
+        context = {
+            "length": length,
+            "block": min(block or length, length),
+            "temperature": values["temperature"],
+        }
+        rule = self._method(space.rules, name, "rule", ("rule",), context)
+        plain = Recipe(rule=rule, block=block, **values)
+
+        guidances = space.entries["guidance"]
+        usable = [one for one in guidances.by_name if self._caches(plain, _default_of("guidance", one))]
+        if not usable:
+            guidance = _default_of("guidance", next(iter(guidances.by_name)))
+            raise DeadEnd(_varied(plain, guidance, self._all_caches()[0]).conflict(self._backbone))
+        name = self._ask(Question("guidance", ("guidance", "name"), Choice(*usable), NONE))
+        guidance = None if name == NONE else self._method(guidances, name, "guidance", ("guidance",), context)
+        if not (caches := self._caches(plain, guidance)):
+            raise DeadEnd("no cache of the space suits these parameters")
+        cache = self._ask(Question("cache", ("cache",), Choice(*caches), self._defaults["cache"]))
+        return _varied(plain, guidance, cache)
+
+    def _ask(self, question: Question) -> Any:
+        domain = question.domain
+        if isinstance(domain, Choice) and len(domain.values) == 1:
+            return domain.values[0]
+        if isinstance(domain, Range) and domain.low >= domain.high:
+            return int(domain.high) if question.integer else domain.high
+        return self._picker(question)
+
+    def _setting(self, key: str, at_most: int | None = None) -> Any:
+        domain = self._space.domains[key]
+        if at_most and isinstance(domain, Choice):
+            domain = Choice(*(min(value or at_most, at_most) for value in domain.values))
+        return self._ask(
+            Question(key, (key,), domain, self._defaults[key], is_integer(Recipe.model_fields[key]))
+        )
+
+    def _all_caches(self) -> tuple[Any, ...]:
+        domain = self._space.domains["cache"]
+        assert isinstance(domain, Choice), "only numbers have ranges"
+        return domain.values
+
+    def _caches(self, plain: Recipe, guidance: Method | None) -> list[str]:
+        return [
+            one for one in self._all_caches() if not _varied(plain, guidance, one).conflict(self._backbone)
+        ]
+
+    def _method(
+        self, entries: Entries, name: str, prefix: str, path: tuple[str, ...], context: Chosen
+    ) -> Any:
+        kind, given = method_class(entries.group, name), entries.by_name[name]
+        chosen, settings = dict(context), {}
+        for key, field in kind.model_fields.items():
+            declared, label = declaration(field), f"{prefix}.{name}.{key}"
+            default = declared.family_defaults.get(
+                self._backbone.family, field.get_default(call_default_factory=True)
+            )
+            domain = (given.get(key) or declared.domain(chosen)) if declared.has_effect(chosen) else None
+            if isinstance(domain, Methods):
+                domain = Entries("rules", {one: {} for one in domain.names})
+            if isinstance(domain, Entries):
+                first = default.name if isinstance(default, Method) else None
+                inner = self._ask(Question(label, (*path, key, "name"), Choice(*domain.by_name), first))
+                settings[key] = self._method(domain, inner, label, (*path, key), context)
+            elif domain:
+                settings[key] = self._ask(Question(label, (*path, key), domain, default, is_integer(field)))
+            chosen[key] = settings.get(key, default)
+        return kind.model_validate(settings)
+
+
+def _default_of(group: plugins.Group, name: str) -> Method | None:
+    return None if name == NONE else method_class(group, name).model_construct()
+
+
+def _varied(recipe: Recipe, guidance: Method | None, cache: str) -> Recipe:
+    return recipe.model_copy(update={"guidance": guidance, "cache": cache})

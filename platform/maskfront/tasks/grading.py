@@ -1,0 +1,36 @@
+"""Grades outputs that were made elsewhere, with a task's scorer."""
+
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from maskfront.errors import UserError
+from maskfront.settings import Document, named
+from maskfront.tasks.checks import checked_scores
+from maskfront.tasks.tables import read_table
+from maskfront.tasks.task import Item, Score, Task, task_class
+
+
+def grading_task(given: Any, file: Path, allow_code_execution: bool) -> Task:
+    """The task, without the need to name its data: the items are in `file`."""
+    try:
+        name, settings = named(given)
+        kind = task_class(name)
+    except (ValueError, pydantic.ValidationError) as error:
+        raise UserError(f"TASK: {error}") from None
+    fields = kind.model_fields
+    if "data" in fields and fields["data"].is_required():
+        settings.setdefault("data", str(file))
+    if allow_code_execution and "allow_code_execution" in fields:
+        settings["allow_code_execution"] = True
+    return Document(settings, "TASK").parse_as(kind)
+
+
+def grade(task: Task, file: Path) -> list[Score]:
+    if not file.is_file():
+        raise UserError(f"there is no file {file}. Check the path.")
+    rows = read_table(str(file), ["output"], optional=["reference", "prompt"])
+    items = [Item(row.get("prompt") or "", row.get("reference"), place=row.place) for row in rows]
+    outputs = ["" if row["output"] is None else str(row["output"]) for row in rows]
+    return checked_scores(task, task.scorer(), items, outputs)
