@@ -25,7 +25,7 @@ Probe = Literal["orthogonal", "parallel", "random"]
 
 
 def probe_directions(probe: Probe, centroid: Floats, tokens: Floats, rng: np.random.Generator) -> Floats:
-    """For each token's embedding, the centroid's part across it or along it, or noise as long as the first."""
+    """The centroid's part across or along each token's embedding, or noise as long as the part across."""
     squares = np.maximum((tokens * tokens).sum(1), np.finfo(np.float32).tiny)
     along = (tokens @ centroid / squares)[:, None] * tokens
     across = centroid - along
@@ -79,7 +79,7 @@ class Asrd(Rule):
 
     @property
     def needs(self) -> Needs:
-        return Needs(internals=True)
+        return Needs(internals=True, randomness=self._verifies and self.probe == "random")
 
     @property
     def expected_mechanisms(self) -> tuple[str, ...]:

@@ -47,7 +47,7 @@ class Dream(Rule):
 
     @property
     def needs(self) -> Needs:
-        return Needs(blocks=False)
+        return Needs(blocks=False, randomness=self.order_temperature > 0)
 
     def look(self, canvas: Canvas) -> Look:
         return Look(canvas.masked, SIGNALS[self.order], filter=Filter(self.top_p, self.top_k))
@@ -57,7 +57,7 @@ class Dream(Rule):
         if canvas.steps >= steps - 1:
             return Move(canvas.masked)
         # The authors count in float32, which matters when the product is close to a whole number.
-        now, then = np.float32(1 - (1 - _FINAL_TIME) / steps * np.array([canvas.steps, canvas.steps + 1]))
+        now, then = (np.float32(1 - (1 - _FINAL_TIME) / steps * k) for k in (canvas.steps, canvas.steps + 1))
         count = int(np.float32(len(canvas.masked)) * (1 - then / now))
         scores = score(seen, self.order)
         if self.order_temperature:  # The top of Gumbel-perturbed scores is a draw without replacement.

@@ -4,7 +4,7 @@ from typing import Self
 
 import pydantic
 
-from maskfront.methods import Canvas, Choice, Chosen, Look, Move, Readout, Rule, parameter
+from maskfront.methods import Canvas, Choice, Chosen, Look, Move, Needs, Readout, Rule, parameter
 from maskfront_workloads.rules.ordering import SIGNALS, Order, best_first
 
 
@@ -44,6 +44,10 @@ class Quota(Rule):
         if self.steps is not None and self.per_step != 1:
             raise ValueError("give `steps` or `per_step`, not both.")
         return self
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(randomness=self.order == "random")
 
     def look(self, canvas: Canvas) -> Look:
         return Look(canvas.masked, SIGNALS[self.order])
