@@ -1,0 +1,5 @@
+from maskfront.testing import RuleConformance
+
+
+class TestSpaced(RuleConformance):
+    rule = "spaced"
