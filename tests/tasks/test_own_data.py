@@ -188,7 +188,7 @@ def test_a_function_beside_the_spec_marks_outputs(save, tmp_path, capsys):
 
 
 def test_a_function_may_come_from_a_module():
-    assert score(Function(function="operator:contains"), "b", "abc")["quality"] == 1
+    assert score(Function(function="operator:contains"), "b", "abc") == {"quality": 1}
 
 
 def test_editing_the_function_changes_the_scorer_and_its_source(save):

@@ -53,7 +53,8 @@ class LanguageModel:
         self.uniform_nll = math.log(len(self._tokenizer))
 
     def surprises(self, prompts: Sequence[str], continuations: Sequence[str]) -> list[Surprise]:
-        surprises, windows = [], []
+        surprises = []
+        windows: list[_Window] = []
         for text, (prompt, continuation) in enumerate(zip(prompts, continuations, strict=True)):
             ids, first = self._encode(prompt, continuation)
             surprises.append(Surprise(self._tokenizer.batch_decode([[id_] for id_ in ids])))

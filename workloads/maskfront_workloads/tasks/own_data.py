@@ -31,13 +31,16 @@ Marker = Callable[[Item, str], float | None]
 
 
 class OneByOne(Scorer):
-    def __init__(self, mark: Marker, stop: Sequence[str]) -> None:
+    def __init__(self, mark: Marker, stop: Sequence[str], *, finds_answers: bool = True) -> None:
         self._mark = mark
         self._stop = stop
+        self._finds_answers = finds_answers
 
     def score(self, items: Sequence[Item], outputs: Sequence[str]) -> list[Score]:
         pairs = zip(items, outputs, strict=True)
         marks = (self._mark(item, answers.cut(output, self._stop).strip()) for item, output in pairs)
+        if not self._finds_answers:
+            return [{"quality": mark or 0.0} for mark in marks]
         return [{"quality": mark or 0.0, "unreadable": float(mark is None)} for mark in marks]
 
 
@@ -271,7 +274,7 @@ class Function(OwnData):
         return json.loads(json.dumps(row[self.answer_key], default=str))
 
     def scorer(self) -> Scorer:
-        return OneByOne(UserFunction(self.function), self.stop)
+        return OneByOne(UserFunction(self.function), self.stop, finds_answers=False)
 
     def ideal_output(self, item: Item) -> None:
         """Only the function knows what it wants."""

@@ -39,6 +39,8 @@ class _Header:
 def read_delimited(text: str, origin: str, columns: Columns) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_BYTES))
     header = _find_header(text, origin, columns)
+    if '"' not in text:  # Then each line is a row, and a long file is refused before it is parsed.
+        limits.check_size(origin, rows=text.count("\n", header.end))
     matched = columns.match(header.names, f"{origin}, line {header.line}")
     positions = {name: header.names.index(column) for name, column in matched.items()}
     named = max(index for index, name in enumerate(header.names, 1) if name)
@@ -129,15 +131,18 @@ def _records(text: str, origin: str, header: _Header, *, quoted: bool) -> Iterat
             # The strict reader refuses spaces after a row's closing quote.
             yield line if inside_quotes else line.rstrip(" \n") + "\n"
 
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        feed(), delimiter=header.separator, quoting=quoting, skipinitialspace=True, strict=True
+        feed(),
+        delimiter=header.separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
     )
     line = header.line + 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
-                yield _Record(line, _trimmed(cells, "".join(consumed)))
+                yield _Record(line, _trimmed(cells, "".join(consumed), header.separator))
             line += len(consumed)
             consumed.clear()
     except csv.Error as error:
@@ -147,8 +152,12 @@ def _records(text: str, origin: str, header: _Header, *, quoted: bool) -> Iterat
         ) from None
 
 
-def _trimmed(cells: list[str], source: str) -> list[str]:
-    def was_quoted(cell: str) -> bool:
-        return '"{}"'.format(cell.replace('"', '""')) in source
-
-    return [cell if cell == cell.strip() or was_quoted(cell) else cell.strip() for cell in cells]
+def _trimmed(cells: list[str], source: str, separator: str) -> list[str]:
+    """`csv` does not tell which cells were quoted, so the row's source text is asked."""
+    trimmed = [cell.strip() for cell in cells]
+    if trimmed == cells:
+        return cells
+    quoted = set(re.findall(rf'(?:^|{re.escape(separator)}) *+"((?:[^"]++|"")*+)"', source))
+    return [
+        cell if cell.replace('"', '""') in quoted else bare for cell, bare in zip(cells, trimmed, strict=True)
+    ]

@@ -16,6 +16,7 @@ _TOO_DEEP = f"values are nested more than {limits.MAX_DEPTH} levels deep. Flatte
 
 
 def read_json(text: str, origin: str, columns: Columns) -> Iterator[Row]:
+    limits.check_size(origin, rows=text.count("\n{"))  # Refuses long JSON Lines before they are parsed.
     keys: tuple[str, ...] | None = None
     for place, record in _records(text, origin, columns):
         if not isinstance(record, dict):
