@@ -1,0 +1,91 @@
+"""Finding checkpoints, and refusing broken ones with a message."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+from maskfront.backbones.backbone import load_backbone
+from maskfront.backbones.description import describe
+from maskfront.backbones.device import pick_device, pick_dtype
+from maskfront.backbones.families import DREAM, LLADA
+from maskfront.backbones.weights import allocate, save_transformer
+from maskfront.errors import UserError
+from tests.models import GOLDEN, backbone
+
+SHARD = "model-00002-of-00002.safetensors"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(GOLDEN / "llada", tmp_path / "llada")
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
+        (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
+        (lambda folder: (folder / SHARD).unlink(), f"lacks its weight file {SHARD}"),
+        (lambda folder: (folder / SHARD).write_bytes(b"version https://git-lfs"), "is damaged"),
+        (lambda folder: edit_config(folder, alibi=True), "sets alibi to True"),
+        (lambda folder: edit_config(folder, n_layers=4), "lacks the tensor model.transformer.blocks.3"),
+        (lambda folder: edit_config(folder, mlp_hidden_size=96), "config.json implies"),
+        (lambda folder: edit_config(folder, mask_token_id=None), "lacks the key 'mask_token_id'"),
+        (lambda folder: edit_config(folder, model_type="gpt2", mask_token_id=None), "not LLaDA or Dream"),
+    ],
+)
+def test_a_broken_checkpoint_is_refused(folder, damage, message):
+    damage(folder)
+    with pytest.raises(UserError, match=message):
+        load_backbone(str(folder), device="cpu")
+
+
+def test_a_missing_folder_is_not_looked_for_on_the_hub(tmp_path):
+    with pytest.raises(UserError, match="is not a folder\\. Give"):
+        describe(str(tmp_path / "nothing"))
+
+
+def test_identity_follows_the_weights_and_not_the_path(folder):
+    original = describe(str(GOLDEN / "llada")).info.identity
+    assert describe(str(folder)).info.identity == original
+    data = bytearray((folder / SHARD).read_bytes())
+    data[-1] ^= 1
+    (folder / SHARD).write_bytes(data)
+    assert describe(str(folder)).info.identity != original
+
+
+def test_saving_and_loading_keeps_every_weight(tmp_path):
+    shutil.copy(GOLDEN / "dream" / "config.json", tmp_path)
+    original = backbone("dream").network
+    save_transformer(original, DREAM, tmp_path)
+    again = load_backbone(str(tmp_path), device="cpu", dtype="float32").network
+    torch.testing.assert_close(again.state_dict(), original.state_dict(), atol=0, rtol=0, check_device=False)
+
+
+@pytest.mark.parametrize(
+    ("family", "sizes", "tensors", "size_in_bytes"),
+    [
+        (LLADA, [126464, 4096, 32, 32, 32, 12288], 291, 16_031_162_368),
+        (DREAM, [152064, 3584, 28, 28, 4, 18944], 339, 15_231_233_024),
+    ],
+)
+def test_the_real_sizes_give_the_published_tensor_counts(family, sizes, tensors, size_in_bytes):
+    config = json.loads((GOLDEN / family.name / "config.json").read_text())
+    config |= {keys[0]: size for keys, size in zip(family.config_keys.values(), sizes, strict=False)}
+    state = allocate(family.shape(config, "real"), torch.device("meta"), torch.bfloat16).state_dict()
+    assert sum(len(family.tensor_names(name)) for name in state) == tensors
+    assert sum(tensor.nbytes for tensor in state.values()) == size_in_bytes
+
+
+def test_unknown_devices_and_dtypes_are_refused():
+    with pytest.raises(UserError, match="no device 'cuda:99'"):
+        pick_device("cuda:99")
+    with pytest.raises(UserError, match="Did you mean 'bfloat16'"):
+        pick_dtype(torch.device("cpu"), "bfloat")

@@ -1,0 +1,103 @@
+"""The adapter against `transformers` itself, on small random models of each type."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+from maskfront.backbones.backbone import load_backbone
+from maskfront.backbones.families import TRANSPARENT_MASKED_LMS
+from maskfront.backbones.feed import Feed, Past
+from maskfront.engine.engine import Engine
+from maskfront.errors import UserError
+from tests.models import DEVICE, request
+
+WORDS = ["[CLS]", "[PAD]", "[SEP]", "[MASK]", *"abcdefghijklmnopqrstuvwxyz"]
+IDS = np.array([0, 9, 4, 7, 3, 12, 3, 20, 5, 3, 3, 8, 11, 2])
+
+
+def save_random(folder, kind, auto=transformers.AutoModelForMaskedLM):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
+    special = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2, "cls_token_id": 0, "sep_token_id": 2}
+    more = {"modernbert": {"local_attention": 6}, "distilbert": {"hidden_dim": 48}}.get(kind, {})
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(WORDS), max_position_embeddings=40, initializer_range=0.2, **sizes, **special, **more
+    )
+    auto.from_config(config).save_pretrained(folder)
+    tokenizer = Tokenizer(models.WordLevel({word: id_ for id_, word in enumerate(WORDS)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", special_tokens=[("[CLS]", 0), ("[SEP]", 2)])
+    tokenizer.add_special_tokens(WORDS[:4])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return load_backbone(str(folder), device=DEVICE, dtype="float32")
+
+
+@pytest.fixture(scope="module", params=sorted(TRANSPARENT_MASKED_LMS))
+def pair(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    ours = save_random(folder, request.param)
+    return ours, transformers.AutoModelForMaskedLM.from_pretrained(folder, attn_implementation="eager").eval()
+
+
+def feed(ids, first=0, **options):
+    return Feed(ids, first + np.arange(len(ids)), **options)
+
+
+def assert_close(ours, theirs):
+    torch.testing.assert_close(ours.cpu(), theirs.cpu(), atol=2e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_packed_passes_equal_plain_ones(pair):
+    ours, theirs = pair
+    # Together they are longer than the model's table of positions.
+    rows = [IDS, IDS[:5], IDS[::-1].copy(), IDS[2:]]
+    for ids, out in zip(rows, ours.run([feed(ids, attention_layers=2, hidden_layers=4) for ids in rows]), strict=True):
+        want = theirs(torch.from_numpy(ids)[None], output_attentions=True, output_hidden_states=True)
+        assert_close(ours.logits(out.features), want.logits[0])
+        assert_close(out.attention, torch.cat(want.attentions[-2:]).mean((0, 1)))
+        assert_close(torch.stack(out.hidden[:3]), torch.cat(want.hidden_states[:3]))
+
+
+@torch.no_grad()
+def test_edited_embeddings_enter_before_positions_do(pair):
+    ours, theirs = pair
+    vectors = ours.embed(IDS)
+    vectors[[3, 6]] += 0.3 * vectors[[1, 2]]
+    (out,) = ours.run([feed(IDS, embeddings=(np.array([3, 6]), vectors[[3, 6]]))])
+    assert_close(ours.logits(out.features), theirs(inputs_embeds=torch.from_numpy(vectors)[None]).logits[0])
+
+
+def test_a_cache_is_exact_while_nothing_changes(pair):
+    ours, _ = pair
+    (full,) = ours.run([feed(IDS, keep_kv=True)])
+    (block,) = ours.run([feed(IDS[6:9], 6, past=Past(full.kv, (slice(0, 6), slice(9, len(IDS)))))])
+    assert_close(block.features, full.features[6:9])
+
+
+def test_the_frame_surrounds_prompt_and_canvas(pair):
+    ours, theirs = pair
+    prompt = ours.description.encode("c a t")
+    assert prompt == [0, 6, 4, 23]
+    (decoded,) = Engine(ours).decode([request(prompt, {"name": "threshold", "tau": 0}, length=4)])
+    logits = theirs(torch.tensor([[*prompt, 3, 3, 3, 3, 2]])).logits[0, 4:8].detach()
+    logits[:, 3] = -torch.inf
+    assert decoded.ids == logits.argmax(-1).tolist()
+
+
+@torch.no_grad()
+def test_any_other_masked_lm_runs_plainly_and_refuses_caches(tmp_path):
+    ours = save_random(tmp_path, "electra")
+    theirs = transformers.AutoModelForMaskedLM.from_pretrained(tmp_path).eval()
+    rows = [IDS, IDS[:5], IDS[::-1].copy()]
+    for ids, out in zip(rows, ours.run([feed(ids) for ids in rows]), strict=True):
+        assert_close(ours.logits(out.features), theirs(torch.from_numpy(ids)[None]).logits[0])
+    with pytest.raises(UserError, match="dual cache needs the inside of a pass"):
+        Engine(ours).submit(request([0, 5], "threshold", length=8, block=4, cache="dual"))
+
+
+def test_a_checkpoint_without_its_head_is_refused(tmp_path):
+    with pytest.raises(UserError, match="left random"):
+        save_random(tmp_path, "bert", transformers.AutoModel)

@@ -1,0 +1,109 @@
+"""Tokenizers, chat formats and stop tokens, from files laid out as LLaDA and Dream publish them."""
+
+import json
+import shutil
+
+import pytest
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from maskfront.backbones.description import describe
+from maskfront.errors import UserError
+from tests.models import GOLDEN
+
+LLADA_SPECIAL = ["<|startoftext|>", "<|endoftext|>", "<|mdm_mask|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
+LLADA_TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n"
+    "{{ m.content | trim }}<|eot_id|>{% endfor %}<|start_header_id|>assistant<|end_header_id|>{{ '\\n\\n' }}"
+)
+DREAM_SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|beginoftext|>", "<|mask|>"]
+DREAM_TEMPLATE = (
+    "{% if messages[0].role != 'system' %}<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+TEXT = "He\u0301llo 123 wörld\n  x=1, isn't it?\r\n"
+
+
+def byte_pairs():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(vocab_size=320, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
+    tokenizer.train_from_iterator([TEXT, "Héllo user, you are a helpful assistant system"] * 3, trainer)
+    return tokenizer
+
+
+@pytest.fixture(scope="module")
+def llada(tmp_path_factory):
+    folder = shutil.copytree(GOLDEN / "llada", tmp_path_factory.mktemp("m") / "LLaDA-8B-Instruct")
+    tokenizer = byte_pairs()
+    tokenizer.add_special_tokens(LLADA_SPECIAL)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"bos_token": "<|startoftext|>", "eos_token": "<|endoftext|>", "chat_template": LLADA_TEMPLATE}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return describe(str(folder))
+
+
+@pytest.fixture(scope="module")
+def dream(tmp_path_factory):
+    folder = shutil.copytree(GOLDEN / "dream", tmp_path_factory.mktemp("m") / "Dream-v0-Instruct-7B")
+    tokenizer = byte_pairs()
+    tokenizer.model.save(str(folder))
+    added = {token: tokenizer.get_vocab_size() + i for i, token in enumerate(DREAM_SPECIAL)}
+    (folder / "added_tokens.json").write_text(json.dumps(added))
+    settings = {
+        "tokenizer_class": "DreamTokenizer",
+        "added_tokens_decoder": {id_: {"content": token, "special": True} for token, id_ in added.items()},
+        "bos_token": "<|beginoftext|>",
+        "chat_template": DREAM_TEMPLATE,
+    }
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return describe(str(folder))
+
+
+def test_llada_chats_in_its_format_and_stops_at_the_end_of_a_turn(llada):
+    assert llada.tokenizer.decode(llada.encode(" Hi \n"), keep_special=True) == (
+        "<|startoftext|><|start_header_id|>user<|end_header_id|>\n\nHi<|eot_id|>"
+        "<|start_header_id|>assistant<|end_header_id|>\n\n"
+    )
+    end_of_turn = llada.tokenizer.token_id("<|eot_id|>")
+    assert llada.info.end_ids == (151, end_of_turn)
+    assert llada.decode([*llada.tokenizer.encode("ok"), end_of_turn, *llada.tokenizer.encode("no")]) == "ok"
+
+
+def test_dream_gives_the_ids_of_the_stock_qwen2_tokenizer(dream):
+    stock = transformers.Qwen2Tokenizer.from_pretrained(dream.checkpoint.folder)
+    messages = [{"role": "user", "content": TEXT}]
+    text = stock.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    assert dream.encode(TEXT) == stock.encode(text, add_special_tokens=False)
+    assert dream.info.end_ids == (150, stock.convert_tokens_to_ids("<|im_end|>"))
+
+
+def test_base_models_take_raw_text_and_dream_opens_it_with_bos(llada, dream, tmp_path):
+    llada_base = describe(str(shutil.copytree(llada.checkpoint.folder, tmp_path / "LLaDA-8B-Base")))
+    dream_base = describe(str(shutil.copytree(dream.checkpoint.folder, tmp_path / "Dream-v0-Base-7B")))
+    assert llada_base.encode("Hi") == llada.tokenizer.encode("Hi")
+    assert dream_base.encode("Hi") == [dream.tokenizer.token_id("<|beginoftext|>"), *dream.tokenizer.encode("Hi")]
+    assert llada_base.encode("Hi", chat=True) == llada.encode("Hi")
+
+
+@given(pieces=st.lists(st.sampled_from([*LLADA_SPECIAL, "a", "<|", "{{ 1 }}", "é"]), min_size=1))
+def test_special_tokens_typed_in_a_prompt_stay_text(llada, pieces):
+    text, special = "".join(pieces), set(map(llada.tokenizer.token_id, LLADA_SPECIAL))
+    assert not special & set(llada.encode(text, chat=False))
+    ids = llada.encode(text)
+    assert [id_ for id_ in ids if id_ in special] == [id_ for id_ in llada.encode("a") if id_ in special]
+    assert text in llada.tokenizer.decode(ids)
+
+
+def test_text_for_a_model_without_a_tokenizer_is_refused():
+    with pytest.raises(UserError, match="prompt_ids"):
+        describe(str(GOLDEN / "llada")).encode("Hi")
+
+
+def test_text_outside_the_vocabulary_is_refused():
+    with pytest.raises(UserError, match="outside the vocabulary"):
+        describe("tiny").encode("hello")
