@@ -24,7 +24,7 @@ class Size:
 SIZES = {
     2048: Size(width=384, depth=5, heads=8, ff_width=768, lr=1e-4, updates=36_000),
     257: Size(width=96, depth=2, heads=4, ff_width=192, lr=1e-3, updates=4_000),
-    0: Size(width=48, depth=2, heads=4, ff_width=96, lr=2e-3, updates=2_400),
+    0: Size(width=48, depth=1, heads=4, ff_width=96, lr=2e-3, updates=2_400),
 }
 """By the least width of the backbone. The first row is the paper's."""
 _MOST_EPOCHS, _FEWEST_UPDATES, _FEWEST_VALIDATIONS = 20, 200, 10
