@@ -1,13 +1,11 @@
-"""`report.html`: one file that works offline."""
-
-import html
+"""`report.html`: what a sweep found, as one file that is built from its folder alone and works offline."""
 
 from maskfront.atomic import write_atomically
 from maskfront.records.folder import SweepFolder
 
 
 def write_report(folder: SweepFolder) -> None:
-    front = folder.front()
-    write_atomically(
-        folder.report, f"<!doctype html><p>{html.escape(front.advice if front else '')}".encode()
-    )
+    """Write the report of a finished sweep into its folder."""
+    from maskfront.records.report.page import render
+
+    write_atomically(folder.report, render(folder).encode(errors="replace"))

@@ -1,0 +1,99 @@
+"""A sweep's objectives. Each has two faces that are never mixed: in the search, and among the finalists."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maskfront.records.front import Bounds, Front, Point
+from maskfront.records.rows import Trial
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    search_key: str
+    search_title: str
+    final_key: str
+    final_title: str
+    sign: int
+    """1 if less is better, -1 if more is."""
+    is_cost: bool
+
+    def of_trial(self, trial: Trial) -> float:
+        return trial.figures.get(self.search_key, math.nan)
+
+    def of_point(self, point: Point) -> float:
+        own = {
+            "quality": point.quality,
+            "latency_s": point.latency_s,
+            "latency_p95_s": point.latency_p95_s,
+            "throughput_rps": point.throughput_rps,
+        }
+        value = {**point.metrics, **own}.get(self.final_key)
+        return math.nan if value is None else value
+
+    def interval(self, point: Point) -> Bounds | None:
+        return {"quality": point.quality_interval, "latency_s": point.latency_interval}.get(self.final_key)
+
+
+_TIMED = {
+    "latency": ("latency_est_s", "latency_s", "latency (s)", 1),
+    "latency_p95": ("latency_p95_est_s", "latency_p95_s", "p95 latency (s)", 1),
+    "throughput": ("throughput_est_rps", "throughput_rps", "throughput (requests/s)", -1),
+}
+_COUNTED = ("passes", "steps")
+
+
+def objectives(front: Front, trials: Sequence[Trial]) -> list[Objective]:
+    """The task's metrics first, then the costs."""
+    goals = sorted((_objective(name, front) for name in front.objectives), key=lambda goal: goal.is_cost)
+    # Whether a task's own metric should rise or fall is the task's to say, and the task is not loaded here.
+    # The front tells: it was chosen from the trials that none beats, in the true directions.
+    readings = [
+        [goal] if goal.is_cost or goal.name == "quality" else [goal, replace(goal, sign=1)] for goal in goals
+    ]
+    scored = searched(trials, goals)
+    return list(min(itertools.product(*readings), key=lambda reading: _defeats(front, scored, reading)))
+
+
+def pairs(goals: Sequence[Objective]) -> list[tuple[Objective, Objective]]:
+    """The axes, x then y, of the plots that together show every objective."""
+    if goals[-1].is_cost and not goals[-2].is_cost:
+        return [(goals[-1], goal) for goal in goals[:-1]]
+    return [(goal, goals[0]) for goal in goals[1:]]
+
+
+def searched(trials: Sequence[Trial], goals: Sequence[Objective]) -> list[Trial]:
+    """The trials that have a search figure for every objective."""
+    return [
+        trial
+        for trial in trials
+        if trial.status == "complete" and all(math.isfinite(goal.of_trial(trial)) for goal in goals)
+    ]
+
+
+def losses(trials: Sequence[Trial], goals: Sequence[Objective]) -> NDArray[np.float64]:
+    """[trial, objective]; less is better in every column."""
+    rows = [[goal.sign * goal.of_trial(trial) for goal in goals] for trial in trials]
+    return np.array(rows, float).reshape(len(trials), len(goals))
+
+
+def _objective(name: str, front: Front) -> Objective:
+    if name in _TIMED:
+        estimated, measured, words, sign = _TIMED[name]
+        return Objective(name, estimated, f"Estimated {words}", measured, f"Measured {words}", sign, True)
+    is_cost = name in _COUNTED
+    final = f"{'Held-out' if front.holdout else 'Search'} {name}"
+    return Objective(name, name, f"Search {name}", name, final, 1 if is_cost else -1, is_cost)
+
+
+def _defeats(front: Front, scored: Sequence[Trial], goals: Sequence[Objective]) -> int:
+    """How often a trial beats a point of the front, by the search's figures."""
+    finalists = {point.trial for point in front.front}
+    everyone = losses(scored, goals)
+    chosen = losses([trial for trial in scored if trial.trial in finalists], goals)[:, None]
+    return int(((everyone <= chosen).all(-1) & (everyone < chosen).any(-1)).sum())

@@ -1,0 +1,193 @@
+"""The report's plots, as the plain data that plotly.js draws. `assets/plots.js` gives them their look."""
+
+import html
+import json
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import moocore
+
+from maskfront.records.front import Bounds, Front
+from maskfront.records.report.numbers import figure
+from maskfront.records.report.objectives import Objective, losses
+from maskfront.records.report.recipes import method_names, parameters
+from maskfront.records.rows import Trial
+
+Plot = dict[str, Any]
+
+# Okabe and Ito's colours without the yellow. With five shapes, 35 rules differ in at least one of the two.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3b4048")
+_SHAPES = ("circle", "square", "diamond", "triangle-up", "triangle-down")
+_INK, _FAINT = "#1c2330", "#a9b1bd"
+_LOG_FROM = 30
+"""A cost's axis is logarithmic if its values are this many times apart."""
+
+
+@dataclass(frozen=True)
+class _Dot:
+    trial: int
+    rule: str
+    x: float
+    y: float
+    notes: list[str]
+    x_bounds: Bounds | None = None
+    y_bounds: Bounds | None = None
+
+
+class Fronts:
+    """The measured front and the search's trials. They share each rule's marker, and never an axis."""
+
+    def __init__(self, front: Front, trials: Sequence[Trial]) -> None:
+        self._front = front
+        self._defaults = {trial.trial for trial in trials if trial.origin == "default"}
+        recipes = [*(point.recipe for point in front.points), *(json.loads(trial.recipe) for trial in trials)]
+        self._markers = {
+            rule: {"color": _COLOURS[index % len(_COLOURS)], "symbol": _SHAPES[index % len(_SHAPES)]}
+            for index, rule in enumerate(sorted({recipe["rule"]["name"] for recipe in recipes}))
+        }
+        self._roles = {front.recommended.trial: "recommended", front.baseline.trial: "baseline"}
+
+    def measured(self, x: Objective, y: Objective) -> Plot:
+        front = self._front
+        dots = [
+            _Dot(
+                point.trial,
+                point.recipe["rule"]["name"],
+                x.of_point(point),
+                y.of_point(point),
+                [point.label, f"Verdict: {self._verdict(point.trial, point.verdict)}"],
+                x.interval(point),
+                y.interval(point),
+            )
+            for point in front.points
+        ]
+        dots = [dot for dot in dots if math.isfinite(dot.x + dot.y)]
+        plot = self._scatter(dots, x, y, (x.final_title, y.final_title), size=11)
+        names = {dot.trial: f"{dot.trial} {self._roles.get(dot.trial, '')}".strip() for dot in dots}
+        plot["layout"]["annotations"] = _callouts(dots, names, plot["layout"])
+        if front.holdout and y.name == "quality":
+            floor = front.baseline.quality - front.holdout.margin
+            line = {"color": _FAINT, "width": 1.5, "dash": "dash"}
+            span = {"xref": "paper", "x0": 0, "x1": 1, "y0": floor, "y1": floor}
+            plot["layout"]["shapes"] = [{"type": "line", "line": line, "layer": "below", **span}]
+        return plot
+
+    def estimated(self, trials: Sequence[Trial], x: Objective, y: Objective) -> Plot:
+        dots = []
+        for trial in trials:
+            recipe = json.loads(trial.recipe)
+            settings = ", ".join(f"{name}={value}" for name, value in parameters(recipe).items())
+            notes = [method_names(recipe), settings]
+            dots.append(
+                _Dot(trial.trial, recipe["rule"]["name"], x.of_trial(trial), y.of_trial(trial), notes)
+            )
+        plot = self._scatter(dots, x, y, (x.search_title, y.search_title), size=8)
+        plot["layout"]["annotations"] = _callouts(dots, self._roles, plot["layout"])
+        unbeaten = moocore.is_nondominated(losses(trials, (x, y)))
+        edge = sorted((dot for dot, keep in zip(dots, unbeaten, strict=True) if keep), key=lambda dot: dot.x)
+        line = {"color": _FAINT, "width": 1.5, "shape": "hv" if x.sign == 1 else "vh"}
+        plot["data"].insert(0, _trace(edge, "unbeaten", mode="lines", line=line, legendrank=2000))
+        return plot
+
+    def _verdict(self, trial: int, verdict: str) -> str:
+        return "baseline" if trial == self._front.baseline.trial else verdict
+
+    def _scatter(
+        self, dots: Sequence[_Dot], x: Objective, y: Objective, titles: tuple[str, str], size: int
+    ) -> Plot:
+        data = []
+        for rule, marker in self._markers.items():
+            if own := [dot for dot in dots if dot.rule == rule]:
+                bar = {"color": marker["color"], "thickness": 1, "width": 0}
+                trace = _trace(
+                    own,
+                    rule,
+                    marker={**marker, "size": size, "line": {"color": "white", "width": 0.5}},
+                    hoverinfo="text",
+                    hovertext=[_hover(dot, titles) for dot in own],
+                    error_x=bar | _errors([(dot.x, dot.x_bounds) for dot in own]),
+                    error_y=bar | _errors([(dot.y, dot.y_bounds) for dot in own]),
+                )
+                data.append(trace)
+        if defaults := [dot for dot in dots if dot.trial in self._defaults]:
+            ring = {"symbol": "circle-open", "size": size + 9, "color": _INK, "line": {"width": 1}}
+            data.append(_trace(defaults, "paper's defaults", marker=ring))
+        layout = {
+            "xaxis": _axis(x, titles[0], [dot.x for dot in dots]),
+            "yaxis": _axis(y, titles[1], [dot.y for dot in dots]),
+        }
+        return {"data": data, "layout": layout}
+
+
+def progress(hypervolumes: Mapping[int, float]) -> Plot:
+    trace = {
+        "x": list(hypervolumes),
+        "y": list(hypervolumes.values()),
+        "mode": "lines",
+        "line": {"color": _COLOURS[0], "shape": "hv"},
+        "hovertemplate": "Trial %{x}: %{y:.1%}<extra></extra>",
+    }
+    layout = {
+        "showlegend": False,
+        "xaxis": {"title": {"text": "Trial"}, **({"dtick": 1} if len(hypervolumes) < 10 else {})},
+        "yaxis": {
+            "title": {"text": "Share of the final hypervolume"},
+            "tickformat": ".0%",
+            "range": [0, 1.05],
+        },
+    }
+    return {"data": [trace], "layout": layout}
+
+
+def _trace(dots: Sequence[_Dot], name: str, **style: Any) -> dict[str, Any]:
+    places = {"x": [dot.x for dot in dots], "y": [dot.y for dot in dots]}
+    return {"name": _plain(name), "mode": "markers", "hoverinfo": "skip", **places, **style}
+
+
+def _errors(values: Sequence[tuple[float, Bounds | None]]) -> dict[str, Any]:
+    spans = [
+        (value - bounds[0], bounds[1] - value) if bounds and math.isfinite(sum(bounds)) else (None, None)
+        for value, bounds in values
+    ]
+    return {"symmetric": False, "arrayminus": [low for low, _ in spans], "array": [high for _, high in spans]}
+
+
+def _axis(goal: Objective, title: str, values: Sequence[float]) -> dict[str, Any]:
+    axis: dict[str, Any] = {"title": {"text": _plain(title)}}
+    if goal.is_cost and values and 0 < _LOG_FROM * min(values) < max(values):
+        return axis | {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
+    return axis | {"type": "linear", "rangemode": "tozero" if goal.is_cost else "normal"}
+
+
+def _callouts(dots: Sequence[_Dot], names: Mapping[int, str], layout: Mapping[str, Any]) -> list[Plot]:
+    def place(value: float, axis: str) -> float:
+        return math.log10(value) if layout[axis]["type"] == "log" else value
+
+    return [
+        {
+            "x": place(dot.x, "xaxis"),
+            "y": place(dot.y, "yaxis"),
+            "text": names[dot.trial],
+            "showarrow": False,
+            "xanchor": "right",
+            "yanchor": "bottom",
+            "xshift": -6,
+            "yshift": 5,
+        }
+        for dot in dots
+        if dot.trial in names
+    ]
+
+
+def _hover(dot: _Dot, titles: tuple[str, str]) -> str:
+    lines = [*dot.notes, f"{titles[1]}: {figure(dot.y)}", f"{titles[0]}: {figure(dot.x)}"]
+    wrapped = (_plain(piece) for line in lines for piece in textwrap.wrap(line, 46))
+    return "<br>".join([f"<b>Trial {dot.trial}</b>", *wrapped])
+
+
+def _plain(text: str) -> str:
+    """plotly reads tags and links in every label."""
+    return html.escape(text, quote=False)

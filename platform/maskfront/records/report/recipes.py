@@ -1,0 +1,20 @@
+"""A recorded recipe, read as plain data. The methods that it names need not be installed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def method_names(recipe: Mapping[str, Any]) -> str:
+    return " + ".join(part["name"] for part in recipe.values() if isinstance(part, Mapping))
+
+
+def parameters(recipe: Mapping[str, Any], owner: str = "") -> dict[str, Any]:
+    """`{rule: {name: x, tau: 1}}` as `{rule: x, x.tau: 1}`: the `tau` of two methods are two parameters."""
+    flat: dict[str, Any] = {}
+    for key, value in recipe.items():
+        if isinstance(value, Mapping) and "name" in value:
+            own = {name: setting for name, setting in value.items() if name != "name"}
+            flat |= {owner + key: value["name"], **parameters(own, f"{owner}{value['name']}.")}
+        else:
+            flat[owner + key] = value
+    return flat
