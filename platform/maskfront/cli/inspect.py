@@ -30,17 +30,12 @@ def ui(
 ) -> None:
     """Start MLflow's light server, and print the link that compares the front's runs."""
     from maskfront.records.folder import finished_sweep
-    from maskfront.records.server import tracking_server
-    from maskfront.records.tracking import comparison_path
+    from maskfront.records.server import comparison_page, tracking_server
 
-    manifest = finished_sweep(folder).manifest() if folder else None
+    sweep = finished_sweep(folder) if folder else None
     with tracking_server(port) as (address, wait):
-        path = comparison_path(manifest.id if manifest else None)
-        note = (
-            "The front's runs, side by side:"
-            if path
-            else "MLflow holds no such finished sweep. Its home page:"
-        )
+        path = comparison_page(sweep)
+        note = "The front's runs, side by side:" if path else "No sweep has finished yet. MLflow's home page:"
         typer.echo(note, err=True)
         typer.echo(address + (path or "/"))
         wait()

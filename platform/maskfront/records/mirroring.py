@@ -8,7 +8,7 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Front
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
-from maskfront.records.tracking import Mirror
+from maskfront.records.tracking import Mirror, describe
 
 _RETRY_S = 60
 
@@ -41,5 +41,5 @@ class Mirroring:
         except Exception as error:
             if self._failed_at is None or front:
                 mend = "Run the same command again to catch it up" if front else "The sweep goes on"
-                self._warn(f"MLflow is not up to date ({type(error).__name__}: {error!s:.160}). {mend}.")
+                self._warn(f"MLflow is not up to date ({describe(error)}). {mend}.")
             self._failed_at = time.monotonic()

@@ -39,6 +39,15 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://", "databricks"))
 
 
+def without_credentials(text: str) -> str:
+    """For showing a URI, or an error that quotes one."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {without_credentials(str(error)):.160}"
+
+
 def connect() -> "MlflowClient":
     stop_telemetry()
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # The default waits minutes for a server.
@@ -59,9 +68,8 @@ def experiment_id(client: "MlflowClient", name: str) -> str:
             client.restore_experiment(found.experiment_id)
         return found.experiment_id
     # Without a location, a database store puts artifacts under whatever the working folder is.
-    return client.create_experiment(
-        name, None if is_server(tracking_uri()) else (home() / "artifacts").as_uri()
-    )
+    location = None if is_server(tracking_uri()) else (home() / "artifacts").as_uri()
+    return client.create_experiment(name, location)
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -128,7 +136,8 @@ class Mirror:
         self._children = None  # After a failure below, find out again what has arrived.
         points = {point.trial: point for point in front.points} if front else {}
         for trial in trials:
-            if trial.status != "running" and (front or trial.trial not in children):
+            _, logged = children.get(trial.trial, (None, None))  # A run can exist and be empty.
+            if trial.status != "running" and (front or logged is None):
                 self._sync_trial(children, trial, points.get(trial.trial))
         if front:
             self._conclude(front, [children[number][0] for number in points])
@@ -190,13 +199,9 @@ class Mirror:
         metrics = {f"recommended.{name}": value for name, value in _measured(front.recommended).items()}
         log(self._client, self._parent, {}, {"trials": front.trials, **metrics}, tags)
         folder = self._folder.path
-        for path in (
-            self._folder.report,
-            folder / "front.json",
-            folder / "trials.parquet",
-            folder / "sweep.json",
-        ):
-            self._client.log_artifact(self._parent, str(path))
+        for name in (self._folder.report.name, "front.json", "trials.parquet", "sweep.json"):
+            if (folder / name).is_file():
+                self._client.log_artifact(self._parent, str(folder / name))
         for path in folder.glob("parts/*.safetensors"):
             self._client.log_artifact(self._parent, str(path), "parts")
         self._client.set_terminated(self._parent)
