@@ -81,9 +81,13 @@ def test_bfloat16_stays_close_in_a_ragged_cached_batch(model):
 
     def features(net):
         ids = expected(model)["input_ids"]
-        fills = net.run([feed(row[:size], keep_kv=True) for row, size in zip(ids, (20, 17, 12, 20), strict=True)])
+        fills = net.run(
+            [feed(row[:size], keep_kv=True) for row, size in zip(ids, (20, 17, 12, 20), strict=True)]
+        )
         pasts = [Past(out.kv, (slice(0, 4), slice(9, 12))) for out in fills]
-        steps = net.run([feed(ids[0]), *(feed(row[4:9], 4, past=past) for row, past in zip(ids, pasts, strict=True))])
+        steps = net.run(
+            [feed(ids[0]), *(feed(row[4:9], 4, past=past) for row, past in zip(ids, pasts, strict=True))]
+        )
         return torch.cat([out.features.float() for out in (*fills, *steps)])
 
     exact = features(backbone(model))

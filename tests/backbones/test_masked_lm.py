@@ -23,12 +23,20 @@ def save_random(folder, kind, auto=transformers.AutoModelForMaskedLM):
     special = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2, "cls_token_id": 0, "sep_token_id": 2}
     more = {"modernbert": {"local_attention": 6}, "distilbert": {"hidden_dim": 48}}.get(kind, {})
     config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(WORDS), max_position_embeddings=40, initializer_range=0.2, **sizes, **special, **more
+        kind,
+        vocab_size=len(WORDS),
+        max_position_embeddings=40,
+        initializer_range=0.2,
+        **sizes,
+        **special,
+        **more,
     )
     auto.from_config(config).save_pretrained(folder)
     tokenizer = Tokenizer(models.WordLevel({word: id_ for id_, word in enumerate(WORDS)}))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", special_tokens=[("[CLS]", 0), ("[SEP]", 2)])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "[CLS] $A [SEP]", special_tokens=[("[CLS]", 0), ("[SEP]", 2)]
+    )
     tokenizer.add_special_tokens(WORDS[:4])
     tokenizer.save(str(folder / "tokenizer.json"))
     return load_backbone(str(folder), device=DEVICE, dtype="float32")
@@ -54,7 +62,9 @@ def test_packed_passes_equal_plain_ones(pair):
     ours, theirs = pair
     # Together they are longer than the model's table of positions.
     rows = [IDS, IDS[:5], IDS[::-1].copy(), IDS[2:]]
-    for ids, out in zip(rows, ours.run([feed(ids, attention_layers=2, hidden_layers=4) for ids in rows]), strict=True):
+    for ids, out in zip(
+        rows, ours.run([feed(ids, attention_layers=2, hidden_layers=4) for ids in rows]), strict=True
+    ):
         want = theirs(torch.from_numpy(ids)[None], output_attentions=True, output_hidden_states=True)
         assert_close(ours.logits(out.features), want.logits[0])
         assert_close(out.attention, torch.cat(want.attentions[-2:]).mean((0, 1)))

@@ -13,14 +13,22 @@ from maskfront.backbones.description import describe
 from maskfront.errors import UserError
 from tests.models import GOLDEN
 
-LLADA_SPECIAL = ["<|startoftext|>", "<|endoftext|>", "<|mdm_mask|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
+LLADA_SPECIAL = [
+    "<|startoftext|>",
+    "<|endoftext|>",
+    "<|mdm_mask|>",
+    "<|start_header_id|>",
+    "<|end_header_id|>",
+    "<|eot_id|>",
+]
 LLADA_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n"
     "{{ m.content | trim }}<|eot_id|>{% endfor %}<|start_header_id|>assistant<|end_header_id|>{{ '\\n\\n' }}"
 )
 DREAM_SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|beginoftext|>", "<|mask|>"]
 DREAM_TEMPLATE = (
-    "{% if messages[0].role != 'system' %}<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n{% endif %}"
+    "{% if messages[0].role != 'system' %}<|im_start|>system\n"
+    "You are a helpful assistant.<|im_end|>\n{% endif %}"
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
@@ -31,7 +39,9 @@ def byte_pairs():
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(vocab_size=320, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=320, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
+    )
     tokenizer.train_from_iterator([TEXT, "Héllo user, you are a helpful assistant system"] * 3, trainer)
     return tokenizer
 
@@ -86,7 +96,10 @@ def test_base_models_take_raw_text_and_dream_opens_it_with_bos(llada, dream, tmp
     llada_base = describe(str(shutil.copytree(llada.checkpoint.folder, tmp_path / "LLaDA-8B-Base")))
     dream_base = describe(str(shutil.copytree(dream.checkpoint.folder, tmp_path / "Dream-v0-Base-7B")))
     assert llada_base.encode("Hi") == llada.tokenizer.encode("Hi")
-    assert dream_base.encode("Hi") == [dream.tokenizer.token_id("<|beginoftext|>"), *dream.tokenizer.encode("Hi")]
+    assert dream_base.encode("Hi") == [
+        dream.tokenizer.token_id("<|beginoftext|>"),
+        *dream.tokenizer.encode("Hi"),
+    ]
     assert llada_base.encode("Hi", chat=True) == llada.encode("Hi")
 
 

@@ -105,7 +105,9 @@ def test_the_memo_keeps_under_its_cap_and_can_be_bypassed():
 
 @pytest.mark.parametrize("rule", ["threshold", {"name": "dream", "top_p": 0.9, "order_temperature": 0.5}])
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(rule):
-    requests = [request(PROMPT[: 1 + seed % 3], rule, seed=seed, temperature=1 + seed % 2) for seed in range(8)]
+    requests = [
+        request(PROMPT[: 1 + seed % 3], rule, seed=seed, temperature=1 + seed % 2) for seed in range(8)
+    ]
     alone = [next(Engine(backbone("llada")).decode([one])).ids for one in requests]
     together = Engine(backbone("llada"), memo_bytes=1 << 24).decode(reversed(requests))
     assert [one.ids for one in together][::-1] == alone
@@ -130,7 +132,9 @@ def test_the_service_batches_across_threads_and_outlives_a_bad_request():
     with pytest.raises(UserError):
         service.submit(threshold(0.9, [999])).result(30)
     with ThreadPoolExecutor(4) as callers:
-        results = list(callers.map(lambda token: service.submit(threshold(0.9, [token])).result(30), range(8)))
+        results = list(
+            callers.map(lambda token: service.submit(threshold(0.9, [token])).result(30), range(8))
+        )
     assert [one.ids for one in results] == [decode("llada", [token], "threshold").ids for token in range(8)]
     assert service.alone(lambda engine: engine.busy).result(30) is False
 

@@ -1,5 +1,7 @@
 """What the loop guarantees whatever the rule does: stopping, caches, counting, and contained faults."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -100,11 +102,13 @@ def test_every_decode_ends(rule):
     prompt=st.lists(st.integers(0, 140), max_size=5),
 )
 def test_blocks_finish_left_to_right_at_any_size(model, length, block, cache, prompt):
-    decoded = decode(model, prompt, {"name": "threshold", "tau": 0.6}, length=length, block=block, cache=cache)
+    decoded = decode(
+        model, prompt, {"name": "threshold", "tau": 0.6}, length=length, block=block, cache=cache
+    )
     assert len(decoded.ids) == length
     assert backbone(model).info.mask_id not in decoded.ids
     blocks = [decoded.commit_steps[at : at + block] for at in range(0, length, block)]
-    assert all(max(earlier) < min(later) for earlier, later in zip(blocks, blocks[1:], strict=False))
+    assert all(max(earlier) < min(later) for earlier, later in pairwise(blocks))
 
 
 def test_on_dream_the_pass_that_fills_a_cache_commits_only_the_first_position():
@@ -112,7 +116,9 @@ def test_on_dream_the_pass_that_fills_a_cache_commits_only_the_first_position():
     assert decoded.commit_steps == [0, 1, 1, 1, 2, 3, 3, 3]
 
 
-@pytest.mark.parametrize(("cache", "rows"), [("none", 8 * 12), ("prefix", 2 * 12 + 3 * 8 + 3 * 4), ("dual", 2 * 12 + 6 * 4)])
+@pytest.mark.parametrize(
+    ("cache", "rows"), [("none", 8 * 12), ("prefix", 2 * 12 + 3 * 8 + 3 * 4), ("dual", 2 * 12 + 6 * 4)]
+)
 def test_work_counts_the_rows_that_are_fed(cache, rows):
     work = decode("llada", PROMPT, "quota", length=8, block=4, cache=cache).work
     assert (work.steps, work.passes, work.rows, work.pairs) == (8, 8, rows, rows * 12)
@@ -138,7 +144,10 @@ def test_a_step_may_take_a_second_pass():
 def test_a_faulty_rule_fails_alone(fault, error, message):
     engine = Engine(backbone("llada"))
     good = request(PROMPT, "threshold")
-    jobs = [engine.submit(one) for one in (good, request(PROMPT, Faulty(fault=fault), block=4, cache="dual"), good)]
+    jobs = [
+        engine.submit(one)
+        for one in (good, request(PROMPT, Faulty(fault=fault), block=4, cache="dual"), good)
+    ]
     while engine.busy:
         engine.step()
     with pytest.raises(error, match=message):
@@ -146,7 +155,9 @@ def test_a_faulty_rule_fails_alone(fault, error, message):
     assert jobs[0].result().ids == jobs[2].result().ids == decode("llada", PROMPT, "threshold").ids
 
 
-@pytest.mark.parametrize(("prompt", "message"), [([1] * 4090, "do not fit the 4096"), ([160], "outside the vocabulary")])
+@pytest.mark.parametrize(
+    ("prompt", "message"), [([1] * 4090, "do not fit the 4096"), ([160], "outside the vocabulary")]
+)
 def test_a_request_that_cannot_run_is_refused(prompt, message):
     with pytest.raises(UserError, match=message):
         decode("llada", prompt, "quota")

@@ -7,6 +7,7 @@ H heads, E head size, D width.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from itertools import accumulate, groupby
 
 import numpy as np
@@ -60,6 +61,7 @@ class Batch:
             for i, start in zip(order, starts, strict=False)
         ]
         self._groups = [_Group(list(same)) for _, same in groupby(self._sequences, lambda s: _shape(s.feed))]
+        self._plain = [s for s in self._sequences if not _shape(s.feed)[0]]
         self._caching = [s for s in self._sequences if s.feed.keep_kv]
         self._tapped = [s for s in self._sequences if s.feed.hidden_layers or s.feed.nudge]
         self.ids = self._tensor(np.concatenate([s.feed.ids for s in self._sequences]))
@@ -91,7 +93,11 @@ class Batch:
         """Bidirectional attention within each sequence, to keys at most `window` positions away."""
         for sequence in self._caching:
             sequence.out.kv.append(kv_T2HE[sequence.rows].clone())
-        mixed = [self._attend_group(group, layer, q_THE, kv_T2HE, window) for group in self._groups]
+        groups, mixed = self._groups, []
+        if self._plain and window is None and _has_ragged_kernel(q_THE):
+            groups = [group for group in groups if group.rows.start >= self._plain[-1].rows.stop]
+            mixed.append(self._attend_ragged(layer, q_THE, kv_T2HE))
+        mixed += [self._attend_group(group, layer, q_THE, kv_T2HE, window) for group in groups]
         return torch.cat(mixed) if len(mixed) > 1 else mixed[0]
 
     def finish(self, features_TD: Tensor) -> list[Activations]:
@@ -101,6 +107,26 @@ class Batch:
             # A pass that fills a cache lives on for a block, and must not hold the whole batch with it.
             sequence.out.features = features.clone() if sequence.feed.keep_kv else features
         return self.outputs
+
+    def _attend_ragged(self, layer: int, q_THE: Tensor, kv_T2HE: Tensor) -> Tensor:
+        """One FlashAttention call for all the sequences that need nothing special, whatever their lengths."""
+        from torch.nn.attention.varlen import varlen_attn
+
+        stop = self._plain[-1].rows.stop
+        if any(sequence.feed.past for sequence in self._plain):
+            kv = torch.cat([piece for s in self._plain for piece in _past_and_own(s, layer, kv_T2HE)])
+        else:
+            kv = kv_T2HE[:stop]
+        if (sharing := q_THE.shape[1] // kv.shape[2]) > 1:
+            kv = kv.repeat_interleave(sharing, dim=2)
+        return varlen_attn(q_THE[:stop], kv[:, 0], kv[:, 1], *self._ragged_layout)  # type: ignore[return-value]
+
+    @cached_property
+    def _ragged_layout(self) -> tuple[Tensor, Tensor, int, int]:
+        queries = np.array([0, *(len(s.feed.ids) for s in self._plain)])
+        keys = queries + [0, *(len(s.feed.past or ()) for s in self._plain)]
+        query_starts, key_starts = self._tensor(np.cumsum([queries, keys], axis=1, dtype=np.int32))
+        return query_starts, key_starts, int(queries.max()), int(keys.max())
 
     def _attend_group(
         self, group: _Group, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None
@@ -129,8 +155,21 @@ class Batch:
         return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
 
 
-def _shape(feed: Feed) -> tuple[int, int, bool, int]:
-    return len(feed.ids), len(feed.past or ()), feed.allowed is not None, feed.attention_layers
+def _shape(feed: Feed) -> tuple[int, int, int]:
+    """Sequences with neither a mask nor watched attention sort first."""
+    return 2 * feed.attention_layers + (feed.allowed is not None), len(feed.ids), len(feed.past or ())
+
+
+def _has_ragged_kernel(q_THE: Tensor) -> bool:
+    fits = q_THE.is_cuda and q_THE.element_size() == 2 and q_THE.shape[-1] % 8 == 0 and q_THE.shape[-1] <= 256
+    return fits and _has_flash_attention(q_THE.device)
+
+
+@cache
+def _has_flash_attention(device: torch.device) -> bool:
+    return torch.backends.cuda.is_flash_attention_available() and torch.cuda.get_device_capability(
+        device
+    ) >= (8, 0)
 
 
 def _past_and_own(sequence: _Sequence, layer: int, kv_T2HE: Tensor) -> list[Tensor]:

@@ -40,7 +40,8 @@ def hardware_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     processor = _cpu_fact("model name") or platform.processor() or platform.machine()
-    return f"{processor} (MPS)" if device.type == "mps" else f"{processor}, {torch.get_num_threads()} threads"
+    threads = torch.get_num_threads()
+    return f"{processor}, " + ("MPS" if device.type == "mps" else f"{threads} thread{'s' * (threads > 1)}")
 
 
 def _cpu_fact(*keys: str) -> str:

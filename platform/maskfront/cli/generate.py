@@ -111,7 +111,7 @@ def _blaming(place: str) -> Iterator[None]:
 
 
 def _watch(model: "maskfront.model.Model", request: "Request") -> "Decoded":
-    """New tokens are green, and masks that were just revoked red. Without a terminal, a line for each step."""
+    """New tokens are green, and masks that were just revoked red. A log gets a line for each step."""
     from rich.live import Live
     from rich.text import Text
 

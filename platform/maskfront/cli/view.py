@@ -36,7 +36,7 @@ class View(Observer):
             else f", about {duration(max(1, round(standing.seconds_left)))} left"
         )
         line = f"{standing.done}/{standing.total} trials{left}, {len(standing.front)} on the front"
-        details = (
+        details: list[RenderableType] = (
             [ProgressBar(standing.total, standing.done, width=40), Text(""), standing_table(standing.front)]
             if self._live
             else []

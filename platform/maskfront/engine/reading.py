@@ -128,7 +128,9 @@ def _features(backbone: Backbone, reads: list[tuple[Mix, Positions]]) -> Tensor:
     if not any(mix.contrast for mix, _ in reads):
         return main
     contrast = gather([mix.contrast or mix.main for mix, _ in reads])
-    omegas = np.repeat(np.float32([mix.omega for mix, _ in reads]), [len(rows) for _, rows in reads])
+    omegas = np.repeat(
+        np.array([mix.omega for mix, _ in reads], np.float32), [len(rows) for _, rows in reads]
+    )
     return main + torch.from_numpy(omegas).to(backbone.device)[:, None] * (main.float() - contrast)
 
 

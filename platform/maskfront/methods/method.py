@@ -107,7 +107,7 @@ class Method(Settings):
 
     def as_dict(self, context: Chosen) -> dict[str, Any]:
         """The name and every parameter that has a value and an effect, ready for JSON."""
-        chosen, out = {**context, **dict(self)}, {"name": self.name}
+        chosen, out = {**context, **dict(self)}, dict[str, Any](name=self.name)
         for key, info in type(self).model_fields.items():
             value = chosen[key]
             if (value is not None or info.default is not None) and declaration(info).has_effect(chosen):

@@ -89,9 +89,8 @@ class Recipe(Settings):
         cache = self.cache
         if cache == "dual" and block == self.length and not backbone.closing:
             cache = "prefix"  # Nothing follows the block, so the two keep the same entries.
-        return type(self).model_construct(
-            **dict(self)
-            | {
+        return self.model_copy(
+            update={
                 "rule": self.rule.resolved(backbone.family, self.context),
                 "guidance": guidance and guidance.resolved(backbone.family, self.context),
                 "block": block,

@@ -1,9 +1,10 @@
-"""Runs a task's scorer: on a thread if it is light, and in an actor if it holds a model or runs code."""
+"""Runs a task's scorer: on a thread if it is light, and in actors if it holds a model or runs code."""
 
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 import ray
@@ -11,6 +12,8 @@ import ray
 from maskfront.runtime.calls import reply
 from maskfront.tasks import Item, Score, Scorer, Task
 from maskfront.tasks.checks import checked_scores
+
+_MOST_ACTORS = 8
 
 
 class _Host:
@@ -32,10 +35,11 @@ class Scoring:
     def __init__(self, task: Task) -> None:
         self._thread = ThreadPoolExecutor(1, "scorer")
         self._host = _Host(task)
-        self._actor: Any = None
-        if task.isolation != "none":
-            options = {"num_cpus": 0, "max_restarts": 3, "max_task_retries": 2}
-            self._actor = ray.remote(_Host).options(**options).remote(task)
+        cpus = int(ray.cluster_resources().get("CPU", 1))
+        count = {"none": 0, "model": 1, "process": min(cpus, _MOST_ACTORS)}[task.isolation]
+        actor = ray.remote(_Host).options(num_cpus=0, max_restarts=3, max_task_retries=2)
+        self._actors: list[Any] = [actor.remote(task) for _ in range(count)]
+        self._turns = cycle(self._actors)
 
     async def score(self, items: Sequence[Item], outputs: Sequence[str]) -> list[Score]:
         return await self._call("score", items, outputs)
@@ -44,11 +48,11 @@ class Scoring:
         return await self._call("rank", item, outputs)
 
     async def _call(self, method: str, *arguments: Any) -> Any:
-        if self._actor:
-            return await reply(getattr(self._actor, method).remote(*arguments))
+        if self._actors:
+            return await reply(getattr(next(self._turns), method).remote(*arguments))
         return await asyncio.wrap_future(self._thread.submit(getattr(self._host, method), *arguments))
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
-        if self._actor:
-            ray.kill(self._actor)
+        for actor in self._actors:
+            ray.kill(actor)

@@ -7,7 +7,7 @@ from typing import Any
 
 from maskfront import plugins
 from maskfront.backbones.description import describe
-from maskfront.errors import UserError
+from maskfront.errors import UserError, suggest
 from maskfront.methods.recipe import RecipeLike, read_recipe
 from maskfront.search.plan import Plan, make_plan
 from maskfront.search.spec import Spec
@@ -36,7 +36,7 @@ def plan_comparison(
     sizes = {"search": 0, "holdout": items}
     length = plain_spec("eval", model, task, overrides, items=sizes).task.length
     baseline, *others = (read_recipe(recipe, {"length": length}, "--recipe") for recipe in recipes)
-    return make_plan(plain_spec("eval", model, task, overrides, items=sizes, baseline=baseline), out, others)
+    return make_plan(plain_spec("eval", model, task, overrides, items=sizes, baseline=baseline.as_dict()), out, others)
 
 
 @dataclass(frozen=True)
@@ -64,5 +64,5 @@ def published_protocol(model: str, task: str | None) -> Protocol:
         # Without a choice of task, one whose scorer needs no leave to run code.
         return min(chosen, key=lambda one: "allow_code_execution" in task_class(one.task).model_fields)
     raise UserError(
-        f"'{model}' has no published score on '{task}'. Choose from: {', '.join(sorted({one.task for one in own}))}."
+        f"'{model}' has no published score on '{task}'. {suggest(task, {one.task for one in own})}"
     )

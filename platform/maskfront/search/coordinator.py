@@ -80,7 +80,7 @@ class Coordinator:
         repeats = range(self.plan.spec.repeats if recipe.is_random else 1)
         wanted = [(case.id, repeat) for case in cases for repeat in repeats]
         known = {(output.item, output.repeat): output for output in await self._stored(trial, split)}
-        lanes = defaultdict(list)
+        lanes: dict[int, list[tuple[Case, int]]] = defaultdict(list)
         for position, case in enumerate(cases):
             lanes[position % len(self.pool)] += [(case, n) for n in repeats if (case.id, n) not in known]
         chunks = [

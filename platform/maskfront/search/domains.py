@@ -72,9 +72,9 @@ def read_entries(group: plugins.Group, given: Any) -> Entries:
     if isinstance(given, Mapping) and "name" not in given:
         listed = [((name,), str(name), entry) for name, entry in given.items()]
     elif isinstance(given, list):
-        listed = [((index,), *named(NONE if one is None else one)) for index, one in enumerate(given)]  # type: ignore[misc]
+        listed = [((index,), *named(NONE if one is None else one)) for index, one in enumerate(given)]
     else:
-        listed = [((), *named(NONE if given is None else given))]  # type: ignore[list-item]
+        listed = [((), *named(NONE if given is None else given))]
     if not listed:
         raise ValueError(f"no {group.removesuffix('s')} is listed. Give at least one.")
     by_name: dict[str, Mapping[str, Range | Choice | Entries]] = {}

@@ -167,7 +167,7 @@ class Finals:
             speedup=fmean(timings[self._baseline.trial].seconds) / figures["latency_s"],
             tokens_per_s=timing.answer_tokens / sum(timing.seconds),
             metrics=metrics,
-            verdict=finding.verdict if finding else untested,  # type: ignore[arg-type]
+            verdict=finding.verdict if finding else untested,
             comparison=_comparison(finding) if finding else None,
             broken_constraints=[
                 name for name, limit in limits if limit.excess(figures[self._spec.goal(name).measured]) > 0

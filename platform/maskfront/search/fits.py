@@ -38,7 +38,7 @@ async def fit_part(
 def fit_alone(
     kind: str, spec: Spec, length: int, block: int, out: Path | None, observer: Observer
 ) -> tuple[Path, Part]:
-    """Fit on what a sweep with this spec's `items` and `seed` would not hold out; store the part and log it."""
+    """Fit on items that a sweep with this spec would not hold out. Store the part, and log it."""
     model, fitter = describe(spec.model), spec.fitter(kind)
     cases = divide(spec.task, model, spec.items, spec.seed).for_fitting(fitter.prompts, length)
     path = out.expanduser().resolve() if out else stored_path(kind, model)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -87,7 +88,7 @@ def divide(task: Task, model: Description, sizes: Items, seed: int) -> Division:
     searched = max(1, min(_SEARCH, usual)) if sizes.search is None else sizes.search
     if searched > len(source):
         raise UserError(
-            f"items.search: {searched} items are wanted, but task '{task.name}' has {len(source)} distinct "
+            f"items.search: {searched} are wanted, but task '{task.name}' has {len(source)} distinct "
             "prompts to search on. Lower it, or add data."
         )
     rest = (test if train else test[searched:])[::-1]
@@ -95,7 +96,7 @@ def divide(task: Task, model: Description, sizes: Items, seed: int) -> Division:
     held = min(_HOLDOUT, left) if sizes.holdout is None else sizes.holdout
     if held > left:
         raise UserError(
-            f"items.holdout: {held} items are wanted, but task '{task.name}' has {left} distinct prompts left "
+            f"items.holdout: {held} are wanted, but task '{task.name}' has {left} distinct prompts left "
             "to hold out. Lower it or `items.search`, or add data."
         )
     holdout = rest[sizes.holdout_offset :][:held]
@@ -110,7 +111,7 @@ def _distinct(items: Sequence[Item], seen: dict[str, Item], model: Description, 
         texts = (
             [item.prompt] if isinstance(item.prompt, str) else [message["content"] for message in item.prompt]
         )
-        id_ = fingerprint([" ".join(text.split()) for text in texts], item.prefill)
+        id_ = fingerprint([_folded(text) for text in texts], item.prefill)
         if id_ in seen:
             repeats.append((item, seen[id_]))
         else:
@@ -124,3 +125,9 @@ def _distinct(items: Sequence[Item], seen: dict[str, Item], model: Description, 
             f"another answer (such as {again.place or 'one'}, which repeats {first.place or 'another'}).",
             stacklevel=2,
         )
+
+
+def _folded(text: str) -> str:
+    """Without the differences that an editor makes: spacing, the form of accents, and curly quotes."""
+    straight = text.translate(str.maketrans("\u2018\u2019\u201c\u201d", "''\"\""))
+    return " ".join(unicodedata.normalize("NFC", straight).split())

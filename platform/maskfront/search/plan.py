@@ -157,7 +157,7 @@ def _viable_space(spec: Spec, model: Description) -> Space:
 
 
 def _find_parts(plan: Plan) -> None:
-    """The folder's own part stays. Another is taken over unless the spec asks for a fit or it cannot serve."""
+    """The folder's own part stays. Another is taken if it can serve and the spec asks for no fit."""
     held_out = {case.id for case in plan.items.holdout}
     recipes = [recipe for recipe in (plan.baseline, *plan.first) if recipe.rule.needs.part]
     for kind in plan.parts_to_fit:
@@ -165,10 +165,10 @@ def _find_parts(plan: Plan) -> None:
             plan.parts[kind] = Part.load(own, kind, plan.model.info)
         elif kind not in plan.spec.fit:
             users = [recipe for recipe in recipes if recipe.rule.needs.part == kind]
-            for part in known_parts(kind, plan.model):
-                objects = any(recipe.rule.objection(plan.longest, plan.widest, part) for recipe in users)
-                if not objects and held_out.isdisjoint(part.items):
-                    plan.parts.setdefault(kind, part)
+            for known in known_parts(kind, plan.model):
+                objects = any(recipe.rule.objection(plan.longest, plan.widest, known) for recipe in users)
+                if not objects and held_out.isdisjoint(known.items):
+                    plan.parts.setdefault(kind, known)
     for recipe in recipes:
         if part := plan.part_of(recipe):
             if conflict := recipe.conflict(plan.model.info, part):

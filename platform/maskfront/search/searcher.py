@@ -71,7 +71,7 @@ class Searcher:
                     optuna.trial.create_trial(
                         params=params,
                         distributions=distributions,
-                        values=losses,
+                        values=list(map(float, losses)),
                         constraints=dict(excesses) or None,
                     )
                 )

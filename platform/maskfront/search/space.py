@@ -51,7 +51,7 @@ class Space:
 
     @property
     def rules(self) -> Entries:
-        """By default, every installed rule that needs no fitting. Loaded late, to refuse a bad spec quickly."""
+        """By default, every installed rule that needs no fitting. They are imported only when asked for."""
         if "rule" not in self.entries:
             free = [
                 name

@@ -1,4 +1,4 @@
-"""A sweep from start to finish. Every stage skips what the folder already holds, which is all that resuming is."""
+"""A sweep from start to finish. To resume is to run it again: each stage skips what the folder holds."""
 
 import asyncio
 from contextlib import ExitStack, closing

@@ -30,7 +30,7 @@ async def check_scorer(
     items: Sequence[Item],
     score: Callable[[Sequence[Item], Sequence[str]], Awaitable[list[Score]]],
 ) -> list[str]:
-    """References must get full marks, and empty answers must not. Returns warnings about the odd exception."""
+    """References must get full marks, and empty answers must not. Returns warnings about rare exceptions."""
     sample = items[:_SAMPLE]
     ideal = [(item, output) for item in sample if (output := task.ideal_output(item)) is not None]
     of_ideal = await score([item for item, _ in ideal], [output for _, output in ideal]) if ideal else []
@@ -47,7 +47,7 @@ async def check_scorer(
     for fault, faulty in faults.items():
         if faulty:
             first = faulty[0].place or repr(faulty[0].prompt)[:60]
-            note = f"task '{task.name}': for {len(faulty)} of {len(sample)} items checked, {fault} (first: {first})."
+            note = f"task '{task.name}': for {len(faulty)} of {len(sample)} items, {fault} (first: {first})."
             if len(faulty) > _TOLERATED * len(sample):
                 raise UserError(f"{note} Mend the references, or the scorer's settings.")
             notes.append(note)

@@ -15,7 +15,8 @@ def step_budgets(chosen: Chosen) -> Choice:
 
 def steps_in_block(canvas: Canvas, steps: int | None) -> int:
     """The current block's share of `steps`, by its size. By default there is a step for each position."""
-    first, stop = canvas.block[0] - canvas.start, canvas.block[-1] + 1 - canvas.start
+    first = canvas.block[0] - canvas.start
+    stop = min(first + canvas.block_size, canvas.length)  # Not the block's end, which a cut may have moved.
     total = steps or canvas.length
     return max(1, int(total * stop // canvas.length - total * first // canvas.length))
 

@@ -1,7 +1,6 @@
 """One step of Learn2PD: the quota, whatever else the filter accepts, and the end-of-text cut."""
 
 import numpy as np
-import pydantic
 
 from maskfront.methods import (
     Canvas,
@@ -17,7 +16,7 @@ from maskfront.methods import (
     parameter,
 )
 from maskfront_workloads.rules.learn2pd.network import scores, trained_block
-from maskfront_workloads.rules.quota import steps_in_block
+from maskfront_workloads.rules.quota import quota
 
 KIND = "learn2pd"
 
@@ -37,7 +36,6 @@ class Learn2PD(FittedRule):
     eos_cut: bool = parameter(
         False, "drop everything after a predicted end of the text", search=Choice(False, True)
     )
-    _block_steps: int = pydantic.PrivateAttr(1)
 
     @property
     def needs(self) -> Needs:
@@ -64,14 +62,8 @@ class Learn2PD(FittedRule):
         final = scores(canvas.part.tensors, seen.peak[canvas.block]) > self.theta
         accepted = canvas.masked[final[canvas.masked - canvas.block[0]]]
         canvas.count("accepted", len(accepted))
-        commit = np.union1d(accepted, seen.ranked(canvas.masked)[: self._quota(canvas)])
+        commit = np.union1d(accepted, seen.ranked(canvas.masked)[: quota(canvas, self.steps)])
         return Move(commit, cut=self._cut(canvas, seen, accepted) if self.eos_cut else None)
-
-    def _quota(self, canvas: Canvas) -> int:
-        if canvas.step == 0:  # A cut that shortens the block later must not speed up its quota.
-            self._block_steps = steps_in_block(canvas, self.steps)
-        each, remainder = divmod(canvas.opening_masks, self._block_steps)
-        return each + (canvas.step < remainder)
 
     def _cut(self, canvas: Canvas, seen: Readout, accepted: Positions) -> int | None:
         ends = accepted[canvas.is_end(seen.token[accepted])]

@@ -1,0 +1,15 @@
+# FoCore and FoCore_A, against classifier-free guidance and none.
+name: focore
+model: GSAI-ML/LLaDA-8B-Instruct
+task: {name: gsm8k, shots: 5}
+items: {search: 300, holdout: 1000}
+baseline: {rule: {name: quota, per_step: 1}, length: 256, block: 32}
+space:
+  rule:
+    quota: {per_step: [1, 2], order: confidence}
+    focore_a: {tau: {low: 1e-4, high: 0.2, log: true}, extra: {low: 1, high: 16}}
+  guidance:
+    none: {}
+    cfg: {}
+    focore: {omega: {low: 0, high: 1.5}, k: {low: 1, high: 16}}
+budget: {trials: 100, hours: 8}
