@@ -120,7 +120,7 @@ def test_mechanisms_are_summed_and_an_idle_one_is_named(report):
 @pytest.mark.parametrize("count", [24, 100])
 def test_the_parameters_that_drive_the_objectives_come_first(folder, count):
     trials = searched_trials(count)
-    found = importances(trials, objectives(folder.front(), trials))
+    found = importances(trials, objectives(folder.front()))
     leaders = {goal.name: next(iter(shares)) for goal, shares in found.items()}
     assert leaders == {"quality": "threshold.tau", "latency": "cache"}
 
@@ -130,16 +130,16 @@ def test_the_hypervolume_is_the_area_that_the_trials_dominate(folder):
         {"quality": quality, "latency_est_s": seconds} for quality, seconds in [(1, 1), (0, 1), (0, 0)]
     ]
     trials = [Trial(number, "{}", "search", "complete", figures=own) for number, own in enumerate(figures)]
-    found = hypervolumes(trials, objectives(folder.front(), trials))
+    found = hypervolumes(trials, objectives(folder.front()))
     assert found == pytest.approx({0: 0.11 / 0.21, 1: 0.11 / 0.21, 2: 1})
 
 
-def test_a_metric_that_should_fall_is_known_by_the_front(tmp_path):
+def test_a_metric_that_should_fall_is_named_by_the_front(tmp_path):
     trials = searched_trials()
-    front = finished(tmp_path, trials, objectives=["perplexity", "latency"], front=[point(trials[1])]).front()
-    assert [goal.sign for goal in objectives(front, trials)] == [1, 1]
+    front = finished(tmp_path, trials, objectives=["perplexity", "latency"], minimised=["perplexity"]).front()
+    assert [goal.sign for goal in objectives(front)] == [1, 1]
     front.objectives = ["pass@4", "throughput"]
-    assert [goal.sign for goal in objectives(front, trials)] == [-1, -1]
+    assert [goal.sign for goal in objectives(front)] == [-1, -1]
 
 
 def test_three_objectives_get_two_pairs_of_plots_and_a_column(tmp_path):

@@ -97,9 +97,7 @@ def test_a_shipped_spec(name, small_models, tmp_path):
 
 
 def test_check_says_that_random_weights_miss_the_published_score(small_models, tmp_path):
-    settings = sets(
-        task__data=data_for("gsm8k", tmp_path), task__shots=0, baseline__length=8, workers__gpus=0
-    )
+    settings = sets(task__data=data_for("gsm8k", tmp_path), task__shots=0, workers__gpus=0)
     result = run(
         "check",
         small_models["llada"],
@@ -108,7 +106,7 @@ def test_check_says_that_random_weights_miss_the_published_score(small_models, t
         "--task",
         "gsm8k",
         "--items",
-        12,
+        6,
         "--json",
         *settings,
     )

@@ -59,8 +59,10 @@ def print_front(front: Front) -> None:
         ]
         for point in front.points
     ]
-    console.print(_table([*heads, "verdict", "recipe"], rows))
-    for line in (*_notes(front), front.advice, json.dumps(front.recommended.recipe)):
+    with console.capture() as table:
+        console.print(_table([*heads, "verdict", "recipe"], rows))
+    print("\n".join(line.rstrip() for line in table.get().splitlines()))
+    for line in (*_notes(front), front.advice, json.dumps(front.recipe_to_ship)):
         console.print(line, soft_wrap=True)
     console.print(f"Report: {front.folder}/report.html", soft_wrap=True)
 

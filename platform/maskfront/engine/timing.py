@@ -11,7 +11,7 @@ from maskfront.methods import Canvas, Look, Move, Needs, Readout, Recipe, Rule, 
 from maskfront.methods.recipe import Cache
 
 _PROBE_STEPS = 4
-_CALIBRATION_S, _MOST_ROUNDS = 2.0, 12
+_CALIBRATION_S, _MOST_ROUNDS = 1.0, 8
 
 
 def time_alone(engine: Engine, requests: Sequence[Request]) -> list[tuple[float, int]]:

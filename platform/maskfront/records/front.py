@@ -53,6 +53,8 @@ class Point(_Record):
     """The baseline is `confirmed` by definition."""
     comparison: Comparison | None = None
     broken_constraints: list[str] = []
+    part: str | None = None
+    """The fitted part that it was measured with, if the folder holds it, as a path within the folder."""
 
 
 class Environment(_Record):
@@ -101,6 +103,8 @@ class Front(_Record):
     folder: str
     environment: Environment
     objectives: list[str]
+    minimised: list[str] = []
+    """The objectives of which less is better."""
     concurrency: int
     trials: int
     search_items: int
@@ -118,6 +122,12 @@ class Front(_Record):
         """The front, and the baseline if it is not on it."""
         on_front = any(point.trial == self.baseline.trial for point in self.front)
         return self.front if on_front else [*self.front, self.baseline]
+
+    @property
+    def recipe_to_ship(self) -> dict[str, Any]:
+        """The recommended recipe, naming the very part that it was measured with."""
+        recipe, part = self.recommended.recipe, self.recommended.part
+        return {**recipe, "rule": {**recipe["rule"], "part": f"{self.folder}/{part}"}} if part else recipe
 
     @property
     def advice(self) -> str:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from maskfront.engine.service import EngineService
 
 _TRACES_PER_CALL = 8
+_WIDTH_FOR_THREADS = 256
+"""A narrower model's matrix products are over before a second thread has woken."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,9 @@ class Worker:
             from maskfront.engine.service import EngineService
 
             where = self._residence
-            if where.threads:
-                torch.set_num_threads(where.threads)
             backbone = load_backbone(where.source, device=where.device, dtype=where.dtype)
+            if where.threads:
+                torch.set_num_threads(where.threads if backbone.info.width >= _WIDTH_FOR_THREADS else 1)
             engine = Engine(backbone, memory_bytes=where.memory_bytes, memo_bytes=where.memo_bytes)
             gc.freeze()  # Or the collector walks all of torch now and then, in the middle of a timing.
             self._loaded = EngineService(engine)

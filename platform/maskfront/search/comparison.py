@@ -36,7 +36,7 @@ def plan_comparison(
     sizes = {"search": 0, "holdout": items}
     length = plain_spec("eval", model, task, overrides, items=sizes).task.length
     baseline, *others = (read_recipe(recipe, {"length": length}, "--recipe") for recipe in recipes)
-    return make_plan(plain_spec("eval", model, task, overrides, items=sizes, baseline=baseline.as_dict()), out, others)
+    return make_plan(plain_spec("eval", model, task, overrides, items=sizes, baseline=baseline), out, others)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from statistics import fmean
 from maskfront import statistics
 from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
+from maskfront.fitting.store import named_file
 from maskfront.records.front import Comparison, Environment, Front, Holdout, NoiseFloor, Point
 from maskfront.records.manifest import Look
 from maskfront.records.rows import Output, Trial
@@ -63,6 +64,7 @@ class Finals:
             folder=str(plan.folder.path),
             environment=self._environment(device),
             objectives=list(self._spec.objectives),
+            minimised=[name for name in self._spec.objectives if self._spec.goal(name).sign > 0],
             concurrency=self._spec.concurrency,
             trials=len(self._coordinator.trials),
             search_items=len(plan.items.search),
@@ -154,12 +156,15 @@ class Finals:
     ) -> Point:
         timing, metrics = timings[trial.trial], self._coordinator.means(outputs)
         figures = metrics | timing.figures
+        recipe, folder = self._coordinator.recipe(trial), self._plan.folder
+        kind = None if named_file(recipe) else recipe.rule.needs.part
         limits = self._spec.constraints.items()
         untested = "confirmed" if trial is self._baseline and self._plan.items.holdout else "inconclusive"
         return Point(
             trial=trial.trial,
             recipe=json.loads(trial.recipe),
-            label=self._coordinator.recipe(trial).label,
+            label=recipe.label,
+            part=folder.part_path(kind).relative_to(folder.path).as_posix() if kind else None,
             quality=metrics["quality"],
             quality_interval=astuple(statistics.mean_interval(item_qualities(outputs))),
             search_quality=trial.figures.get("quality"),

@@ -1,9 +1,8 @@
 """A sweep's objectives. Each has two faces that are never mixed: in the search, and among the finalists."""
 
-import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,16 +47,9 @@ _TIMED = {
 _COUNTED = ("passes", "steps")
 
 
-def objectives(front: Front, trials: Sequence[Trial]) -> list[Objective]:
+def objectives(front: Front) -> list[Objective]:
     """The task's metrics first, then the costs."""
-    goals = sorted((_objective(name, front) for name in front.objectives), key=lambda goal: goal.is_cost)
-    # Whether a task's own metric should rise or fall is the task's to say, and the task is not loaded here.
-    # The front tells: it was chosen from the trials that none beats, in the true directions.
-    readings = [
-        [goal] if goal.is_cost or goal.name == "quality" else [goal, replace(goal, sign=1)] for goal in goals
-    ]
-    scored = searched(trials, goals)
-    return list(min(itertools.product(*readings), key=lambda reading: _defeats(front, scored, reading)))
+    return sorted((_objective(name, front) for name in front.objectives), key=lambda goal: goal.is_cost)
 
 
 def pairs(goals: Sequence[Objective]) -> list[tuple[Objective, Objective]]:
@@ -88,12 +80,5 @@ def _objective(name: str, front: Front) -> Objective:
         return Objective(name, estimated, f"Estimated {words}", measured, f"Measured {words}", sign, True)
     is_cost = name in _COUNTED
     final = f"{'Held-out' if front.holdout else 'Search'} {name}"
-    return Objective(name, name, f"Search {name}", name, final, 1 if is_cost else -1, is_cost)
-
-
-def _defeats(front: Front, scored: Sequence[Trial], goals: Sequence[Objective]) -> int:
-    """How often a trial beats a point of the front, by the search's figures."""
-    finalists = {point.trial for point in front.front}
-    everyone = losses(scored, goals)
-    chosen = losses([trial for trial in scored if trial.trial in finalists], goals)[:, None]
-    return int(((everyone <= chosen).all(-1) & (everyone < chosen).any(-1)).sum())
+    sign = 1 if is_cost or name in front.minimised else -1
+    return Objective(name, name, f"Search {name}", name, final, sign, is_cost)

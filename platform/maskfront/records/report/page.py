@@ -29,7 +29,7 @@ def render(folder: SweepFolder) -> str:
     if manifest is None or front is None:
         raise UserError(f"the sweep in {folder.path} has not finished. Run its command again to resume it.")
     trials, replay = folder.trials(), folder.replay()
-    goals = objectives(front, trials)
+    goals = objectives(front)
     scored = searched(trials, goals)
     fronts = plots.Fronts(front, trials)
     scripts = [get_plotlyjs(), *map(_asset, ("plots.js", "replay.js", "copy.js"))]

@@ -12,15 +12,11 @@ _LONGEST_EXAMPLE = 60
 
 
 def recipe_yaml(front: Front) -> str:
-    return yaml.safe_dump(
-        front.recommended.recipe, sort_keys=False, default_flow_style=None, width=64
-    ).strip()
+    return yaml.safe_dump(front.recipe_to_ship, sort_keys=False, default_flow_style=None, width=64).strip()
 
 
 def command(front: Front, manifest: Manifest, replay: Replay | None) -> str:
-    recipe = yaml.safe_dump(
-        front.recommended.recipe, sort_keys=False, default_flow_style=True, width=math.inf
-    )
+    recipe = yaml.safe_dump(front.recipe_to_ship, sort_keys=False, default_flow_style=True, width=math.inf)
     model = str(manifest.spec.get("model", front.environment.model))
     options = ["--model", model, "--dtype", front.environment.dtype or "auto", "--recipe", recipe.strip()]
     return shlex.join(["maskfront", "generate", *options, _example(replay.prompt if replay else "")])
