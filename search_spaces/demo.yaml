@@ -2,7 +2,7 @@
 name: demo
 model: tiny
 task: puzzles
-items: {search: 96, holdout: 600, timing: 48}
+items: {search: 144, holdout: 600, timing: 48}
 baseline: {rule: {name: quota, per_step: 1}, length: 16}
 margin: 0.04
 space:

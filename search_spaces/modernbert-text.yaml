@@ -3,7 +3,7 @@
 name: modernbert-text
 model: answerdotai/ModernBERT-base
 task: {name: continuation, min_tokens: 8}
-items: {search: 8, holdout: 40, timing: 4}
+items: {search: 12, holdout: 40, timing: 4}
 baseline: {rule: {name: quota, per_step: 1}, length: 16}
 margin: 0.1
 space:

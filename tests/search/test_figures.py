@@ -33,6 +33,12 @@ def test_thinning_keeps_the_best_of_each_objective(points, most):
     assert (np.array(points)[kept].min(0) == np.array(points).min(0)).all()
 
 
+def test_thinning_drops_the_favoured_points_last():
+    points = [(0, 9), (0.1, 8.9), (1, 1), (9, 0)]
+    assert pareto.thinned(points, 3) == [0, 2, 3]
+    assert pareto.thinned(points, 3, favoured={1}) == [0, 1, 3]
+
+
 def test_prices_predict_work_that_they_were_not_fitted_on():
     rng = np.random.default_rng(0)
     works = [Work(4, *rng.integers(1, 1000, 7).tolist(), rule_s=0.01) for _ in range(30)]

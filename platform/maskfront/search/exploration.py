@@ -12,6 +12,7 @@ from maskfront.records.rows import Trial
 from maskfront.search import pareto
 from maskfront.search.coordinator import Coordinator
 from maskfront.search.observer import Observer, Standing
+from maskfront.search.plan import Plan
 from maskfront.search.searcher import Searcher
 from maskfront.search.spec import Spec
 
@@ -29,13 +30,20 @@ def excesses(spec: Spec, trial: Trial) -> dict[str, float]:
     }
 
 
-def front_so_far(spec: Spec, trials: Sequence[Trial], most: int) -> list[Trial]:
-    """By the search's figures. Trials that break a constraint count only if all of them do."""
+def front_so_far(plan: Plan, trials: Sequence[Trial]) -> list[Trial]:
+    """The finalists by the search's figures. Trials that break a constraint count only if all of them do.
+
+    When the front must be thinned, the points that may yet be confirmed are the last to go.
+    """
+    spec, baseline = plan.spec, plan.baseline.key
     complete = [trial for trial in trials if trial.status == "complete"]
     feasible = [
         trial for trial in complete if max(excesses(spec, trial).values(), default=0) <= 0
     ] or complete
-    return [feasible[index] for index in pareto.thinned([losses(spec, trial) for trial in feasible], most)]
+    bar = next((trial.figures["quality"] - plan.margin for trial in complete if trial.recipe == baseline), 0)
+    hopeful = {index for index, trial in enumerate(feasible) if trial.figures["quality"] >= bar}
+    kept = pareto.thinned([losses(spec, trial) for trial in feasible], spec.finalists, hopeful)
+    return [feasible[index] for index in kept]
 
 
 class Exploration:
@@ -116,7 +124,7 @@ class Exploration:
         left = (total - done) * (times[-1] - times[0]) / (len(times) - 1) if len(times) > 3 else None
         if left is not None and budget.hours:
             left = min(left, max(0, 3600 * budget.hours - self._search_s()))
-        return Standing(done, total, left, front_so_far(self._spec, list(self._trials), self._spec.finalists))
+        return Standing(done, total, left, front_so_far(self._plan, list(self._trials)))
 
     def _new_trial(self) -> Trial | None:
         if self._is_new(self._plan.baseline):

@@ -81,7 +81,7 @@ class Finals:
         """The front by search quality and measured cost. Fixed recipes are all kept."""
         coordinator, spec = self._coordinator, self._spec
         if self._plan.space:
-            finalists = front_so_far(spec, coordinator.trials, spec.finalists)
+            finalists = front_so_far(self._plan, coordinator.trials)
         else:
             finalists = [coordinator.enter(recipe, "given") for recipe in self._plan.first]
         timed = list({trial.trial: trial for trial in (self._baseline, *finalists)}.values())
