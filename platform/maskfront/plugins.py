@@ -5,11 +5,12 @@ import sys
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from maskfront.errors import UserError, suggest
 
 Group = Literal["rules", "guidance", "tasks", "backbones", "fit", "defaults"]
+T = TypeVar("T")
 
 
 @cache
@@ -43,3 +44,14 @@ def name_of(group: Group, kind: type) -> str:
     path = f"{kind.__module__}:{kind.__qualname__}"
     same_name = (point for point in _registered(group).values() if point.attr == kind.__qualname__)
     return next((point.name for point in same_name if point.value == path or point.load() is kind), path)
+
+
+def subclass(group: Group, name: str, base: type[T]) -> type[T]:
+    """As `load`, for validators: it raises `ValueError`, to which they add the file and the key."""
+    try:
+        kind = load(group, name)
+    except UserError as error:
+        raise ValueError(str(error)) from None
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        raise ValueError(f"'{name}' is not a {base.__name__}. Name a subclass of it.")
+    return kind

@@ -99,10 +99,10 @@ def test_estimates_and_measurements_have_their_own_axes(folder, report):
     assert measured["error_y"]["arrayminus"] + measured["error_y"]["array"] == pytest.approx([0.05, 0.03])
 
 
-def test_the_papers_defaults_are_marked(folder, report):
-    assert trace(report.plots("measured")[0], "paper's defaults")["x"] == [0.25]
+def test_the_methods_defaults_are_marked(folder, report):
+    assert trace(report.plots("measured")[0], "method's defaults")["x"] == [0.25]
     estimate = folder.trials()[1].figures["latency_est_s"]
-    assert trace(report.plots("estimated")[0], "paper's defaults")["x"] == [estimate]
+    assert trace(report.plots("estimated")[0], "method's defaults")["x"] == [estimate]
 
 
 def test_disagreements_are_counted_in_full_and_shown_in_part(report):

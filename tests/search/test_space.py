@@ -87,13 +87,14 @@ def test_fixed_listed_ranged_and_omitted_parameters():
 def test_each_method_starts_at_its_default_or_as_near_as_the_space_allows():
     given = space(
         rule={"threshold": {"tau": {"low": 0.1, "high": 0.5}}, "factor": {}},
-        guidance=["none", "focore"],
+        guidance=["none", "focore", "cfg"],
         block=[8, 16],
     )
     assert [recipe.label for recipe in given.starting_points(TINY)] == [
         "threshold(tau=0.5), block 16",
         "factor, block 16",
         "threshold(tau=0.5) + focore, block 16",
+        "threshold(tau=0.5) + cfg(omega=1.0), block 16",
     ]
     assert space(rule="localleap").near({}, DREAM).rule.tau_relaxed == 0.8
 

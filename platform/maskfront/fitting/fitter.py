@@ -9,7 +9,6 @@ import pydantic
 from maskfront import plugins
 from maskfront.backbones.info import BackboneInfo
 from maskfront.engine.request import Decoded, Request
-from maskfront.errors import UserError
 from maskfront.methods import Part
 from maskfront.settings import Settings
 
@@ -45,10 +44,4 @@ class Fitter(Settings):
 
 
 def fitter_class(kind: str) -> type[Fitter]:
-    try:
-        found = plugins.load("fit", kind)
-    except UserError as error:
-        raise ValueError(str(error)) from None
-    if not (isinstance(found, type) and issubclass(found, Fitter)):
-        raise ValueError(f"'{kind}' is not a part that a rule can use. Remove it.")
-    return found
+    return plugins.subclass("fit", kind, Fitter)

@@ -9,7 +9,6 @@ import pydantic
 from numpy.typing import NDArray
 
 from maskfront import plugins
-from maskfront.errors import UserError
 from maskfront.methods.canvas import Canvas
 from maskfront.methods.look import Look, Positions, Readout
 from maskfront.methods.parameters import Chosen, declaration, parameter
@@ -186,15 +185,7 @@ class Guidance(Method):
 
 
 def method_class(group: plugins.Group, name: str) -> type[Method]:
-    try:
-        kind = plugins.load(group, name)
-    except UserError as error:
-        raise ValueError(str(error)) from None
-    if not (isinstance(kind, type) and issubclass(kind, Method) and kind.group == group):
-        raise ValueError(
-            f"'{name}' is not a subclass of maskfront.methods.{group.removesuffix('s').title()}."
-        )
-    return kind
+    return plugins.subclass(group, name, Rule if group == "rules" else Guidance)
 
 
 def _built(group: plugins.Group) -> pydantic.BeforeValidator:

@@ -1,6 +1,7 @@
 """The conditional space of recipes. Drawing one is a walk that asks only the questions that matter."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import pydantic
@@ -70,19 +71,24 @@ class Space:
 
     def starting_points(self, backbone: BackboneInfo) -> Iterator[Recipe]:
         """Each rule at its defaults, and each guidance at its defaults over the baseline's rule."""
+        for name in self.rules.by_name:
+            with suppress(DeadEnd):
+                yield self.near({"rule": {"name": name}}, backbone)
         plain = self.baseline.rule.as_dict(self.baseline.context)
-        wanted: list[dict[str, Any]] = [{"rule": {"name": name}} for name in self.rules.by_name]
-        under = plain if plain["name"] in self.rules.by_name else {}
-        wanted += [
-            {"rule": under, "guidance": {"name": name}}
-            for name in self.entries["guidance"].by_name
-            if name != NONE
-        ]
-        for partial in wanted:
-            try:
-                yield self.near(partial, backbone)
-            except DeadEnd:
-                continue
+        for name in self.entries["guidance"].by_name:
+            if name != NONE:
+                with suppress(DeadEnd):
+                    yield self._guided(plain if plain["name"] in self.rules.by_name else {}, name, backbone)
+
+    def _guided(self, rule: Mapping[str, Any], guidance: str, backbone: BackboneInfo) -> Recipe:
+        """A guidance that is off by default starts from the middle of its ranges."""
+        nearest = nearest_to({"rule": rule, "guidance": {"name": guidance}})
+
+        def halfway(question: Question) -> Any:
+            return question.at(0.5) if question.name.startswith("guidance.") else nearest(question)
+
+        recipe = self.draw(nearest, backbone)
+        return recipe if recipe.guidance else self.draw(halfway, backbone)
 
     def draw(self, picker: Picker, backbone: BackboneInfo) -> Recipe:
         try:

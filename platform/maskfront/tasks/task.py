@@ -10,7 +10,6 @@ import pydantic
 
 from maskfront import plugins
 from maskfront.backbones.tokenizer import Prompt
-from maskfront.errors import UserError
 from maskfront.settings import Settings, named
 
 Score = Mapping[str, float]
@@ -106,13 +105,7 @@ class Task(Settings):
 
 
 def task_class(name: str) -> type[Task]:
-    try:
-        kind = plugins.load("tasks", name)
-    except UserError as error:
-        raise ValueError(str(error)) from None
-    if not (isinstance(kind, type) and issubclass(kind, Task)):
-        raise ValueError(f"'{name}' is not a subclass of maskfront.tasks.Task.")
-    return kind
+    return plugins.subclass("tasks", name, Task)
 
 
 def _build(value: Any) -> Any:

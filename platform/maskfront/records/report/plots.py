@@ -114,7 +114,7 @@ class Fronts:
                 data.append(trace)
         if defaults := [dot for dot in dots if dot.trial in self._defaults]:
             ring = {"symbol": "circle-open", "size": size + 9, "color": _INK, "line": {"width": 1}}
-            data.append(_trace(defaults, "paper's defaults", marker=ring))
+            data.append(_trace(defaults, "method's defaults", marker=ring))
         layout = {
             "xaxis": _axis(x, titles[0], [dot.x for dot in dots]),
             "yaxis": _axis(y, titles[1], [dot.y for dot in dots]),
