@@ -31,7 +31,9 @@ from maskfront.methods import Recipe
 SMALL = Shape(8192, 512, 8, 8, 8, 1536, rope_theta=5e5, norm_eps=1e-5, max_length=4096)
 SHAPES = {
     "small": SMALL,
-    "llada-8b": replace(SMALL, vocab_size=126464, width=4096, depth=32, heads=32, kv_heads=32, mlp_width=12288),
+    "llada-8b": replace(
+        SMALL, vocab_size=126464, width=4096, depth=32, heads=32, kv_heads=32, mlp_width=12288
+    ),
 }
 PROMPT, LENGTH, BLOCK = 128, 64, 32
 
@@ -61,6 +63,11 @@ def random_backbone(shape, device, dtype):
     sizes = {key: getattr(shape, key) for key in ("vocab_size", "width", "depth", "max_length")}
     info = BackboneInfo("random", "llada", "random", kv_width=shape.width, mask_id=0, end_ids=(1,), **sizes)
     return Backbone(Description(Checkpoint("random", Path()), info, None), network)
+
+
+def timed_decode(engine, requests, device, runs):
+    results = []
+    return median_seconds(lambda: results.append(list(engine.decode(requests))), device, runs), results[0]
 
 
 def necessary_flops(shape, work):
@@ -119,11 +126,12 @@ def main():
         for count, spread in loads:
             sizes = np.linspace(PROMPT - spread, PROMPT + spread, count).round().astype(int)
             requests = [Request(rng.integers(2, shape.vocab_size, size).tolist(), recipe) for size in sizes]
-            results = []
-            seconds = median_seconds(lambda: results.append(list(engine.decode(requests))), device, options.runs)  # noqa: B023
-            floor_s = sum(necessary_flops(shape, decoded.work) for decoded in results[0]) / rate
+            seconds, results = timed_decode(engine, requests, device, options.runs)
+            floor_s = sum(necessary_flops(shape, decoded.work) for decoded in results) / rate
             prompts = f"{sizes[0]} to {sizes[-1]}" if spread else PROMPT
-            speed = f"{count * LENGTH / seconds:.1f} | {count * plain_s / seconds:.1f}x | {floor_s / seconds:.0%}"
+            speed = (
+                f"{count * LENGTH / seconds:.1f} | {count * plain_s / seconds:.1f}x | {floor_s / seconds:.0%}"
+            )
             print(f"| {cache} | {count} | {prompts} | {speed} |", flush=True)
 
 

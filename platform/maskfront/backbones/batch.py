@@ -124,7 +124,7 @@ class Batch:
     @cached_property
     def _ragged_layout(self) -> tuple[Tensor, Tensor, int, int]:
         queries = np.array([0, *(len(s.feed.ids) for s in self._plain)])
-        keys = queries + [0, *(len(s.feed.past or ()) for s in self._plain)]
+        keys = np.add(queries, [0, *(len(s.feed.past or ()) for s in self._plain)])
         query_starts, key_starts = self._tensor(np.cumsum([queries, keys], axis=1, dtype=np.int32))
         return query_starts, key_starts, int(queries.max()), int(keys.max())
 
