@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from maskfront.backbones.description import describe
 from maskfront.errors import UserError
+from maskfront.search.comparison import plan_comparison
 from maskfront.search.items import divide
 from maskfront.search.spec import Items
 from maskfront.tasks import Item, Pools, Task
@@ -72,3 +73,11 @@ def test_sizes_and_row_order_do_not_move_items():
 def test_too_few_items_are_refused(sizes, key):
     with pytest.raises(UserError, match=f"items.{key}: "):
         divide(Listed(test=numbers(10)), TINY, Items(**sizes), 0)
+
+
+def test_comparisons_share_a_default_folder_only_if_their_prompts_are_the_same():
+    def folder(task, items=20):
+        return plan_comparison("tiny", task, ["quota"], items=items).folder.path
+
+    assert folder("puzzles") == folder("puzzles", items=40)
+    assert folder("puzzles") != folder({"name": "puzzles", "chat": False})

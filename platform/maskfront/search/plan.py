@@ -66,7 +66,9 @@ class Plan:
 
     @cached_property
     def search_fingerprint(self) -> str:
-        return fingerprint([case.prompt_ids for case in self.items.search], self.spec.seed)
+        """A comparison has no search items. Its first held-out one stands for the task and prompt format."""
+        cases = self.items.search or self.items.holdout[:1]
+        return fingerprint([case.prompt_ids for case in cases], self.spec.seed)
 
     @cached_property
     def data_fingerprint(self) -> str:
