@@ -29,7 +29,7 @@ def sweep(
     out: str | Path | None = None,
     overrides: Sequence[str] = (),
 ) -> "Front":
-    """Run, resume or extend a sweep, as `maskfront sweep` does, and return the contents of `front.json`.
+    """Run, resume or extend a sweep, as `maskfront sweep` does, and return `front.json` as an object.
 
     Args:
         spec: A YAML file, the name of a shipped spec, or a spec's keys and values.

@@ -1,5 +1,6 @@
 """Finds rules, guidance, tasks and models by name. Built-in ones register exactly as a user's do."""
 
+import inspect
 import pkgutil
 import sys
 from functools import cache
@@ -55,3 +56,10 @@ def subclass(group: Group, name: str, base: type[T]) -> type[T]:
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise ValueError(f"'{name}' is not a {base.__name__}. Name a subclass of it.")
     return kind
+
+
+def own_source(group: Group, kind: type) -> bytes:
+    """The file that defines a user's class. Empty for one of ours, whose results a release keeps."""
+    point = _registered(group).get(name_of(group, kind))
+    file = None if point and point.dist and point.dist.name == "maskfront" else inspect.getsourcefile(kind)
+    return Path(file).read_bytes() if file and Path(file).is_file() else b""

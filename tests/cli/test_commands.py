@@ -151,5 +151,6 @@ def test_a_dry_run_writes_nothing_and_sizes_the_holdout(tmp_path):
     assert ahead["seconds"] > 0
     assert forecast(margin=0.05, items__holdout=ahead["holdout_needed"])["certifiable_margin"] <= 0.0505
     assert 0 <= forecast(margin="null", items__holdout=100)["margin"] - ahead["certifiable_margin"] < 0.005
-    assert "held-out items" in run("sweep", "--dry-run").stdout
+    assert "held-out items" in run("sweep", "--dry-run", "--set", "margin=0.01").stdout
+    assert run("sweep", "--dry-run", "--set", "margin=1e-7").returncode == 0
     assert not (tmp_path / "out").exists()

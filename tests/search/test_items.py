@@ -80,4 +80,8 @@ def test_comparisons_share_a_default_folder_only_if_their_prompts_are_the_same()
         return plan_comparison("tiny", task, ["quota"], items=items).folder.path
 
     assert folder("puzzles") == folder("puzzles", items=40)
+    assert (
+        folder("puzzles")
+        == plan_comparison("tiny", "puzzles", ["quota"], overrides=["items.holdout_offset=5"]).folder.path
+    )
     assert folder("puzzles") != folder({"name": "puzzles", "chat": False})

@@ -48,10 +48,12 @@ def search(searcher, loss, trials):
 
 @pytest.mark.parametrize("backbone", [TINY, DREAM], ids=["llada", "dream"])
 def test_every_drawn_recipe_can_run_and_survives_its_record(backbone):
-    recipes = list(draws(space(**EVERYTHING), 500, backbone))
+    everything = space(**EVERYTHING | {"cache": ["none", "dual"]})
+    recipes = list(draws(everything, 500, backbone))
     assert {recipe.rule.name for recipe in recipes} >= set(plugins.names("rules")) - {"wino"}
     for recipe in recipes:
         assert recipe.conflict(backbone) is None
+        assert everything.admits(json.loads(recipe.key), backbone)
         assert Recipe.model_validate(json.loads(recipe.key)).resolved(backbone).key == recipe.key
 
 

@@ -1,10 +1,12 @@
 """Sweeps on `tiny`, through the real Ray, Tune, Optuna and MLflow."""
 
+import importlib
 import json
 import shutil
 
 import pyarrow.parquet as pq
 import pytest
+import ray
 
 import maskfront
 from maskfront.records.folder import SweepFolder
@@ -137,6 +139,7 @@ def test_a_wider_space_and_budget_extend_it_and_a_faulty_rule_fails_alone(finish
     ]
     assert trials[8]["reason"] == "ZeroDivisionError: boom"
     assert front["holdout"]["exploratory"]
+    assert {point["recipe"]["rule"]["name"] for point in front["front"]} == {"eb"}
     assert front["baseline"]["broken_constraints"] == ["passes"]
     assert front["recommended"]["metrics"]["passes"] <= 15
     assert all(point["throughput_rps"] > 0 for point in front["front"])
@@ -221,6 +224,33 @@ def test_eval_compares_fixed_recipes_over_seeds(tmp_path):
         == pytest.approx(points[1]["quality"])
     )
     assert points[2]["comparison"]["losses"] > 20
+    assert SweepFolder(tmp_path).trials()[1].mechanisms["fallbacks"] > 0
+
+
+def test_an_interrupted_confirmation_resumes_with_the_same_front_and_look(finished, copy):
+    record = SweepFolder(copy)
+    record.write_manifest(record.manifest().model_copy(update={"concluded": None, "id": "interrupted"}))
+    for path in (copy / "front.json", *copy.glob("outputs/holdout-*")):
+        path.unlink()
+    front = front_of(sweep(copy, "--json"))
+    assert (front["front"], front["holdout"]) == (finished[1]["front"], finished[1]["holdout"])
+
+
+def test_a_baseline_that_failed_is_tried_again_and_an_edited_rule_is_refused(tmp_path, monkeypatch):
+    rule = tmp_path / "moody.py"
+    rule.write_text(
+        "import os\nfrom maskfront.methods import Move, Rule\n"
+        "class Moody(Rule):\n    def step(self, canvas, seen):\n"
+        f"        os.stat({str(tmp_path / 'ready')!r})\n        return Move(canvas.masked)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    ray.cloudpickle.register_pickle_by_value(importlib.import_module("moody"))  # The cluster is already up.
+    small = {"baseline__rule": "moody:Moody", "budget__trials": 1, "items__holdout": 0, "workers__max": 1}
+    assert_refused(sweep(tmp_path / "out", **small), "the baseline failed", "FileNotFoundError")
+    (tmp_path / "ready").touch()
+    assert front_of(sweep(tmp_path / "out", "--json", **small))["baseline"]["metrics"]["steps"] == 1
+    rule.write_text(rule.read_text().replace("masked", "masked[:1]"))
+    assert_refused(sweep(tmp_path / "out", **small), "an earlier version of moody:Moody")
 
 
 def test_fit_stores_a_part_that_recipes_then_find(tmp_path, monkeypatch):

@@ -62,7 +62,8 @@ class Description:
         if len(prompt_ids) + length > room:
             raise UserError(
                 f"a prompt of {len(prompt_ids)} tokens and a length of {length} do not fit the {room} "
-                f"positions of '{info.name}'. Shorten the prompt or lower `length`."
+                f"positions of '{info.name}'. Shorten the prompt, or lower `length` in the recipe, "
+                "or in a spec's `baseline` and `space`."
             )
         if stray := [id_ for id_ in prompt_ids if not 0 <= id_ < info.vocab_size]:
             raise UserError(f"token id {stray[0]} is outside the vocabulary (0 to {info.vocab_size - 1}).")

@@ -81,7 +81,7 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
     }
     if ahead.certifiable_margin is not None:
         lines["Margin"] += f"; this holdout can certify {ahead.certifiable_margin:.3f}"
-    if ahead.holdout_needed:
+    if ahead.holdout_needed and (ahead.certifiable_margin or 1) > ahead.margin:
         lines["Margin"] += f", and {ahead.margin:g} needs {ahead.holdout_needed:,} held-out items"
     for label, text in lines.items():
         typer.echo(f"{label:9} {text}")

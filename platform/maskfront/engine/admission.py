@@ -13,5 +13,5 @@ def check_request(description: Description, request: Request) -> None:
     if (kind := recipe.rule.needs.part) and not (part and part.backbone == description.info.identity):
         raise UserError(
             f"{recipe.rule.name} needs a part fitted for this backbone. "
-            f"Make one with `maskfront fit {kind} --model {description.info.name}`."
+            f"Make one with `maskfront fit {kind} --model {description.info.name} --task TASK`."
         )

@@ -59,7 +59,7 @@ class Part:
     @classmethod
     def load(cls, path: Path, kind: str, backbone: BackboneInfo) -> Self:
         """Read a part, refusing one of another kind, of a later format or for another backbone."""
-        mend = f"Make one with `maskfront fit {kind} --model {backbone.name}`."
+        mend = f"Make one with `maskfront fit {kind} --model {backbone.name} --task TASK`."
         try:
             with safetensors.safe_open(path, framework="numpy") as file:
                 facts = dict(json.loads((file.metadata() or {})["maskfront"]))

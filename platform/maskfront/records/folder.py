@@ -73,6 +73,9 @@ class SweepFolder:
     def outputs(self, trial: int, split: Split) -> list[Output]:
         return [output for chunk in self.chunks(trial, split).values() for output in chunk]
 
+    def has_outputs(self, trial: int) -> bool:
+        return any(self.path.glob(f"outputs/*-{trial:05}-*.parquet"))
+
     def part_path(self, kind: str) -> Path:
         return self.path / "parts" / f"{kind}.safetensors"
 
@@ -92,7 +95,10 @@ class SweepFolder:
         self._write_table(self.path / "trials.parquet", trials_table(trials))
 
     def write_items(self, rows: Sequence[dict[str, Any]]) -> None:
-        known = self.items() | {row["item"]: row for row in rows}
+        """Items of earlier runs stay, since their outputs do, but no longer count as held out."""
+        known = {item: {**row, "split": "earlier"} for item, row in self.items().items()} | {
+            row["item"]: row for row in rows
+        }
         self._write_table(self.path / "items.parquet", pa.Table.from_pylist(list(known.values())))
 
     def write_chunk(self, outputs: Sequence[Output], replacing: Path | None = None) -> None:

@@ -16,6 +16,12 @@ class Look(pydantic.BaseModel):
     items: list[str]
 
 
+class Timing(pydantic.BaseModel):
+    seconds: list[float] = []
+    answer_tokens: int = 0
+    throughput_rps: float | None = None
+
+
 class Manifest(pydantic.BaseModel):
     format: int = FORMAT
     id: str = pydantic.Field(default_factory=lambda: uuid.uuid4().hex)
@@ -31,6 +37,12 @@ class Manifest(pydantic.BaseModel):
     hardware: str | None = None
     prices: dict[str, dict[str, float]] = {}
     """By concurrency, the seconds that each unit of counted work takes on `hardware`."""
+    sources: dict[str, str] = {}
+    """Hashes of the user's own methods and of the parts that recipes name, by name or path."""
+    timed: str | None = None
+    """A hash of the finalists, items and hardware of `timings`."""
+    timings: dict[int, Timing] = {}
+    """By trial. They decide the frozen front, which must not change when its confirmation is resumed."""
     search_s: float = 0.0
     looks: list[Look] = []
     concluded: str | None = None

@@ -24,6 +24,10 @@ def cautions(trials: Sequence[Trial], points: Sequence[Point], recommended: Poin
         notes.append(
             f"{share:.0%} of the baseline's outputs hold no readable answer. Check the prompt and `length`."
         )
+    if not points[0].quality:
+        notes.append(
+            "The baseline scores 0, so any recipe matches it. Check the prompt, `chat` and `length`."
+        )
     if broken := recommended.broken_constraints:
         notes.append(f"No confirmed recipe meets the constraints. The baseline breaks: {', '.join(broken)}.")
     return notes

@@ -27,6 +27,9 @@ class Coordinator:
     def __init__(self, plan: Plan, manifest: Manifest, pool: Pool, scoring: Scoring) -> None:
         self.plan, self.manifest, self.pool, self.scoring = plan, manifest, pool, scoring
         self.trials = plan.folder.trials()
+        for trial in self.trials:  # Nothing works without the baseline, and its failure may have passed.
+            if trial.status == "failed" and trial.recipe == plan.baseline.key:
+                trial.status = "running"
         self._cases = {case.id: case for case in (*plan.items.search, *plan.items.holdout)}
 
     def enter(self, recipe: Recipe, origin: str) -> Trial:
@@ -56,15 +59,20 @@ class Coordinator:
             outputs = await self.outputs(trial, "search", self.plan.items.search)
         except DecodeError as error:
             trial.status, trial.reason = "failed", str(error)
-        else:
-            if outputs:
-                prices, spec = self.manifest.prices, self.plan.spec
-                under_load = prices[str(spec.concurrency)] if spec.wants_throughput else None
-                trial.figures = self.means(outputs) | figures.estimates(outputs, prices["1"], under_load)
-            counts = Counter(dict.fromkeys(expected_mechanisms(self.recipe(trial)), 0))
-            for output in outputs:
-                counts.update(output.counts)
-            trial.status, trial.mechanisms = "complete", dict(counts)
+            self.plan.folder.write_trials(self.trials)
+            return
+        prices, spec = self.manifest.prices, self.plan.spec
+        under_load = prices[str(spec.concurrency)] if spec.wants_throughput else None
+        trial.figures = self.means(outputs) | figures.estimates(outputs, prices["1"], under_load)
+        self.complete(trial, outputs)
+
+    def complete(self, trial: Trial, outputs: Sequence[Output]) -> None:
+        """Record a trial as finished, with what its methods did on these outputs."""
+        methods = self.recipe(trial).methods
+        counts = Counter({name: 0 for method in methods for name in method.expected_mechanisms})
+        for output in outputs:
+            counts.update(output.counts)
+        trial.status, trial.reason, trial.mechanisms = "complete", None, dict(counts)
         self.plan.folder.write_trials(self.trials)
 
     def means(self, outputs: Sequence[Output]) -> dict[str, float]:
@@ -141,7 +149,3 @@ class Coordinator:
 
     def _scorer_of(self, item: str) -> str:
         return fingerprint(self.plan.scorer_fingerprint, self._cases[item].item.reference)
-
-
-def expected_mechanisms(recipe: Recipe) -> list[str]:
-    return [name for method in recipe.methods for name in method.expected_mechanisms]

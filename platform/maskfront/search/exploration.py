@@ -36,7 +36,7 @@ def front_so_far(plan: Plan, trials: Sequence[Trial]) -> list[Trial]:
     When the front must be thinned, the points that may yet be confirmed are the last to go.
     """
     spec, baseline = plan.spec, plan.baseline.key
-    complete = [trial for trial in trials if trial.status == "complete"]
+    complete = [trial for trial in trials if trial.status == "complete" and plan.admits(trial.recipe)]
     feasible = [
         trial for trial in complete if max(excesses(spec, trial).values(), default=0) <= 0
     ] or complete

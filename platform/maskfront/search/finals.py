@@ -16,7 +16,7 @@ from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
 from maskfront.fitting.store import named_file
 from maskfront.records.front import Comparison, Environment, Front, Holdout, NoiseFloor, Point
-from maskfront.records.manifest import Look
+from maskfront.records.manifest import Look, Timing
 from maskfront.records.rows import Output, Trial
 from maskfront.search import pareto
 from maskfront.search.cautions import cautions
@@ -25,7 +25,7 @@ from maskfront.search.exploration import front_so_far
 from maskfront.search.figures import item_qualities
 from maskfront.search.items import fingerprint
 from maskfront.search.observer import Observer
-from maskfront.search.timings import Timing, measure
+from maskfront.search.timings import measured_figures, timings_of
 
 _PACKAGES = ("maskfront", "torch", "transformers", "ray", "optuna", "mlflow")
 
@@ -38,8 +38,6 @@ class Finals:
 
     async def run(self, device: str) -> Front:
         plan, baseline = self._plan, self._baseline
-        if baseline.status == "failed":
-            raise UserError(f"the baseline failed: {baseline.reason}. Mend it and use a new folder.")
         try:
             timings, front = await self._freeze()
             rivals = await self._in_testing_order([trial for trial in front if trial is not baseline])
@@ -48,6 +46,9 @@ class Finals:
             noise_floor = await self._noise_floor(outputs[baseline.trial])
         except DecodeError as error:
             raise UserError(f"a finalist could not be decoded: {error}") from error
+        if not plan.items.search:
+            for trial in (baseline, *rivals):
+                self._coordinator.complete(trial, outputs[trial.trial])
         findings: Sequence[statistics.Finding | None] = [None] * len(rivals)
         if holdout:
             qualities = [item_qualities(outputs[trial.trial]) for trial in (baseline, *rivals)]
@@ -85,11 +86,10 @@ class Finals:
         else:
             finalists = [coordinator.enter(recipe, "given") for recipe in self._plan.first]
         timed = list({trial.trial: trial for trial in (self._baseline, *finalists)}.values())
-        self._observer.stage(f"Timing {len(timed)} recipes alone")
-        timings = await measure(coordinator, timed, self._observer)
+        timings = await timings_of(coordinator, timed, self._observer)
         if not self._plan.space:
             return timings, timed
-        figures = [trial.figures | timings[trial.trial].figures for trial in finalists]
+        figures = [trial.figures | measured_figures(timings[trial.trial]) for trial in finalists]
         losses = [[goal.sign * known[goal.measured] for goal in spec.goals] for known in figures]
         return timings, [finalists[index] for index in pareto.undominated(losses)]
 
@@ -155,7 +155,7 @@ class Finals:
         finding: statistics.Finding | None,
     ) -> Point:
         timing, metrics = timings[trial.trial], self._coordinator.means(outputs)
-        figures = metrics | timing.figures
+        figures = metrics | measured_figures(timing)
         recipe, folder = self._coordinator.recipe(trial), self._plan.folder
         kind = None if named_file(recipe) else recipe.rule.needs.part
         limits = self._spec.constraints.items()
@@ -177,7 +177,7 @@ class Finals:
             broken_constraints=[
                 name for name, limit in limits if limit.excess(figures[self._spec.goal(name).measured]) > 0
             ],
-            **timing.figures,
+            **measured_figures(timing),
         )
 
     async def _rank(self, points: dict[int, Point], outputs: dict[int, list[Output]]) -> None:

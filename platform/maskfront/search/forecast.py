@@ -15,6 +15,7 @@ _GPU_FLOPS, _GPU_STEP_S, _CPU_STEP_S = 150e12, 0.025, 0.001
 _SHARE_OF_BASELINE = 0.4
 """What an average trial is taken to cost, after parallel commits, caches and the memo."""
 _START_S = 30
+_FINEST_MARGIN = 0.001
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def forecast(plan: Plan) -> Forecast:
         holdout_items=len(items.holdout),
         margin=plan.margin,
         certifiable_margin=statistics.certifiable_margin(len(items.holdout)) if items.holdout else None,
-        holdout_needed=statistics.items_needed(plan.margin) if plan.margin else None,
+        holdout_needed=statistics.items_needed(plan.margin) if plan.margin >= _FINEST_MARGIN else None,
         seconds=_START_S + min(search_s, 3600 * (spec.budget.hours or np.inf)) + finals_s,
         seconds_basis=basis,
     )

@@ -59,6 +59,8 @@ class Division:
     holdout: list[Case]
     spare: list[Case]
     """Neither searched nor held out."""
+    test: list[Case]
+    """All that could be held out, in the order that the holdout takes them."""
 
     def for_fitting(self, count: int, length: int) -> list[Case]:
         """Spare items first. A part that is fitted on the search items makes its rule look too good there."""
@@ -84,7 +86,7 @@ def divide(task: Task, model: Description, sizes: Items, seed: int) -> Division:
         for pool in (pools.test, pools.train)
     )
     source = train or test
-    usual = len(train) or (len(test) - sizes.holdout if sizes.holdout is not None else -(-len(test) // 3))
+    usual = len(train) or min(-(-len(test) // 3), len(test) - (sizes.holdout or 0))
     searched = max(1, min(_SEARCH, usual)) if sizes.search is None else sizes.search
     if searched > len(source):
         raise UserError(
@@ -93,6 +95,8 @@ def divide(task: Task, model: Description, sizes: Items, seed: int) -> Division:
         )
     rest = (test if train else test[searched:])[::-1]
     left = max(0, len(rest) - sizes.holdout_offset)
+    if sizes.holdout_offset and not left:
+        raise UserError(f"items.holdout_offset: only {len(rest)} items can be held out. Lower it.")
     held = min(_HOLDOUT, left) if sizes.holdout is None else sizes.holdout
     if held > left:
         raise UserError(
@@ -101,7 +105,7 @@ def divide(task: Task, model: Description, sizes: Items, seed: int) -> Division:
         )
     holdout = rest[sizes.holdout_offset :][:held]
     spare = train[searched:] if train else rest[sizes.holdout_offset + held :][::-1]
-    return Division(source[:searched], holdout, spare)
+    return Division(source[:searched], holdout, spare, rest)
 
 
 def _distinct(items: Sequence[Item], seen: dict[str, Item], model: Description, chat: bool) -> Iterable[Case]:

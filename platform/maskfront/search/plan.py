@@ -1,5 +1,6 @@
 """Everything about a sweep that can be settled, and refused, before Ray starts or a weight loads."""
 
+import json
 import math
 import warnings
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from maskfront import plugins
 from maskfront.backbones.description import Description, describe
 from maskfront.errors import UserError
 from maskfront.fitting.store import known_parts, named_file
@@ -34,6 +36,7 @@ class Plan:
     """What runs after the baseline: the methods' defaults, or the fixed recipes."""
     parts: dict[str, Part] = field(default_factory=dict)
     """By kind, or by the path that a recipe names."""
+    _admitted: dict[str, bool] = field(default_factory=dict)
 
     @property
     def longest(self) -> int:
@@ -66,8 +69,8 @@ class Plan:
 
     @cached_property
     def search_fingerprint(self) -> str:
-        """A comparison has no search items. Its first held-out one stands for the task and prompt format."""
-        cases = self.items.search or self.items.holdout[:1]
+        """A comparison has no search items. Its first test item stands for the task and prompt format."""
+        cases = self.items.search or self.items.test[:1]
         return fingerprint([case.prompt_ids for case in cases], self.spec.seed)
 
     @cached_property
@@ -80,6 +83,25 @@ class Plan:
     def scorer_fingerprint(self) -> str:
         task = self.spec.task
         return fingerprint(task.as_dict(), task.scorer_source().hex())
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """Hashes of what the recipes name and a user can change: their own methods, and files of parts."""
+        hashes = {}
+        for recipe in (self.baseline, *self.first):
+            for method in recipe.methods:
+                if source := plugins.own_source(method.group, type(method)):
+                    hashes[method.name] = fingerprint(source.hex())
+            if (path := named_file(recipe)) and (part := self.part_of(recipe)):
+                hashes[str(path)] = part.digest
+        return hashes
+
+    def admits(self, recipe: str) -> bool:
+        """Whether a stored recipe may be a finalist. The folder may hold trials of an earlier space."""
+        if recipe not in self._admitted:
+            in_space = self.space is not None and self.space.admits(json.loads(recipe), self.model.info)
+            self._admitted[recipe] = in_space or recipe == self.baseline.key
+        return self._admitted[recipe]
 
     def part_of(self, recipe: Recipe) -> Part | None:
         if not (kind := recipe.rule.needs.part):
@@ -104,11 +126,23 @@ class Plan:
             difference = other_task if stored.task != spec.task.name else other_items
         elif stored.dtype and spec.dtype not in ("auto", stored.dtype):
             difference = f"the dtype {stored.dtype}, not {spec.dtype}"
+        elif changed := self._changed_sources(stored):
+            difference = f"an earlier version of {changed[0]}, whose outputs would be taken for the new one's"
         if difference:
             raise UserError(
                 f"{self.folder.path} holds a sweep of {difference}. Choose another folder with --out."
             )
         return stored
+
+    def _changed_sources(self, stored: Manifest) -> list[str]:
+        """Only those with outputs count, so a rule that always failed can be mended in place."""
+        changed = [name for name, now in self.sources.items() if stored.sources.get(name, now) != now]
+        decoded = (
+            [trial.recipe for trial in self.folder.trials() if self.folder.has_outputs(trial.trial)]
+            if changed
+            else []
+        )
+        return [name for name in changed if any(json.dumps(name) in recipe for recipe in decoded)]
 
 
 def make_plan(spec: Spec, out: Path | None, recipes: Sequence[Recipe] | None = None) -> Plan:
@@ -131,8 +165,13 @@ def make_plan(spec: Spec, out: Path | None, recipes: Sequence[Recipe] | None = N
     plan = Plan(spec, model, items, SweepFolder(Path()), baseline.resolved(info), space, first)
     for case in (*items.search, *items.holdout):
         case.check_fits(plan.longest)
-    # A default folder that depends on what it holds is never refused, and the same command finds it again.
-    what = fingerprint(info.identity, plan.search_fingerprint, spec.dtype)[:8]
+    # A default folder that depends on what it holds lets the same command find it again.
+    compared = (
+        None
+        if space
+        else (plan.sources, [part.digest for kind in plan.parts_to_fit for part in known_parts(kind, model)])
+    )
+    what = fingerprint(info.identity, plan.search_fingerprint, spec.dtype, compared)[:8]
     plan.folder = SweepFolder(
         out.expanduser().resolve() if out else home() / "sweeps" / f"{spec.name}-{what}"
     )

@@ -47,7 +47,7 @@ async def prepare(coordinator: Coordinator, observer: Observer) -> str:
         ]
     )
     await _provide_parts(coordinator, observer)
-    if stored := [trial for trial in coordinator.trials if trial.status == "complete"]:
+    if plan.space and (stored := [trial for trial in coordinator.trials if trial.status == "complete"]):
         observer.stage(f"Resuming after {len(stored)} finished trials")
         for trial in stored:  # Decodes nothing that is stored, but takes in a new scorer, price or objective.
             await coordinator.evaluate(trial)

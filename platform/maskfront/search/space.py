@@ -69,6 +69,14 @@ class Space:
         """The recipe of the space that is closest to a partial one, and otherwise to the defaults."""
         return self.draw(nearest_to(wanted), backbone)
 
+    def admits(self, recipe: Mapping[str, Any], backbone: BackboneInfo) -> bool:
+        """Whether a resolved recipe can be drawn. Resolving may have renamed its cache."""
+        for cache in dict.fromkeys((recipe["cache"], "dual", "prefix")):
+            with suppress(DeadEnd):
+                if self.near({**recipe, "cache": cache}, backbone).as_dict() == recipe:
+                    return True
+        return False
+
     def starting_points(self, backbone: BackboneInfo) -> Iterator[Recipe]:
         """Each rule at its defaults, and each guidance at its defaults over the baseline's rule."""
         for name in self.rules.by_name:

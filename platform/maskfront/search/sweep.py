@@ -30,7 +30,9 @@ def run_sweep(plan: Plan, observer: Observer | None = None) -> Front:
         manifest = _open(plan)
         settings = {key: value for key, value in manifest.spec.items() if key not in ("workers", "model")}
         recipes = [recipe.key for recipe in plan.first]
-        question = fingerprint(settings, recipes, plan.scorer_fingerprint, plan.data_fingerprint)
+        question = fingerprint(
+            settings, recipes, plan.scorer_fingerprint, plan.data_fingerprint, plan.sources
+        )
         with closing(Mirroring(folder, manifest, observer.warn)) as mirroring:
             front = folder.front() if manifest.concluded == question else None
             if front is None:
@@ -60,6 +62,7 @@ def _open(plan: Plan) -> Manifest:
         search_fingerprint=plan.search_fingerprint,
     )
     manifest.spec, manifest.task = spec.as_dict(), spec.task.name
+    manifest.sources |= plan.sources
     return manifest
 
 
@@ -79,7 +82,7 @@ def _run(plan: Plan, manifest: Manifest, observer: Observer, mirroring: Mirrorin
             _search(coordinator, loop, observer, mirroring)
         else:
             for recipe in (plan.baseline, *plan.first):
-                loop.run(coordinator.evaluate(coordinator.enter(recipe, "given")))
+                coordinator.enter(recipe, "given")
         mirroring.wait()  # Or it would run beside the timings.
         front = loop.run(Finals(coordinator, observer).run(device))
         plan.folder.write_replay(loop.run(_replay(coordinator, front)))

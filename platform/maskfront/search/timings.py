@@ -1,30 +1,41 @@
 """The finalists' latency, measured: one request at a time, warm, with the memo off, on one worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
 
+from maskfront.records.manifest import Timing
 from maskfront.records.rows import Trial
 from maskfront.search.coordinator import Coordinator
+from maskfront.search.items import fingerprint
 from maskfront.search.observer import Observer
 
 
-@dataclass
-class Timing:
-    seconds: list[float] = field(default_factory=list)
-    answer_tokens: int = 0
-    throughput_rps: float | None = None
-
-    @property
-    def figures(self) -> dict[str, float]:
-        measured = {"latency_s": fmean(self.seconds), "latency_p95_s": float(np.quantile(self.seconds, 0.95))}
-        return measured | ({} if self.throughput_rps is None else {"throughput_rps": self.throughput_rps})
+def measured_figures(timing: Timing) -> dict[str, float]:
+    figures = {"latency_s": fmean(timing.seconds), "latency_p95_s": float(np.quantile(timing.seconds, 0.95))}
+    return figures | ({} if timing.throughput_rps is None else {"throughput_rps": timing.throughput_rps})
 
 
-async def measure(coordinator: Coordinator, trials: Sequence[Trial], observer: Observer) -> dict[int, Timing]:
-    """By trial. Recipes take turns on each item, so a machine that slows down does so for all of them."""
+async def timings_of(
+    coordinator: Coordinator, trials: Sequence[Trial], observer: Observer
+) -> dict[int, Timing]:
+    """By trial. The folder's are used if they are of these very recipes, items and hardware."""
+    plan, manifest = coordinator.plan, coordinator.manifest
+    load = plan.spec.wants_throughput and plan.spec.concurrency
+    numbers = sorted(trial.trial for trial in trials)
+    timed = fingerprint(numbers, [case.id for case in plan.timed], load, manifest.hardware)
+    if manifest.timed != timed:
+        observer.stage(f"Timing {len(trials)} recipes alone")
+        manifest.timings, manifest.timed = await _measure(coordinator, trials, observer), timed
+        plan.folder.write_manifest(manifest)
+    return manifest.timings
+
+
+async def _measure(
+    coordinator: Coordinator, trials: Sequence[Trial], observer: Observer
+) -> dict[int, Timing]:
+    """Recipes take turns on each item, so a machine that slows down does so for all of them."""
     plan, pool = coordinator.plan, coordinator.pool
     recipes = [coordinator.recipe(trial) for trial in trials]
     timings = {trial.trial: Timing() for trial in trials}

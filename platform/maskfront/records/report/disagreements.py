@@ -38,7 +38,7 @@ def disagreements(folder: SweepFolder, front: Front) -> Disagreements | None:
     if (rival := _rival(front)) is None:
         return None
     split: Split = "holdout" if front.holdout else "search"
-    items = folder.items()
+    items = {item: row for item, row in folder.items().items() if row["split"] == split}
     before = {(output.item, output.repeat): output for output in folder.outputs(front.baseline.trial, split)}
     cases = [
         Case(items[output.item]["prompt"], _reference(items[output.item]["reference"]), old, output)
