@@ -39,7 +39,7 @@ def test_after_kill_9_the_same_command_loses_and_repeats_nothing(tmp_path):
     with subprocess.Popen(sweep, stderr=subprocess.DEVNULL) as driver:
         try:
             wait_until(lambda: sum(trial.status == "complete" for trial in folder.trials()) >= 5, driver)
-            helpers = psutil.Process(driver.pid).children(recursive=True)
+            children = psutil.Process(driver.pid).children(recursive=True)
         finally:
             driver.kill()
     before = folder.trials()
@@ -60,7 +60,7 @@ def test_after_kill_9_the_same_command_loses_and_repeats_nothing(tmp_path):
     assert (
         len(client.search_runs([client.get_experiment_by_name("maskfront/killed").experiment_id])) == 1 + 14
     )
-    survivors = psutil.wait_procs(helpers, timeout=60)[1]
+    survivors = psutil.wait_procs(children, timeout=60)[1]
     assert [process.cmdline() for process in survivors if process.status() != psutil.STATUS_ZOMBIE] == []
 
 
