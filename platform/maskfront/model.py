@@ -7,8 +7,8 @@ from maskfront.backbones.description import Description, describe
 from maskfront.backbones.tokenizer import Prompt
 from maskfront.engine.admission import check_request
 from maskfront.engine.request import Decoded, Request
-from maskfront.fitting.store import named_file, part_for
-from maskfront.methods import Part
+from maskfront.fitting.store import file_named_by, find_part
+from maskfront.methods import Method, Part
 from maskfront.methods.recipe import RecipeLike, read_recipe
 
 if TYPE_CHECKING:
@@ -51,10 +51,9 @@ class Model:
         ids = [token for token in prompt if isinstance(token, int)]
         if isinstance(prompt, str) or len(ids) < len(prompt):
             ids = model.encode(prompt, chat=chat)  # type: ignore[arg-type]
-        which = (parsed.rule.needs.part, named_file(parsed))
-        if which not in self._parts:
-            self._parts[which] = part_for(parsed, model)
-        request = Request(ids, parsed, (seed,), self._parts[which])
+        request = Request(
+            ids, parsed, (seed,), self._part(parsed.rule), steering_part=self._part(parsed.steering)
+        )
         check_request(model, request)
         return request
 
@@ -74,3 +73,9 @@ class Model:
     def generate_many(self, requests: Iterable[Request]) -> Iterator[Decoded]:
         """Decode requests of any prompts and recipes in shared batches. Results come in order."""
         return self.engine.decode(requests)
+
+    def _part(self, method: Method | None) -> Part | None:
+        which = (method and method.needs.part, file_named_by(method))
+        if which not in self._parts:
+            self._parts[which] = find_part(method, self.description)
+        return self._parts[which]

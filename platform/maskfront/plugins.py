@@ -1,4 +1,4 @@
-"""Finds rules, guidance, tasks and models by name. Built-in ones register exactly as a user's do."""
+"""Finds methods, tasks and models by name. Built-in ones register exactly as a user's do."""
 
 import inspect
 import pkgutil
@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from maskfront.errors import UserError, suggest
 
-Group = Literal["rules", "guidance", "tasks", "backbones", "fit", "defaults"]
+Group = Literal["rules", "guidance", "steering", "tasks", "backbones", "fit", "defaults"]
 T = TypeVar("T")
 
 

@@ -65,7 +65,8 @@ def _part_command(kind: str) -> Callable[..., None]:
         spec = plain_spec("fit", model, task_settings(task), assignments)
         with watching() as view:
             path, part = fit_alone(kind, spec, length or spec.task.length, block, out, view)
-            view.stage(", ".join(f"{name} {value:.4g}" for name, value in part.metrics.items()))
+            for line in spec.fitter(kind).findings(part):
+                view.stage(line)
         typer.echo(path)
 
     return command

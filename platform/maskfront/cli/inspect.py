@@ -49,6 +49,7 @@ def list_names(as_json: Json = False) -> None:
     names = {
         "rules": plugins.names("rules"),
         "guidance": plugins.names("guidance"),
+        "steering": plugins.names("steering"),
         "tasks": plugins.names("tasks"),
         "backbones": [*FAMILIES, MASKED_LM, *plugins.names("backbones")],
         "specs": list(shipped_specs()),

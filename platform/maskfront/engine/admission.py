@@ -8,10 +8,14 @@ from maskfront.errors import UserError
 def check_request(description: Description, request: Request) -> None:
     recipe, part = request.recipe, request.part
     description.check_fits(request.prompt_ids, recipe.length)
-    if conflict := recipe.conflict(description.info, part):
+    if conflict := recipe.conflict(description.info, part, request.steering_part):
         raise UserError(conflict)
-    if (kind := recipe.rule.needs.part) and not (part and part.backbone == description.info.identity):
-        raise UserError(
-            f"{recipe.rule.name} needs a part fitted for this backbone. "
-            f"Make one with `maskfront fit {kind} --model {description.info.name} --task TASK`."
-        )
+    if recipe.steering and not recipe.steering.attributes:
+        raise UserError("steering has no target. Give some, such as `attributes: {sentiment: positive}`.")
+    for method in recipe.fitted:
+        given = request.steering_part if method is recipe.steering else part
+        if not (given and given.backbone == description.info.identity):
+            raise UserError(
+                f"{method.name} needs a part fitted for this backbone. Make one with "
+                f"`maskfront fit {method.needs.part} --model {description.info.name} --task TASK`."
+            )

@@ -1,6 +1,7 @@
 """The one denoising loop. It owns blocks, stopping, and the guarantee that every decode ends."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from maskfront.engine.planner import Planner
 from maskfront.engine.query import Query
 from maskfront.engine.request import Decoded, DecodeError, Request, Work
-from maskfront.methods import Canvas, Look, Move, Readout
+from maskfront.methods import Canvas, Look, Move, Nudge, Readout
 from maskfront.methods.canvas import BackboneView
 
 PATIENCE = 8
@@ -22,15 +23,23 @@ class Decode:
         recipe = self.recipe = request.recipe.resolved(backbone.info)
         self.work = Work()
         self.canvas = canvas = Canvas(
-            backbone, request.prompt_ids, recipe.length, recipe.block_size, request.seed, request.part
+            backbone,
+            request.prompt_ids,
+            recipe.length,
+            recipe.block_size,
+            request.seed,
+            request.part,
+            request.steering_part,
         )
         self._planner = Planner(canvas, recipe, self.work)
+        self._nudge: Nudge | None = None
         self._commit_steps = np.full(len(canvas.ids), -1)
 
     def run(self) -> Generator[Query, Readout, Decoded]:
         canvas, recipe = self.canvas, self.recipe
         self._rule = rule = recipe.rule.begin(canvas)
         guidance = recipe.guidance.begin(canvas) if recipe.guidance else None
+        steering = recipe.steering.begin(canvas) if recipe.steering else None
         self._pin()
         holding = False
         while not self._finished():
@@ -40,6 +49,7 @@ class Decode:
                 # Later steps feed the block alone, which lacks the row that predicts its first position.
                 canvas.masked = canvas.masked[:1]
             self._planner.next_step()
+            self._nudge = steering.nudge(canvas) if steering else None
             look = rule.look(canvas)
             seen = yield from self._ask(guidance.guide(canvas, look) if guidance else _plainly(look))
             decision = rule.step(canvas, seen)
@@ -60,9 +70,16 @@ class Decode:
         try:
             look = next(looks)
             while True:
-                look = looks.send((yield self._planner.query(look)))
+                look = looks.send((yield self._planner.query(self._steered(look))))
         except StopIteration as stop:
             return stop.value
+
+    def _steered(self, look: Look) -> Look:
+        if self._nudge is None:
+            return look
+        if look.nudge:
+            raise DecodeError("this rule edits the residual stream itself, so it cannot be steered")
+        return replace(look, nudge=self._nudge)
 
     def _pin(self) -> None:
         canvas = self.canvas

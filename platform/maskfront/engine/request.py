@@ -22,6 +22,7 @@ class Request:
     part: Part | None = None
     memo: bool = True
     """Whether the engine's memo, if it has one, may serve this request."""
+    steering_part: Part | None = None
 
 
 @dataclass

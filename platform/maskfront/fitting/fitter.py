@@ -1,16 +1,23 @@
 """A fitter turns decodes of training prompts into a `Part`. Its declaration loads without torch."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
+import numpy as np
 import pydantic
+from numpy.typing import NDArray
 
 from maskfront import plugins
 from maskfront.backbones.info import BackboneInfo
 from maskfront.engine.request import Decoded, Request
 from maskfront.methods import Part
 from maskfront.settings import Settings
+
+Texts = Mapping[str, Mapping[str, Sequence[Sequence[int]]]]
+"""Token ids of labelled texts, by attribute and class, each with the backbone's opening frame."""
+Residuals = Callable[[Iterable[Sequence[int]], int], Iterator[NDArray[np.float32]]]
 
 
 @dataclass(frozen=True)
@@ -32,12 +39,29 @@ class Workbench:
     """An empty folder, removed afterwards."""
     report: Callable[[str, int, int], None] = lambda stage, done, total: None
     """Shows the user a stage's progress."""
+    texts: Texts = field(default_factory=dict)
+    """For a fitter that `reads_labels`. No judge of the task has seen them."""
+    residuals: Residuals | None = None
+    """Maps sequences and a layer to the residual stream of each, streamed from the backbone actors."""
+    checkpoints: Path | None = None
+    """A folder that outlives an interrupted fit, and is the same when the same fit is started again."""
 
 
 class Fitter(Settings):
     """Registered under the entry point group `maskfront.fit`, by the name that rules give in `Needs.part`."""
 
     prompts: int = pydantic.Field(1000, ge=2, description="The most training prompts to decode.")
+
+    reads_labels: ClassVar[bool] = False
+    """Whether it learns from the task's labelled texts."""
+
+    def objection(self, backbone: BackboneInfo, texts: Texts) -> str | None:
+        """Why it cannot be fitted to this backbone and these texts. Asked before any weight loads."""
+        return None
+
+    def findings(self, part: Part) -> list[str]:
+        """What to tell the user about a finished fit, line by line."""
+        return [", ".join(f"{name} {value:.4g}" for name, value in part.metrics.items())]
 
     def fit(self, bench: Workbench) -> Part:
         raise NotImplementedError

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from maskfront.backbones.description import Description
 from maskfront.home import home
-from maskfront.methods import FittedRule, Part, Recipe
+from maskfront.methods import FittedRule, Method, Part, Recipe, Steering
 
 
 def stored_path(kind: str, model: Description) -> Path:
@@ -26,12 +26,21 @@ def known_parts(kind: str, model: Description) -> Iterator[Part]:
             yield Part.load(path, kind, model.info)
 
 
+def file_named_by(method: Method | None) -> Path | None:
+    return Path(method.part) if isinstance(method, FittedRule | Steering) and method.part else None
+
+
+def find_part(method: Method | None, model: Description) -> Part | None:
+    """The file that the method names, or else the first of the known parts of its kind."""
+    if not (method and (kind := method.needs.part)):
+        return None
+    path = file_named_by(method)
+    return Part.load(path, kind, model.info) if path else next(known_parts(kind, model), None)
+
+
 def named_file(recipe: Recipe) -> Path | None:
-    return Path(recipe.rule.part) if isinstance(recipe.rule, FittedRule) and recipe.rule.part else None
+    return file_named_by(recipe.rule)
 
 
 def part_for(recipe: Recipe, model: Description) -> Part | None:
-    if not (kind := recipe.rule.needs.part):
-        return None
-    path = named_file(recipe)
-    return Part.load(path, kind, model.info) if path else next(known_parts(kind, model), None)
+    return find_part(recipe.rule, model)

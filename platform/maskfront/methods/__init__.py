@@ -1,4 +1,4 @@
-"""The interface that rules and guidance are written against. It loads without torch."""
+"""The interface that rules, guidance and steering are written against. It loads without torch."""
 
 from maskfront.methods.canvas import Canvas
 from maskfront.methods.look import Appendix, Filter, Floats, Look, Nudge, Positions, Readout, Signal
@@ -6,6 +6,7 @@ from maskfront.methods.method import AnyRule, FittedRule, Guidance, Looks, Metho
 from maskfront.methods.parameters import Choice, Chosen, Methods, Range, parameter
 from maskfront.methods.part import Part
 from maskfront.methods.recipe import Recipe
+from maskfront.methods.steering import Steering
 
 __all__ = [
     "AnyRule",
@@ -31,5 +32,6 @@ __all__ = [
     "Recipe",
     "Rule",
     "Signal",
+    "Steering",
     "parameter",
 ]

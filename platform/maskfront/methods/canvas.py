@@ -40,6 +40,7 @@ class Canvas:
     """Steps taken in all."""
     part: Part | None
     """The fitted part that the rule needs."""
+    steering_part: Part | None
     shared: dict[str, Any]
     """What the guidance offers to the rule, by name."""
 
@@ -51,9 +52,10 @@ class Canvas:
         block_size: int,
         seed: Sequence[int] = (0,),
         part: Part | None = None,
+        steering_part: Part | None = None,
     ) -> None:
         info = backbone.info
-        self.backbone, self.part = backbone, part
+        self.backbone, self.part, self.steering_part = backbone, part, steering_part
         self.length, self.block_size, self.mask_id = length, block_size, info.mask_id
         self.start, self.end = len(prompt_ids), len(prompt_ids) + length
         self._seed = seed

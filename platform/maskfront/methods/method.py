@@ -36,7 +36,7 @@ class Needs:
     shared: str | None = None
     """Something that the guidance must offer in `canvas.shared`."""
     part: str | None = None
-    """The kind of fitted part that it reads from `canvas.part`."""
+    """The kind of fitted part that it reads from `canvas.part`, or steering from `canvas.steering_part`."""
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,8 @@ class Guidance(Method):
 
 
 def method_class(group: plugins.Group, name: str) -> type[Method]:
-    return plugins.subclass(group, name, Rule if group == "rules" else Guidance)
+    base = next(kind for kind in Method.__subclasses__() if getattr(kind, "group", None) == group)
+    return plugins.subclass(group, name, base)
 
 
 def _built(group: plugins.Group) -> pydantic.BeforeValidator:

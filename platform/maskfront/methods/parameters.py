@@ -25,7 +25,8 @@ class Choice:
     values: tuple[Any, ...]
 
     def __init__(self, *values: Any) -> None:
-        object.__setattr__(self, "values", tuple(dict.fromkeys(values)))
+        distinct = (value for index, value in enumerate(values) if value not in values[:index])
+        object.__setattr__(self, "values", tuple(distinct))
 
 
 @dataclass(frozen=True, init=False)
@@ -63,7 +64,7 @@ def parameter(
     family_defaults: Mapping[str, Any] | None = None,
     **constraints: Any,
 ) -> Any:
-    """Declare a parameter of a rule or a guidance.
+    """Declare a parameter of a method.
 
     Args:
         search: What a sweep tries unless its spec says otherwise. Without it, the default stays.

@@ -13,6 +13,7 @@ from maskfront.errors import UserError
 from maskfront.methods.method import AnyGuidance, AnyRule, Method, Reach
 from maskfront.methods.parameters import Chosen
 from maskfront.methods.part import Part
+from maskfront.methods.steering import AnySteering
 from maskfront.settings import Document, Settings, parse_yaml, read_yaml
 
 Cache = Literal["none", "prefix", "dual"]
@@ -26,6 +27,7 @@ CACHES: dict[Reach, tuple[Cache, ...]] = {
 class Recipe(Settings):
     rule: AnyRule = pydantic.Field(default_factory=lambda: plugins.load("defaults", "rule")())
     guidance: AnyGuidance | None = None
+    steering: AnySteering | None = None
     length: int = pydantic.Field(128, ge=1)
     block: int | None = pydantic.Field(None, ge=1)
     """The whole length by default. A short last block is fine."""
@@ -39,7 +41,7 @@ class Recipe(Settings):
     """LLaDA's `confidence_eos_eot_inf`: end tokens may be proposed, but have confidence 0."""
     ban_mask: bool = True
 
-    @pydantic.field_validator("guidance", mode="before")
+    @pydantic.field_validator("guidance", "steering", mode="before")
     @classmethod
     def _none_by_name(cls, value: Any) -> Any:
         return None if value in ("none", {"name": "none"}) else value
@@ -50,7 +52,18 @@ class Recipe(Settings):
 
     @property
     def methods(self) -> tuple[Method, ...]:
-        return (self.rule, self.guidance) if self.guidance else (self.rule,)
+        return tuple(method for method in (self.rule, self.guidance, self.steering) if method)
+
+    @property
+    def fitted(self) -> tuple[Method, ...]:
+        """The methods that need a fitted part."""
+        return tuple(method for method in (self.rule, self.steering) if method and method.needs.part)
+
+    def aimed(self, targets: Mapping[str, str]) -> Self:
+        """This recipe, steering to `targets` if it steers and names none of its own."""
+        if not self.steering or self.steering.attributes:
+            return self
+        return self.model_copy(update={"steering": self.steering.aimed(targets)})
 
     @property
     def is_random(self) -> bool:
@@ -61,7 +74,12 @@ class Recipe(Settings):
     def context(self) -> Chosen:
         return {"length": self.length, "block": self.block_size, "temperature": self.temperature}
 
-    def conflict(self, backbone: BackboneInfo | None = None, part: Part | None = None) -> str | None:
+    def conflict(
+        self,
+        backbone: BackboneInfo | None = None,
+        part: Part | None = None,
+        steering_part: Part | None = None,
+    ) -> str | None:
         """Why this recipe cannot run, on this backbone if one is given. None if it can."""
         for method in self.methods:
             needs, name = method.needs, method.name
@@ -79,6 +97,8 @@ class Recipe(Settings):
             if backbone and (needs.internals or self.cache != "none") and not backbone.transparent:
                 what = name if needs.internals else f"the {self.cache} cache"
                 return f"{what} needs the inside of a pass, which this type of masked LM hides. Leave it out."
+        if self.steering and steering_part and (objection := self.steering.objection(steering_part)):
+            return objection
         return self.rule.objection(self.length, self.block_size, part)
 
     def resolved(self, backbone: BackboneInfo) -> Self:
@@ -86,6 +106,7 @@ class Recipe(Settings):
         block, guidance = self.block_size, self.guidance
         if guidance and guidance.idle and not self.rule.needs.shared:
             guidance = None
+        steering = None if self.steering and self.steering.idle else self.steering
         cache = self.cache
         if cache == "dual" and block == self.length and not backbone.closing:
             cache = "prefix"  # Nothing follows the block, so the two keep the same entries.
@@ -93,6 +114,7 @@ class Recipe(Settings):
             update={
                 "rule": self.rule.resolved(backbone.family, self.context),
                 "guidance": guidance and guidance.resolved(backbone.family, self.context),
+                "steering": steering and steering.resolved(backbone.family, self.context),
                 "block": block,
                 "cache": "none" if block == 1 else cache,
             }
@@ -129,6 +151,8 @@ def _label(method: Method, context: Chosen) -> str:
         value = getattr(method, key)
         if isinstance(value, Method):
             shown.append(f"{key}={_label(value, context)}")
+        elif isinstance(value, Mapping):
+            shown += [f"{name}={entry}" for name, entry in value.items()]
         elif value != fields[key].default:
             shown.append(f"{key}={value}")
     return f"{method.name}({', '.join(sorted(shown))})" if shown else method.name

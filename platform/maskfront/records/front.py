@@ -55,6 +55,14 @@ class Point(_Record):
     broken_constraints: list[str] = []
     part: str | None = None
     """The fitted part that it was measured with, if the folder holds it, as a path within the folder."""
+    steering_part: str | None = None
+
+    def recipe_in(self, folder: str) -> dict[str, Any]:
+        """The recipe, naming the very parts that it was measured with, in the sweep's folder or a copy."""
+        parts = {"rule": self.part, "steering": self.steering_part}
+        return self.recipe | {
+            key: {**self.recipe[key], "part": f"{folder}/{part}"} for key, part in parts.items() if part
+        }
 
 
 class Environment(_Record):
@@ -116,6 +124,8 @@ class Front(_Record):
     front: list[Point]
     """Frozen before any held-out item was decoded. Fastest first."""
     warnings: list[str]
+    notes: list[str] = []
+    """What the scorer says of itself, such as the accuracy of its classifiers."""
 
     @property
     def points(self) -> list[Point]:
@@ -125,9 +135,7 @@ class Front(_Record):
 
     @property
     def recipe_to_ship(self) -> dict[str, Any]:
-        """The recommended recipe, naming the very part that it was measured with."""
-        recipe, part = self.recommended.recipe, self.recommended.part
-        return {**recipe, "rule": {**recipe["rule"], "part": f"{self.folder}/{part}"}} if part else recipe
+        return self.recommended.recipe_in(self.folder)
 
     @property
     def advice(self) -> str:

@@ -44,6 +44,8 @@ class Manifest(pydantic.BaseModel):
     timings: dict[int, Timing] = {}
     """By trial. They decide the frozen front, which must not change when its confirmation is resumed."""
     search_s: float = 0.0
+    notes: list[str] = []
+    """What the scorer says of itself."""
     looks: list[Look] = []
     concluded: str | None = None
     """A hash of the spec, scorer and items that `front.json` is the finished result of."""

@@ -66,9 +66,13 @@ class Pool:
         return await reply(getattr(self.actors[0], method).remote(*arguments))
 
     async def fit(
-        self, fitter: Fitter, setting: Mapping[str, Any], on_progress: Callable[[str, int, int], None]
+        self,
+        fitter: Fitter,
+        setting: Mapping[str, Any],
+        on_progress: Callable[[str, int, int], None],
+        key: str | None = None,
     ) -> Part:
-        fitting = asyncio.ensure_future(self.on_first("fit", fitter, self.actors, setting))
+        fitting = asyncio.ensure_future(self.on_first("fit", fitter, self.actors, setting, key))
         while (await asyncio.wait([fitting], timeout=1))[1]:
             on_progress(*await self.on_first("fit_progress"))
         return await fitting

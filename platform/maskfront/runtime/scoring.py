@@ -30,6 +30,9 @@ class _Host:
     def rank(self, item: Item, outputs: Sequence[str]) -> Sequence[float] | None:
         return self._scorer.rank(item, outputs)
 
+    def notes(self) -> list[str]:
+        return list(self._scorer.notes())
+
 
 class Scoring:
     def __init__(self, task: Task) -> None:
@@ -46,6 +49,9 @@ class Scoring:
 
     async def rank(self, item: Item, outputs: Sequence[str]) -> Sequence[float] | None:
         return await self._call("rank", item, outputs)
+
+    async def notes(self) -> list[str]:
+        return await self._call("notes")
 
     async def _call(self, method: str, *arguments: Any) -> Any:
         if self._actors:

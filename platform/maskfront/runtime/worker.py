@@ -5,9 +5,10 @@ The driver imports this module only to name the class, so torch is imported insi
 
 import asyncio
 import gc
+import shutil
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -17,12 +18,14 @@ import ray
 
 from maskfront.engine.request import Decoded, DecodeError, Request, Work
 from maskfront.fitting import Fitter, Workbench
+from maskfront.home import home, writable_folder
 from maskfront.methods import Part
 
 if TYPE_CHECKING:
     from maskfront.engine.service import EngineService
 
 _TRACES_PER_CALL = 8
+_TEXTS_PER_CALL = 32
 _WIDTH_FOR_THREADS = 256
 """A narrower model's matrix products are over before a second thread has woken."""
 
@@ -109,9 +112,17 @@ class Worker:
         await self._alone(type(self._service.engine).watch, request, frames.append)
         return frames
 
-    async def fit(self, fitter: Fitter, peers: Sequence[Any], setting: Mapping[str, Any]) -> Part:
-        """Fit on this actor's device, from traces that all of `peers` collect."""
+    async def residuals(self, sequences: Sequence[Sequence[int]], layer: int) -> list[Any]:
+        from maskfront.backbones.residuals import residuals
+
+        return await self._alone(lambda engine: residuals(engine.backbone, sequences, layer))
+
+    async def fit(
+        self, fitter: Fitter, peers: Sequence[Any], setting: Mapping[str, Any], key: str | None = None
+    ) -> Part:
+        """Fit on this actor's device, from what all of `peers` collect. The same `key` resumes a fit."""
         backbone = self._service.engine.backbone
+        checkpoints = writable_folder(home() / "fits" / key) if key else None
 
         def report(stage: str, done: int, total: int) -> None:
             self._fit_progress = (stage, done, total)
@@ -120,12 +131,21 @@ class Worker:
             bench = Workbench(
                 backbone=backbone.info,
                 device=str(backbone.device),
-                decode=lambda requests: _stream(peers, requests),
+                decode=lambda requests: _stream(
+                    peers, requests, _TRACES_PER_CALL, lambda peer, chunk: peer.decode.remote(chunk)
+                ),
+                residuals=lambda sequences, layer: _stream(
+                    peers, sequences, _TEXTS_PER_CALL, lambda peer, chunk: peer.residuals.remote(chunk, layer)
+                ),
+                checkpoints=checkpoints,
                 scratch=Path(scratch),
                 report=report,
                 **setting,
             )
-            return await asyncio.to_thread(fitter.fit, bench)
+            part = await asyncio.to_thread(fitter.fit, bench)
+        if checkpoints:
+            shutil.rmtree(checkpoints, ignore_errors=True)
+        return part
 
     async def fit_progress(self) -> tuple[str, int, int]:
         return self._fit_progress
@@ -138,19 +158,23 @@ class Worker:
 
     def _shared(self, requests: Sequence[Request]) -> list[Request]:
         """Each call brings its own copy of a part. Keeping the first keeps the module built from it."""
+
+        def first(part: Part | None) -> Part | None:
+            return part and self._parts.setdefault(part.digest, part)
+
         return [
-            replace(request, part=self._parts.setdefault(request.part.digest, request.part))
-            if request.part
-            else request
+            replace(request, part=first(request.part), steering_part=first(request.steering_part))
             for request in requests
         ]
 
 
-def _stream(peers: Sequence[Any], requests: Iterable[Request]) -> Iterator[Decoded]:
-    source, turns, in_flight = iter(requests), cycle(peers), deque[Any]()
+def _stream(
+    peers: Sequence[Any], inputs: Iterable[Any], per_call: int, call: Callable[[Any, list[Any]], Any]
+) -> Iterator[Any]:
+    source, turns, in_flight = iter(inputs), cycle(peers), deque[Any]()
     while True:
-        while len(in_flight) < 2 * len(peers) and (chunk := list(islice(source, _TRACES_PER_CALL))):
-            in_flight.append(next(turns).decode.remote(chunk))
+        while len(in_flight) < 2 * len(peers) and (chunk := list(islice(source, per_call))):
+            in_flight.append(call(next(turns), chunk))
         if not in_flight:
             return
         yield from results(ray.get(in_flight.popleft()))

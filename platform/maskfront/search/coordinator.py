@@ -18,6 +18,7 @@ from maskfront.runtime.scoring import Scoring
 from maskfront.search import figures
 from maskfront.search.items import Case, fingerprint
 from maskfront.search.plan import Plan
+from maskfront.tasks import Scored
 
 CHUNK = 64
 """The most decodes that are lost if the driver dies, for each chunk in flight."""
@@ -31,6 +32,7 @@ class Coordinator:
             if trial.status == "failed" and trial.recipe == plan.baseline.key:
                 trial.status = "running"
         self._cases = {case.id: case for case in (*plan.items.search, *plan.items.holdout)}
+        self._turns: dict[tuple[int, Split], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def enter(self, recipe: Recipe, origin: str) -> Trial:
         """The trial of a recipe: the stored one, or else a new one."""
@@ -51,19 +53,22 @@ class Coordinator:
 
     def request(self, recipe: Recipe, case: Case, repeat: int = 0, *, memo: bool = False) -> Request:
         seed = (self.plan.spec.seed, int(case.id, 16), repeat)
-        return Request(case.prompt_ids, recipe, seed, self.plan.part_of(recipe), memo)
+        return Request(
+            case.prompt_ids, recipe, seed, self.plan.part_of(recipe), memo, self.plan.part(recipe.steering)
+        )
 
     async def evaluate(self, trial: Trial) -> None:
         """Run a trial on the search items, or finish it, and record it. A recipe that fails, fails alone."""
         try:
             outputs = await self.outputs(trial, "search", self.plan.items.search)
+            baseline = await self._baseline_outputs() if self.plan.spec.task.summary_metrics else []
         except DecodeError as error:
             trial.status, trial.reason = "failed", str(error)
             self.plan.folder.write_trials(self.trials)
             return
         prices, spec = self.manifest.prices, self.plan.spec
         under_load = prices[str(spec.concurrency)] if spec.wants_throughput else None
-        trial.figures = self.means(outputs) | figures.estimates(outputs, prices["1"], under_load)
+        trial.figures = self.means(outputs, baseline) | figures.estimates(outputs, prices["1"], under_load)
         self.complete(trial, outputs)
 
     def complete(self, trial: Trial, outputs: Sequence[Output]) -> None:
@@ -75,15 +80,25 @@ class Coordinator:
         trial.status, trial.reason, trial.mechanisms = "complete", None, dict(counts)
         self.plan.folder.write_trials(self.trials)
 
-    def means(self, outputs: Sequence[Output]) -> dict[str, float]:
+    def means(self, outputs: Sequence[Output], baseline: Sequence[Output] = ()) -> dict[str, float]:
         spec = self.plan.spec
         asked = {int(name[5:]) for name in (*spec.objectives, *spec.constraints) if name.startswith("pass@")}
-        return figures.means(outputs, sorted(asked | ({1, spec.repeats} if spec.repeats > 1 else set())))
+        means = figures.means(outputs, sorted(asked | ({1, spec.repeats} if spec.repeats > 1 else set())))
+        return means | dict(spec.task.summarise(_scored(outputs), _scored(baseline or outputs)))
 
     async def outputs(
         self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int = CHUNK
     ) -> list[Output]:
         """A trial's scored outputs for `cases`, in their order. Only what the folder lacks is decoded."""
+        async with self._turns[trial.trial, split]:  # Other trials may ask for the baseline's while it runs.
+            return await self._outputs(trial, split, cases, chunk)
+
+    async def _baseline_outputs(self) -> list[Output]:
+        return await self.outputs(
+            self.enter(self.plan.baseline, "baseline"), "search", self.plan.items.search
+        )
+
+    async def _outputs(self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int) -> list[Output]:
         recipe = self.recipe(trial)
         repeats = range(self.plan.spec.repeats if recipe.is_random else 1)
         wanted = [(case.id, repeat) for case in cases for repeat in repeats]
@@ -149,3 +164,7 @@ class Coordinator:
 
     def _scorer_of(self, item: str) -> str:
         return fingerprint(self.plan.scorer_fingerprint, self._cases[item].item.reference)
+
+
+def _scored(outputs: Sequence[Output]) -> list[Scored]:
+    return [Scored(output.text, output.scores) for output in outputs]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self, get_args, get_origin
 
 import pydantic
 from pydantic.fields import FieldInfo
@@ -12,6 +12,7 @@ from maskfront.errors import suggest
 from maskfront.methods import Choice, Method, Range, Rule
 from maskfront.methods.method import method_class
 from maskfront.methods.parameters import Declaration
+from maskfront.methods.steering import unnamed_as_default
 from maskfront.search.blame import blaming
 from maskfront.settings import SettingError, Settings, named
 
@@ -51,7 +52,7 @@ def read_values(field: FieldInfo, given: Any) -> Range | Choice:
     rules = [rule for rule in field.metadata if not isinstance(rule, Declaration)]
     kind: Any = Annotated[field.annotation, pydantic.Field(), *rules]
     accept = pydantic.TypeAdapter(kind).validate_python
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and get_origin(field.annotation) is not dict:
         span = _Range.model_validate(given)
         if not {int, float} & {field.annotation, *get_args(field.annotation)}:
             raise ValueError("this is not a number, so it has no range. Give a value or a list.")
@@ -68,7 +69,9 @@ def read_values(field: FieldInfo, given: Any) -> Range | Choice:
 def read_entries(group: plugins.Group, given: Any) -> Entries:
     """`{name: {parameter: domain}}`, a list of names, one name, one `{name: ...}`, or `all`."""
     if given == "all":
-        given = [NONE] * (group == "guidance") + plugins.names(group)
+        given = [NONE] * (group != "rules") + plugins.names(group)
+    if group == "steering" and isinstance(given, Mapping) and "attributes" in given:
+        given = unnamed_as_default(given)
     if isinstance(given, Mapping) and "name" not in given:
         listed = [((name,), str(name), entry) for name, entry in given.items()]
     elif isinstance(given, list):
@@ -82,7 +85,7 @@ def read_entries(group: plugins.Group, given: Any) -> Entries:
         with blaming(*path):
             if name in by_name:
                 raise ValueError(f"'{name}' is listed twice. Give it once, with a list of values.")
-            is_none = group == "guidance" and name == NONE
+            is_none = group != "rules" and name == NONE
             by_name[name] = {} if is_none else _read_entry(method_class(group, name), entry or {})
     return Entries(group, by_name)
 

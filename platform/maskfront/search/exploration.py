@@ -147,7 +147,7 @@ class Exploration:
 
     def _is_new(self, recipe: Recipe) -> bool:
         key = recipe.key
-        runs = not recipe.conflict(self._plan.model.info, self._plan.part_of(recipe))
+        runs = not self._plan.conflict(recipe)
         return runs and all(trial.recipe != key for trial in self._trials)
 
     def _learn(self, trial: Trial) -> None:

@@ -14,7 +14,8 @@ from statistics import fmean
 from maskfront import statistics
 from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
-from maskfront.fitting.store import named_file
+from maskfront.fitting.store import file_named_by
+from maskfront.methods import Method
 from maskfront.records.front import Comparison, Environment, Front, Holdout, NoiseFloor, Point
 from maskfront.records.manifest import Look, Timing
 from maskfront.records.rows import Output, Trial
@@ -54,12 +55,12 @@ class Finals:
             qualities = [item_qualities(outputs[trial.trial]) for trial in (baseline, *rivals)]
             findings = statistics.confirm(qualities[1:], qualities[0], plan.margin)
         points = {
-            trial.trial: self._point(trial, outputs[trial.trial], timings, finding)
+            trial.trial: self._point(trial, outputs, timings, finding)
             for trial, finding in zip([baseline, *rivals], [None, *findings], strict=True)
         }
         await self._rank(points, outputs)
         eligible = [p for p in points.values() if p.verdict == "confirmed" and not p.broken_constraints]
-        recommended = min(eligible, key=self._slowness, default=points[baseline.trial])
+        recommended = min(eligible, key=self._drawback, default=points[baseline.trial])
         return Front(
             name=self._spec.name,
             folder=str(plan.folder.path),
@@ -76,6 +77,7 @@ class Finals:
             recommended=recommended,
             front=sorted((points[trial.trial] for trial in front), key=lambda point: point.latency_s),
             warnings=cautions(self._coordinator.trials, list(points.values()), recommended),
+            notes=self._coordinator.manifest.notes,
         )
 
     async def _freeze(self) -> tuple[dict[int, Timing], list[Trial]]:
@@ -150,21 +152,22 @@ class Finals:
     def _point(
         self,
         trial: Trial,
-        outputs: list[Output],
+        by_trial: dict[int, list[Output]],
         timings: dict[int, Timing],
         finding: statistics.Finding | None,
     ) -> Point:
-        timing, metrics = timings[trial.trial], self._coordinator.means(outputs)
+        timing, outputs = timings[trial.trial], by_trial[trial.trial]
+        metrics = self._coordinator.means(outputs, by_trial[self._baseline.trial])
         figures = metrics | measured_figures(timing)
-        recipe, folder = self._coordinator.recipe(trial), self._plan.folder
-        kind = None if named_file(recipe) else recipe.rule.needs.part
+        recipe = self._coordinator.recipe(trial)
         limits = self._spec.constraints.items()
         untested = "confirmed" if trial is self._baseline and self._plan.items.holdout else "inconclusive"
         return Point(
             trial=trial.trial,
             recipe=json.loads(trial.recipe),
             label=recipe.label,
-            part=folder.part_path(kind).relative_to(folder.path).as_posix() if kind else None,
+            part=self._part_in_folder(recipe.rule),
+            steering_part=self._part_in_folder(recipe.steering),
             quality=metrics["quality"],
             quality_interval=astuple(statistics.mean_interval(item_qualities(outputs))),
             search_quality=trial.figures.get("quality"),
@@ -179,6 +182,11 @@ class Finals:
             ],
             **measured_figures(timing),
         )
+
+    def _part_in_folder(self, method: Method | None) -> str | None:
+        if not (method and (kind := method.needs.part)) or file_named_by(method):
+            return None
+        return self._plan.folder.part_path(kind).relative_to(self._plan.folder.path).as_posix()
 
     async def _rank(self, points: dict[int, Point], outputs: dict[int, list[Output]]) -> None:
         """Average ranks, for a scorer that compares outputs directly. It costs a call for each pair."""
@@ -195,7 +203,9 @@ class Finals:
         for point, own in zip(points.values(), zip(*ranks, strict=True), strict=False):
             point.average_rank = fmean(own)
 
-    def _slowness(self, point: Point) -> float:
+    def _drawback(self, point: Point) -> float:
+        if self._spec.recommend == "best":  # By the search items, so that the held-out figure stays unbiased.
+            return -(point.quality if point.search_quality is None else point.search_quality)
         by_throughput = "throughput" in self._spec.objectives and "latency" not in self._spec.objectives
         return -point.throughput_rps if by_throughput and point.throughput_rps else point.latency_s
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from maskfront.backbones.description import describe
 from maskfront.errors import UserError
 from maskfront.fitting import Fitter
+from maskfront.fitting.fitter import Texts
 from maskfront.fitting.store import stored_path
 from maskfront.home import writable_folder
 from maskfront.methods import Part
@@ -15,7 +16,8 @@ from maskfront.records.tracking import log_part
 from maskfront.runtime.cluster import cluster
 from maskfront.runtime.loop import BackgroundLoop
 from maskfront.runtime.pool import Pool
-from maskfront.search.items import Case, divide
+from maskfront.search.items import Case, divide, fingerprint
+from maskfront.search.labelled import labelled_ids
 from maskfront.search.observer import Observer
 from maskfront.search.spec import Spec
 
@@ -29,10 +31,20 @@ async def fit_part(
     block: int,
     seed: int,
     observer: Observer,
+    texts: Texts | None = None,
+    backbone: str = "",
 ) -> Part:
     prompts = [case.prompt_ids for case in cases]
-    setting = {"prompts": prompts, "length": length, "block": min(block, length), "seed": seed}
-    return replace(await pool.fit(fitter, setting, observer.progress), items=[case.id for case in cases])
+    setting = {
+        "prompts": prompts,
+        "length": length,
+        "block": min(block, length),
+        "seed": seed,
+        "texts": texts or {},
+    }
+    key = fingerprint(backbone, type(fitter).__name__, fitter.model_dump(mode="json"), setting)
+    part = await pool.fit(fitter, setting, observer.progress, key)
+    return replace(part, items=[case.id for case in cases])
 
 
 def fit_alone(
@@ -41,6 +53,7 @@ def fit_alone(
     """Fit on items that a sweep with this spec would not hold out. Store the part, and log it."""
     model, fitter = describe(spec.model), spec.fitter(kind)
     cases = divide(spec.task, model, spec.items, spec.seed).for_fitting(fitter.prompts, length)
+    texts = labelled_ids(fitter, spec.task, model)
     path = out.expanduser().resolve() if out else stored_path(kind, model)
     if path.is_dir():
         raise UserError(f"--out {path} is a folder. Give a file, such as {path / kind}.safetensors.")
@@ -54,7 +67,17 @@ def fit_alone(
     ):
         loop.run(pool.describe(observer.stage))
         part = loop.run(
-            fit_part(pool, fitter, cases, length=length, block=block, seed=spec.seed, observer=observer)
+            fit_part(
+                pool,
+                fitter,
+                cases,
+                length=length,
+                block=block,
+                seed=spec.seed,
+                observer=observer,
+                texts=texts,
+                backbone=model.info.identity,
+            )
         )
     part.save(path)
     try:

@@ -11,12 +11,14 @@ from pathlib import Path
 from maskfront import plugins
 from maskfront.backbones.description import Description, describe
 from maskfront.errors import UserError
-from maskfront.fitting.store import known_parts, named_file
+from maskfront.fitting.fitter import Texts
+from maskfront.fitting.store import file_named_by, known_parts
 from maskfront.home import home
-from maskfront.methods import Choice, Part, Range, Recipe
+from maskfront.methods import Choice, Method, Part, Range, Recipe, Rule, Steering
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
 from maskfront.search.items import Case, Division, divide, fingerprint
+from maskfront.search.labelled import labelled_ids
 from maskfront.search.space import DeadEnd, Space
 from maskfront.search.spec import Spec
 
@@ -36,6 +38,8 @@ class Plan:
     """What runs after the baseline: the methods' defaults, or the fixed recipes."""
     parts: dict[str, Part] = field(default_factory=dict)
     """By kind, or by the path that a recipe names."""
+    texts: dict[str, Texts] = field(default_factory=dict)
+    """By kind, the labelled texts of each part that is still to be fitted."""
     _admitted: dict[str, bool] = field(default_factory=dict)
 
     @property
@@ -55,8 +59,8 @@ class Plan:
 
     @property
     def parts_to_fit(self) -> list[str]:
-        unnamed = (recipe for recipe in (self.baseline, *self.first) if not named_file(recipe))
-        kinds = dict.fromkeys(recipe.rule.needs.part for recipe in unnamed)
+        fitted = (method for recipe in (self.baseline, *self.first) for method in recipe.fitted)
+        kinds = dict.fromkeys(method.needs.part for method in fitted if not file_named_by(method))
         return [kind for kind in kinds if kind and kind not in self.parts]
 
     @cached_property
@@ -92,8 +96,8 @@ class Plan:
             for method in recipe.methods:
                 if source := plugins.own_source(method.group, type(method)):
                     hashes[method.name] = fingerprint(source.hex())
-            if (path := named_file(recipe)) and (part := self.part_of(recipe)):
-                hashes[str(path)] = part.digest
+                if (path := file_named_by(method)) and (part := self.part(method)):
+                    hashes[str(path)] = part.digest
         return hashes
 
     def admits(self, recipe: str) -> bool:
@@ -103,10 +107,17 @@ class Plan:
             self._admitted[recipe] = in_space or recipe == self.baseline.key
         return self._admitted[recipe]
 
+    def conflict(self, recipe: Recipe) -> str | None:
+        """Why a recipe cannot run on this model with these parts, if it cannot."""
+        return recipe.conflict(self.model.info, self.part(recipe.rule), self.part(recipe.steering))
+
     def part_of(self, recipe: Recipe) -> Part | None:
-        if not (kind := recipe.rule.needs.part):
+        return self.part(recipe.rule)
+
+    def part(self, method: Method | None) -> Part | None:
+        if not (method and (kind := method.needs.part)):
             return None
-        if (path := named_file(recipe)) and str(path) not in self.parts:
+        if (path := file_named_by(method)) and str(path) not in self.parts:
             self.parts[str(path)] = Part.load(path, kind, self.model.info)
         return self.parts.get(str(path) if path else kind)
 
@@ -151,6 +162,7 @@ def make_plan(spec: Spec, out: Path | None, recipes: Sequence[Recipe] | None = N
     info = model.info
     items = divide(spec.task, model, spec.items, spec.seed)
     baseline = spec.baseline_recipe()
+    recipes = recipes and [recipe.aimed(spec.task.steering_targets()) for recipe in recipes]
     for recipe in (baseline, *(recipes or ())):
         if conflict := recipe.conflict(info):
             raise UserError(f"{'baseline' if recipe is baseline else recipe.label}: {conflict}")
@@ -177,6 +189,7 @@ def make_plan(spec: Spec, out: Path | None, recipes: Sequence[Recipe] | None = N
     )
     plan.stored_manifest()
     _find_parts(plan)
+    plan.texts = {kind: labelled_ids(spec.fitter(kind), spec.task, model) for kind in plan.parts_to_fit}
     return plan
 
 
@@ -200,25 +213,31 @@ def _viable_space(spec: Spec, model: Description) -> Space:
 def _find_parts(plan: Plan) -> None:
     """The folder's own part stays. Another is taken if it can serve and the spec asks for no fit."""
     held_out = {case.id for case in plan.items.holdout}
-    recipes = [recipe for recipe in (plan.baseline, *plan.first) if recipe.rule.needs.part]
+    recipes = [recipe for recipe in (plan.baseline, *plan.first) if recipe.fitted]
     for kind in plan.parts_to_fit:
         if (own := plan.folder.part_path(kind)).is_file():
             plan.parts[kind] = Part.load(own, kind, plan.model.info)
         elif kind not in plan.spec.fit:
-            users = [recipe for recipe in recipes if recipe.rule.needs.part == kind]
+            users = [method for recipe in recipes for method in recipe.fitted if method.needs.part == kind]
             for known in known_parts(kind, plan.model):
-                objects = any(recipe.rule.objection(plan.longest, plan.widest, known) for recipe in users)
+                objects = any(_objection(plan, method, known) for method in users)
                 if not objects and held_out.isdisjoint(known.items):
                     plan.parts.setdefault(kind, known)
     for recipe in recipes:
-        if part := plan.part_of(recipe):
-            if conflict := recipe.conflict(plan.model.info, part):
-                raise UserError(f"{recipe.label}: {conflict}")
+        if conflict := plan.conflict(recipe):
+            raise UserError(f"{recipe.label}: {conflict}")
+        for part in filter(None, map(plan.part, recipe.fitted)):
             if leaked := held_out.intersection(part.items):
                 raise UserError(
                     f"the {part.kind} part was fitted on {len(leaked)} of the held-out items. Use a smaller "
                     "`items.holdout`, or let a sweep in a new folder fit its own."
                 )
+
+
+def _objection(plan: Plan, method: Method, part: Part) -> str | None:
+    if isinstance(method, Steering):
+        return method.objection(part)
+    return method.objection(plan.longest, plan.widest, part) if isinstance(method, Rule) else None
 
 
 def _largest(domain: Range | Choice) -> int:

@@ -20,6 +20,9 @@ async def prepare(coordinator: Coordinator, observer: Observer) -> str:
     try:
         for note in await check_scorer(plan.spec.task, items, coordinator.scoring.score):
             observer.warn(note)
+        manifest.notes = await coordinator.scoring.notes()
+        for note in manifest.notes:
+            observer.stage(note)
         worker = (await loading)[0]
     finally:
         loading.cancel()
@@ -79,7 +82,11 @@ async def _provide_parts(coordinator: Coordinator, observer: Observer) -> None:
             block=plan.widest,
             seed=plan.spec.seed,
             observer=observer,
+            texts=plan.texts.get(kind),
+            backbone=plan.model.info.identity,
         )
+        for line in fitter.findings(plan.parts[kind]):
+            observer.stage(line)
         plan.folder.write_part(plan.parts[kind])
     for key, part in plan.parts.items():
         if key == part.kind and not plan.folder.part_path(key).exists():

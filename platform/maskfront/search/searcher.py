@@ -42,7 +42,7 @@ class Searcher:
     def observe(
         self, recipe: Mapping[str, Any], losses: Sequence[float], excesses: Mapping[str, float]
     ) -> None:
-        """Learn from a finished trial. One whose rule or guidance is not in the space teaches nothing."""
+        """Learn from a finished trial. One with a method that is not in the space teaches nothing."""
         params: dict[str, Any] = {}
         distributions: dict[str, BaseDistribution] = {}
 
@@ -65,7 +65,7 @@ class Searcher:
             walked = self._space.draw(replay, self._backbone).as_dict()
             if all(
                 walked.get(key, {}).get("name") == recipe.get(key, {}).get("name")
-                for key in ("rule", "guidance")
+                for key in ("rule", "guidance", "steering")
             ):
                 self.study.add_trial(
                     optuna.trial.create_trial(

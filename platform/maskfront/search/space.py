@@ -17,7 +17,7 @@ from maskfront.search.domains import NONE, Entries, is_integer, read_entries, re
 from maskfront.search.pickers import Picker, Question, nearest_to
 from maskfront.settings import SettingError
 
-_METHOD_KEYS: dict[str, plugins.Group] = {"rule": "rules", "guidance": "guidance"}
+_METHOD_KEYS: dict[str, plugins.Group] = {"rule": "rules", "guidance": "guidance", "steering": "steering"}
 
 
 class DeadEnd(Exception):
@@ -27,8 +27,10 @@ class DeadEnd(Exception):
 class Space:
     """A key that the spec leaves out keeps the baseline's value, except `rule`, which is then searched."""
 
-    def __init__(self, given: Mapping[str, Any] | None, baseline: Recipe) -> None:
-        self.baseline = baseline
+    def __init__(
+        self, given: Mapping[str, Any] | None, baseline: Recipe, targets: Mapping[str, str] | None = None
+    ) -> None:
+        self.baseline, self.targets = baseline, targets or {}
         self._defaults = {key: value for key, value in dict(baseline).items() if key not in _METHOD_KEYS}
         self._defaults["block"] = baseline.block or baseline.length
         if given is None:
@@ -47,8 +49,9 @@ class Space:
                 else:
                     self.domains[key] = read_values(Recipe.model_fields[key], value)
         self.names_its_rules = "rule" in self.entries
-        guidance = baseline.guidance.as_dict(baseline.context) if baseline.guidance else NONE
-        self.entries.setdefault("guidance", read_entries("guidance", guidance))
+        for key in ("guidance", "steering"):
+            kept = baseline.as_dict().get(key, NONE) if getattr(baseline, key) else NONE
+            self.entries.setdefault(key, read_entries(_METHOD_KEYS[key], kept))
 
     @property
     def rules(self) -> Entries:
@@ -78,25 +81,27 @@ class Space:
         return False
 
     def starting_points(self, backbone: BackboneInfo) -> Iterator[Recipe]:
-        """Each rule at its defaults, and each guidance at its defaults over the baseline's rule."""
+        """Each rule at its defaults, and each other method at its defaults over the baseline's rule."""
         for name in self.rules.by_name:
             with suppress(DeadEnd):
                 yield self.near({"rule": {"name": name}}, backbone)
         plain = self.baseline.rule.as_dict(self.baseline.context)
-        for name in self.entries["guidance"].by_name:
-            if name != NONE:
-                with suppress(DeadEnd):
-                    yield self._guided(plain if plain["name"] in self.rules.by_name else {}, name, backbone)
+        rule = plain if plain["name"] in self.rules.by_name else {}
+        for key in ("guidance", "steering"):
+            for name in self.entries[key].by_name:
+                if name != NONE:
+                    with suppress(DeadEnd):
+                        yield self._switched_on(rule, key, name, backbone)
 
-    def _guided(self, rule: Mapping[str, Any], guidance: str, backbone: BackboneInfo) -> Recipe:
-        """A guidance that is off by default starts from the middle of its ranges."""
-        nearest = nearest_to({"rule": rule, "guidance": {"name": guidance}})
+    def _switched_on(self, rule: Mapping[str, Any], key: str, name: str, backbone: BackboneInfo) -> Recipe:
+        """A method that is off by default starts from the middle of its ranges."""
+        nearest = nearest_to({"rule": rule, key: {"name": name}})
 
         def halfway(question: Question) -> Any:
-            return question.at(0.5) if question.name.startswith("guidance.") else nearest(question)
+            return question.at(0.5) if question.name.startswith(f"{key}.") else nearest(question)
 
         recipe = self.draw(nearest, backbone)
-        return recipe if recipe.guidance else self.draw(halfway, backbone)
+        return recipe if getattr(recipe, key) else self.draw(halfway, backbone)
 
     def draw(self, picker: Picker, backbone: BackboneInfo) -> Recipe:
         try:
@@ -123,7 +128,9 @@ class _Walk:
             "temperature": values["temperature"],
         }
         rule = self._method(space.rules, name, "rule", ("rule",), context)
-        plain = Recipe(rule=rule, block=block, **values)
+        plain = Recipe(rule=rule, steering=self._steering(context), block=block, **values).aimed(
+            space.targets
+        )
 
         guidances = space.entries["guidance"]
         usable = [one for one in guidances.by_name if self._caches(plain, _default_of("guidance", one))]
@@ -136,6 +143,11 @@ class _Walk:
             raise DeadEnd("no cache of the space suits these parameters")
         cache = self._ask(Question("cache", ("cache",), Choice(*caches), self._defaults["cache"]))
         return _varied(plain, guidance, cache)
+
+    def _steering(self, context: Chosen) -> Any:
+        entries = self._space.entries["steering"]
+        name = self._ask(Question("steering", ("steering", "name"), Choice(*entries.by_name), NONE))
+        return None if name == NONE else self._method(entries, name, "steering", ("steering",), context)
 
     def _ask(self, question: Question) -> Any:
         domain = question.domain

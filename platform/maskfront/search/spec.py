@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pydantic
 
@@ -75,6 +75,8 @@ class Spec(Settings):
     baseline: Recipe = pydantic.Field(default_factory=Recipe)
     margin: float | None = pydantic.Field(None, ge=0, lt=1)
     """The loss of quality that is accepted. By default the least that the holdout can certify."""
+    recommend: Literal["fastest", "best"] = "fastest"
+    """Which of the confirmed points to recommend. `best` is the one of the highest quality."""
     space: dict[str, Any] | None = None
     fit: dict[str, dict[str, Any]] = pydantic.Field(default_factory=dict)
     """Settings of the fitters, by kind."""
@@ -89,7 +91,7 @@ class Spec(Settings):
         return [self.goal(name) for name in self.objectives]
 
     def goal(self, name: str) -> Goal:
-        return goal(name, self.task.metrics, self.repeats)
+        return goal(name, {**self.task.metrics, **self.task.summary_metrics}, self.repeats)
 
     @property
     def wants_throughput(self) -> bool:
@@ -101,10 +103,10 @@ class Spec(Settings):
         if "length" not in self.baseline.model_fields_set:
             lengths = Space(self.space, Recipe(length=self.task.length)).domains["length"]
             given["length"] = int(lengths.high) if isinstance(lengths, Range) else max(lengths.values)
-        return Recipe(**given)
+        return Recipe(**given).aimed(self.task.steering_targets())
 
     def search_space(self) -> Space:
-        return Space(self.space, self.baseline_recipe())
+        return Space(self.space, self.baseline_recipe(), self.task.steering_targets())
 
     def fitter(self, kind: str) -> Fitter:
         with blaming("fit", kind):

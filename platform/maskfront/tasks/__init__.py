@@ -2,15 +2,17 @@
 
 from maskfront.settings import NearbyPath
 from maskfront.tasks.tables import Row, read_lines, read_table
-from maskfront.tasks.task import Item, Pools, Published, Score, Scorer, Task
+from maskfront.tasks.task import Item, Labelled, Pools, Published, Score, Scored, Scorer, Task
 
 __all__ = [
     "Item",
+    "Labelled",
     "NearbyPath",
     "Pools",
     "Published",
     "Row",
     "Score",
+    "Scored",
     "Scorer",
     "Task",
     "read_lines",

@@ -14,6 +14,8 @@ from maskfront.settings import Settings, named
 
 Score = Mapping[str, float]
 """One output's marks by metric. `unreadable` is 1 where no answer could be found in the output."""
+Labelled = Mapping[str, Mapping[str, Sequence[str]]]
+"""Texts by attribute and class."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Pools:
     test: Sequence[Item]
     """Held-out items come from here, and so do the search items if there is no `train`."""
     train: Sequence[Item] = ()
+
+
+@dataclass(frozen=True)
+class Scored:
+    text: str
+    scores: Score
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,10 @@ class Scorer:
         """The rank of each of several recipes' outputs, 1 being best, if this scorer compares directly."""
         return None
 
+    def notes(self) -> Sequence[str]:
+        """What a reader of the scores should know, such as a classifier's own accuracy."""
+        return ()
+
 
 class Task(Settings):
     """Fields are the keys that a spec gives under `task`."""
@@ -68,6 +80,8 @@ class Task(Settings):
 
     metrics: ClassVar[Mapping[str, Literal["max", "min"]]] = {"quality": "max"}
     """Every `Score` has these. `quality` runs from 0 to 1. A recipe's figure is the mean over the items."""
+    summary_metrics: ClassVar[Mapping[str, Literal["max", "min"]]] = {}
+    """Figures of all of a recipe's outputs together, which `summarise` gives. They can be objectives too."""
     published: ClassVar[Sequence[Published]] = ()
 
     @property
@@ -90,6 +104,18 @@ class Task(Settings):
 
     def scorer(self) -> Scorer:
         raise NotImplementedError
+
+    def summarise(self, outputs: Sequence[Scored], baseline: Sequence[Scored]) -> Mapping[str, float]:
+        """The `summary_metrics` of a recipe's outputs. `baseline` holds the baseline's, on the same items."""
+        return {}
+
+    def steering_targets(self) -> Mapping[str, str]:
+        """The class wanted of each attribute. Steering that names no targets of its own takes these."""
+        return {}
+
+    def labelled(self) -> Labelled:
+        """The texts that steering may be fitted on. The scorer must not have learnt from them."""
+        return {}
 
     def ideal_output(self, item: Item) -> str | None:
         """An output that must get full marks, if one is known. A sweep checks that before it starts."""
