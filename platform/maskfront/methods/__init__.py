@@ -6,7 +6,7 @@ from maskfront.methods.method import AnyRule, FittedRule, Guidance, Looks, Metho
 from maskfront.methods.parameters import Choice, Chosen, Methods, Range, parameter
 from maskfront.methods.part import Part
 from maskfront.methods.recipe import Recipe
-from maskfront.methods.steering import Steering
+from maskfront.methods.steering import Steering, Timetable
 
 __all__ = [
     "AnyRule",
@@ -33,5 +33,6 @@ __all__ = [
     "Rule",
     "Signal",
     "Steering",
+    "Timetable",
     "parameter",
 ]

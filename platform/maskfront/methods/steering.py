@@ -1,6 +1,7 @@
 """The base class of steering, which decides what is written by adding to the residual stream."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -12,6 +13,16 @@ from maskfront.methods.method import Method, method_class
 from maskfront.methods.parameters import parameter
 from maskfront.methods.part import Part
 from maskfront.settings import NearbyPath, named
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """When an attribute forms and when it is pushed, over equal bins of progress from 0 to 1."""
+
+    commitment: Sequence[float]
+    """The share of the attribute's growth that falls in each bin."""
+    schedule: Sequence[float]
+    """The weight of the push in each bin."""
 
 
 class Steering(Method):
@@ -47,6 +58,10 @@ class Steering(Method):
     def objection(self, part: Part) -> str | None:
         """Why these parameters cannot work with this part, if they cannot."""
         return None
+
+    def timetables(self, part: Part) -> Mapping[str, Timetable]:
+        """One for each steered attribute, for the report."""
+        return {}
 
     def nudge(self, canvas: Canvas) -> Nudge | None:
         """What to add in this step's passes. What was learnt is in `canvas.steering_part`."""
