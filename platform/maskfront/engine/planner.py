@@ -36,10 +36,11 @@ class Planner:
             mix = Mix(mix.main, self._pass(look, fed, look.contrast[0]), look.contrast[1])
         drifts = "drift" in look.signals
         self._latest = mix if drifts else self._latest
-        sampling = Sampling(self._recipe.temperature, look.filter, self._banned, self._deferred)
+        recipe = self._recipe
+        sampling = Sampling(recipe.temperature, look.filter, self._banned, self._deferred, recipe.top_p)
         if sampling.temperature and (self._uniforms is None or len(self._uniforms) != len(standing)):
             self._uniforms = self._canvas.rng.random(len(standing))
-        sorts = look.filter is not None and look.filter.top_p < 1
+        sorts = (look.filter is not None and look.filter.top_p < 1) + (sampling.top_p < 1)
         reductions = len(look.signals) + bool(look.top_k) + bool(sampling.temperature) + 4 * sorts
         self._work.reads += 1
         self._work.head_rows += len(look.rows) * (1 + drifts)

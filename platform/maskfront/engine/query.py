@@ -88,6 +88,8 @@ class Sampling:
     filter: Filter | None = None
     banned: tuple[int, ...] = ()
     deferred: tuple[int, ...] = ()
+    top_p: float = 1.0
+    """Cuts what is sampled, after the filter. Unlike the filter, it leaves every score as it is."""
 
 
 @dataclass(eq=False)

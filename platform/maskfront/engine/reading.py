@@ -147,7 +147,8 @@ def _reduce(
     logits = _logits(backbone, sampling, features)
     best = token = logits.argmax(-1, keepdim=True)
     if uniforms is not None:
-        token = _sample(logits if sampling.filter else logits / sampling.temperature, uniforms)
+        tempered = logits if sampling.filter else logits / sampling.temperature
+        token = _sample(_filtered(tempered, Filter(sampling.top_p)), uniforms)
     probabilities = _without(logits, sampling.deferred).softmax(-1)
     out = {"token": token[:, 0], "confidence": probabilities.gather(1, token)[:, 0]}
     if "peak" in signals:

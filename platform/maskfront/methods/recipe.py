@@ -33,6 +33,8 @@ class Recipe(Settings):
     """The whole length by default. A short last block is fine."""
     cache: Cache = "none"
     temperature: float = pydantic.Field(0.0, ge=0)
+    top_p: float = pydantic.Field(1.0, gt=0, le=1)
+    """Sample among the likeliest tokens that hold this much of the tempered mass. Confidences ignore it."""
     stop_at_eos: bool = True
     """Stop once everything before an end token is settled."""
     forbid_eos: bool = False
@@ -117,6 +119,7 @@ class Recipe(Settings):
                 "steering": steering and steering.resolved(backbone.family, self.context),
                 "block": block,
                 "cache": "none" if block == 1 else cache,
+                "top_p": self.top_p if self.temperature else 1.0,
             }
         )
 
@@ -124,7 +127,7 @@ class Recipe(Settings):
         """Plain data that `Recipe` reads back. The rarely used switches appear only where they are set."""
         methods = {method.group.removesuffix("s"): method.as_dict(self.context) for method in self.methods}
         always = ("length", "block", "cache", "temperature", "stop_at_eos")
-        rare = [key for key in ("forbid_eos", "defer_eos", "ban_mask") if not self._is_default(key)]
+        rare = [key for key in ("top_p", "forbid_eos", "defer_eos", "ban_mask") if not self._is_default(key)]
         return methods | {key: getattr(self, key) for key in (*always, *rare)}
 
     @property
@@ -139,6 +142,7 @@ class Recipe(Settings):
         words += [f"block {self.block_size}"] * (self.block_size < self.length)
         words += [f"{self.cache} cache"] * (self.cache != "none")
         words += [f"temperature {self.temperature:g}"] * bool(self.temperature)
+        words += [f"top-p {self.top_p:g}"] * (self.temperature > 0 and self.top_p < 1)
         return ", ".join(words + [key for key in ("forbid_eos", "defer_eos") if getattr(self, key)])
 
     def _is_default(self, key: str) -> bool:
