@@ -2,20 +2,21 @@
 
 import os
 
-_NO_TELEMETRY = {
+NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Despite its name this works on Linux too. It makes Ray take 127.0.0.1 as its address, where it would
+otherwise open a socket towards 8.8.8.8 to find one, and listen there."""
 
 
 def stop_telemetry() -> None:
-    os.environ.update(_NO_TELEMETRY)
+    os.environ.update(NO_TELEMETRY)
     if not given_cluster():
-        # Despite its name this works on Linux too. It makes Ray take 127.0.0.1 as its address, where it
-        # would otherwise open a socket towards 8.8.8.8 to find one, and listen there.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        os.environ.update(LOOPBACK_ONLY)
 
 
 def given_cluster() -> str | None:

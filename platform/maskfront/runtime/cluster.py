@@ -15,6 +15,7 @@ from maskfront.offline import given_cluster
 
 _OBJECT_STORE_BYTES = 256 << 20
 """Only prompts, outputs and fitted parts pass through it."""
+_HEAD = "node:__internal_head__"
 
 
 @contextmanager
@@ -65,4 +66,7 @@ def _start_local() -> None:
 
 def on_this_node() -> dict[str, float]:
     """A resource request that only the driver's node can meet, and that takes nothing from real work."""
-    return {f"node:{ray.util.get_node_ip_address()}": 0.001}
+    here = ray.get_runtime_context().get_node_id()
+    on_head = any(node["NodeID"] == here and _HEAD in node["Resources"] for node in ray.nodes())
+    # The nodes of a rehearsal all have the same address.
+    return {_HEAD if on_head else f"node:{ray.util.get_node_ip_address()}": 0.001}
