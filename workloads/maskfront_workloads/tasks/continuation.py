@@ -14,7 +14,6 @@ import pydantic
 from maskfront.tasks import Item, NearbyPath, Pools, Row, Score, Scorer, read_lines, read_table
 from maskfront_workloads.tasks.prompt_table import PromptTable
 
-OPENINGS = Path(__file__).with_name("openings.txt")
 _NGRAM = 3
 _LIST_SPAN = 6
 """A token that has stood in every second place for this long separates a list."""
@@ -66,12 +65,13 @@ class Fluency(Scorer):
 
         self._judge = LanguageModel(judge)
         self._min_tokens = min_tokens
+        self.uniform_nll = self._judge.uniform_nll
 
     def score(self, items: Sequence[Item], outputs: Sequence[str]) -> list[Score]:
         prompts = [_text_of(item) for item in items]
         continuations = [_spaced(prompt, output) for prompt, output in zip(prompts, outputs, strict=True)]
         return [
-            guarded_score(text.tokens, text.nll, self._judge.uniform_nll, self._min_tokens)
+            guarded_score(text.tokens, text.nll, self.uniform_nll, self._min_tokens)
             for text in self._judge.surprises(prompts, continuations)
         ]
 
@@ -94,6 +94,7 @@ class Continuation(PromptTable):
     min_tokens: int = pydantic.Field(12, ge=1)
     """The judge's tokens with a letter in them that a continuation should have."""
 
+    openings: ClassVar[Path] = Path(__file__).with_name("openings.txt")
     metrics: ClassVar[Mapping[str, Literal["max", "min"]]] = {
         "quality": "max",
         "log_perplexity": "min",
@@ -110,7 +111,7 @@ class Continuation(PromptTable):
 
     def load(self, *, chat: bool, seed: int) -> Pools:
         if self.data is None:
-            return self.model_copy(update={"data": str(OPENINGS)}).load(chat=chat, seed=seed)
+            return self.model_copy(update={"data": str(self.openings)}).load(chat=chat, seed=seed)
         return super().load(chat=chat, seed=seed)
 
     def rows(self, source: str, split: str | None) -> list[Row]:
