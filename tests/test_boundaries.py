@@ -28,7 +28,8 @@ def modules_after(program):
         ),
         (
             "import maskfront.search.sweep; from maskfront import plugins\n"
-            "[plugins.load(g, n) for g in ('rules', 'guidance', 'tasks', 'fit') for n in plugins.names(g)]",
+            "groups = ('rules', 'guidance', 'steering', 'tasks', 'fit')\n"
+            "[plugins.load(g, n) for g in groups for n in plugins.names(g)]",
             {"datasets", "torch", "transformers"},
         ),
         (

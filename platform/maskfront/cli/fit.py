@@ -2,12 +2,23 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from maskfront import plugins
 from maskfront.cli.options import Model, Task, task_settings
+from maskfront.errors import UserError
+
+Length = Annotated[int | None, typer.Option(min=1, help="The canvas length.", show_default="the task's")]
+Block = Annotated[int, typer.Option(min=1, help="The widest block that it must serve.")]
+File = Annotated[Path | None, typer.Option(help="The file to write.", show_default="where recipes find it")]
+Keys = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="A key below, or a spec's dtype, items, workers or seed."
+    ),
+]
 
 
 def fit(context: typer.Context) -> None:
@@ -29,7 +40,8 @@ def fit(context: typer.Context) -> None:
                 f"{key}={field.default}: {field.description}" for key, field in found.model_fields.items()
             )
             epilog = "\b\nKeys for --set:\n  " + "\n  ".join(keys)
-            commands.command(kind, help=found.__doc__, epilog=epilog)(_part_command(kind))
+            command = (_labelled_command if found.reads_labels else _part_command)(kind)
+            commands.command(kind, help=found.__doc__, epilog=epilog)(command)
         else:
             commands.command(kind)(found)
     commands(context.args, prog_name="maskfront fit")
@@ -39,34 +51,66 @@ def _part_command(kind: str) -> Callable[..., None]:
     def command(
         model: Model,
         task: Task,
-        length: Annotated[
-            int | None, typer.Option(min=1, help="The canvas length.", show_default="the task's")
-        ] = None,
-        block: Annotated[int, typer.Option(min=1, help="The widest block that it must serve.")] = 32,
-        out: Annotated[
-            Path | None, typer.Option(help="The file to write.", show_default="where recipes find it")
-        ] = None,
-        overrides: Annotated[
-            list[str] | None,
-            typer.Option(
-                "--set", metavar="KEY=VALUE", help="A key below, or a spec's dtype, items, workers or seed."
-            ),
-        ] = None,
+        length: Length = None,
+        block: Block = 32,
+        out: File = None,
+        overrides: Keys = None,
     ) -> None:
-        from maskfront.cli.view import watching
-        from maskfront.search.comparison import plain_spec
-        from maskfront.search.fits import fit_alone
-
-        of_spec = ("dtype", "items", "workers", "seed", "task")
-        assignments = [
-            one if one.partition("=")[0].split(".")[0] in of_spec else f"fit.{kind}.{one}"
-            for one in overrides or ()
-        ]
-        spec = plain_spec("fit", model, task_settings(task), assignments)
-        with watching() as view:
-            path, part = fit_alone(kind, spec, length or spec.task.length, block, out, view)
-            for line in spec.fitter(kind).findings(part):
-                view.stage(line)
-        typer.echo(path)
+        _fit(kind, model, task_settings(task), length, block, out, overrides or [])
 
     return command
+
+
+def _labelled_command(kind: str) -> Callable[..., None]:
+    def command(
+        model: Model,
+        attributes: Annotated[
+            list[str] | None,
+            typer.Option(
+                "--attribute",
+                metavar="NAME[=FILE]",
+                help="Texts with the columns `text` and `label`, or only the name of a preset.",
+            ),
+        ] = None,
+        task: Annotated[
+            str | None, typer.Option(help="In place of --attribute, a task's settings as inline YAML.")
+        ] = None,
+        length: Length = None,
+        block: Block = 32,
+        out: File = None,
+        overrides: Keys = None,
+    ) -> None:
+        if bool(attributes) == bool(task):
+            raise UserError("give the labelled texts either as --attribute NAME=FILE or within --task.")
+        settings = task_settings(task) if task else _labelled_task(attributes or [])
+        _fit(kind, model, settings, length, block, out, overrides or [])
+
+    return command
+
+
+def _labelled_task(attributes: list[str]) -> dict[str, Any]:
+    sources: dict[str, Any] = {}
+    for name, _, source in (one.partition("=") for one in attributes):
+        if name in sources:
+            raise UserError(f"--attribute {name} is given twice. Put all of its classes in one file.")
+        sources[name] = source or {}
+    return {"name": plugins.name_of("tasks", plugins.load("defaults", "labelled")), "attributes": sources}
+
+
+def _fit(
+    kind: str, model: str, task: Any, length: int | None, block: int, out: Path | None, overrides: list[str]
+) -> None:
+    from maskfront.cli.view import watching
+    from maskfront.search.comparison import plain_spec
+    from maskfront.search.fits import fit_alone
+
+    of_spec = ("dtype", "items", "workers", "seed", "task")
+    assignments = [
+        one if one.partition("=")[0].split(".")[0] in of_spec else f"fit.{kind}.{one}" for one in overrides
+    ]
+    spec = plain_spec("fit", model, task, assignments)
+    with watching() as view:
+        path, part = fit_alone(kind, spec, length or spec.task.length, block, out, view)
+        for line in spec.fitter(kind).findings(part):
+            view.stage(line)
+    typer.echo(path)

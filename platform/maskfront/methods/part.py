@@ -60,6 +60,16 @@ class Part:
     def load(cls, path: Path, kind: str, backbone: BackboneInfo) -> Self:
         """Read a part, refusing one of another kind, of a later format or for another backbone."""
         mend = f"Make one with `maskfront fit {kind} --model {backbone.name} --task TASK`."
+        part = cls.read(path, kind, mend)
+        if part.backbone != backbone.identity:
+            raise UserError(
+                f"{path} was fitted for the backbone {part.backbone}, not for {backbone.identity}. {mend}"
+            )
+        return part
+
+    @classmethod
+    def read(cls, path: Path, kind: str, mend: str) -> Self:
+        """As `load`, for whichever backbone. `mend` ends every error."""
         try:
             with safetensors.safe_open(path, framework="numpy") as file:
                 facts = dict(json.loads((file.metadata() or {})["maskfront"]))
@@ -73,8 +83,4 @@ class Part:
             raise UserError(f"{path} is not a fitted part, or is damaged. {mend}") from error
         if part.kind != kind:
             raise UserError(f"{path} is a part for {part.kind}, not for {kind}. {mend}")
-        if part.backbone != backbone.identity:
-            raise UserError(
-                f"{path} was fitted for the backbone {part.backbone}, not for {backbone.identity}. {mend}"
-            )
         return part

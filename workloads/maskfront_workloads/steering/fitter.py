@@ -1,0 +1,164 @@
+"""`maskfront fit steering`: one autoencoder, and from it a direction and a profile for every target."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pydantic
+from pydantic import Field
+
+from maskfront.errors import UserError
+from maskfront.fitting import BackboneInfo, Fitter, Texts, Workbench
+from maskfront.methods import Part
+from maskfront.tasks import NearbyPath
+from maskfront_workloads.steering import findings
+from maskfront_workloads.steering.activations import Shard, choose_texts, collect
+from maskfront_workloads.steering.learnt import KIND, MOST_FEATURES, Learnt
+
+if TYPE_CHECKING:
+    from maskfront_workloads.steering.autoencoder import Autoencoder
+
+FEWEST_TEXTS = 8
+_DICTIONARY = "autoencoder."
+_LARGEST_KEPT = 32_000_000
+"""Weights in the decoder. A part travels to every worker, and decoding needs only a few of its columns."""
+
+
+class SteeringFitter(Fitter):
+    """Learn to steer attributes from labelled texts."""
+
+    prompts: int = Field(200, ge=1, description="The most prompts that the samples continue.")
+    layer: int | None = Field(None, ge=1, description="Layers before the push; by default half of them.")
+    texts: int = Field(1000, ge=FEWEST_TEXTS, description="The most texts of each class.")
+    text_tokens: int = Field(64, ge=1, description="Longer texts are cut to this.")
+    tokens: int = Field(150_000, ge=1, description="Fewer tokens than this are masked and run repeatedly.")
+    dict_size: int | None = Field(
+        None, ge=1, description="Features; by default 16 times the width, 4 on a CPU."
+    )
+    k: int = Field(32, ge=1, description="The most features that are active in a token.")
+    steps: int = Field(1500, ge=1, description="Updates of the autoencoder.")
+    batch_size: int | None = Field(None, ge=1, description="Tokens in an update; 4,096, or 1,024 on a CPU.")
+    lr: float = Field(3e-4, gt=0, lt=1, description="Adam's learning rate.")
+    samples: int = Field(200, ge=1, description="Unsteered samples that the profiles are measured on.")
+    bins: int = Field(50, ge=1, description="The most bins of progress.")
+    dictionary: NearbyPath | None = Field(None, description="An earlier part whose autoencoder to use again.")
+    keep_dictionary: bool | None = Field(
+        None, description="Store the autoencoder; by default if it is small."
+    )
+
+    reads_labels = True
+    _earlier: Part | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _read_earlier(self) -> Self:
+        """Now, because the worker that fits may not see this disk."""
+        if self.dictionary and not self._earlier:
+            try:
+                self._earlier = Part.read(Path(self.dictionary), KIND, "Name a steering part.")
+            except UserError as error:
+                raise ValueError(str(error)) from None
+        return self
+
+    def objection(self, backbone: BackboneInfo, texts: Texts) -> str | None:
+        if not texts:
+            return (
+                "steering is fitted on labelled texts, and this task has none. Use a task that has, or run "
+                "`maskfront fit steering --attribute NAME=FILE` first."
+            )
+        for attribute, classes in texts.items():
+            if len(classes) < 2:
+                return (
+                    f"the texts of '{attribute}' are all of one class. Add texts of a class to contrast with."
+                )
+            for label, some in classes.items():
+                if (count := sum(len(ids) > len(backbone.opening) for ids in some)) < FEWEST_TEXTS:
+                    return (
+                        f"the class '{label}' of '{attribute}' has {count} texts to fit on, and needs at "
+                        f"least {FEWEST_TEXTS}. Add texts, or leave the class out."
+                    )
+        if self._layer(backbone) > backbone.depth:
+            return f"layer {self.layer} is past the {backbone.depth} layers of '{backbone.name}'. Lower it."
+        if self.dict_size and self.dict_size < len(texts):
+            return f"each attribute needs features of its own. Raise `dict_size` to {len(texts)} or more."
+        return self._objection_to(self._earlier, backbone) if self._earlier else None
+
+    def fit(self, bench: Workbench) -> Part:
+        from maskfront_workloads.steering import contrasts, profile, training
+
+        folder, layer = bench.checkpoints or bench.scratch, self._layer(bench.backbone)
+        shards = collect(bench, choose_texts(bench, self.texts, self.text_tokens, self.tokens), layer, folder)
+        autoencoder = self._autoencoder(bench, shards, folder / "autoencoder.pt")
+        corpora = contrasts.read_corpora(bench, autoencoder, shards)
+        rows = [contrasts.contrast(classes, label) for classes in corpora.values() for label in classes]
+        table = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+        activation = profile.measure(
+            bench, autoencoder, folder / "profile.npz", layer=layer, samples=self.samples, bins=self.bins
+        )
+        ranked = np.argsort(-np.abs(table["effects"]), axis=1, kind="stable")
+        kept, arrays = np.unique(ranked[:, : MOST_FEATURES * len(corpora)]), autoencoder.as_arrays()
+        learnt = Learnt(
+            layer=layer,
+            classes={attribute: list(classes) for attribute, classes in corpora.items()},
+            columns_FD=arrays["columns"][kept],
+            gaps_TF=table["gaps"][:, kept],
+            effects_TF=table["effects"][:, kept],
+            activation_JF=activation[:, kept],
+            contrastive_TD=table["contrastive"],
+            probe_TD=table["probe"],
+            pca_TD=table["pca"],
+        )
+        fired = sum(corpus.features.total for classes in corpora.values() for corpus in classes.values())
+        metrics = {
+            "explained_variance": training.explained_variance(autoencoder, shards),
+            "dead_features": float(np.mean(fired == 0)),
+            "tokens": sum(len(shard.text_N) for shard in shards),
+        }
+        small = arrays["columns"].size <= _LARGEST_KEPT
+        stored = arrays if (small if self.keep_dictionary is None else self.keep_dictionary) else {}
+        config = {"k": autoencoder.k, "length": bench.length, "block": bench.block, "seed": bench.seed}
+        return Part(
+            KIND,
+            bench.backbone.identity,
+            learnt.tensors | {_DICTIONARY + name: array.astype(np.float16) for name, array in stored.items()},
+            learnt.config | config | {"settings": self.model_dump(mode="json", exclude={"dictionary"})},
+            metrics | findings.as_metrics(learnt),
+        )
+
+    def findings(self, part: Part) -> list[str]:
+        return list(findings.as_lines(Learnt.of(part), part.metrics))
+
+    def _layer(self, backbone: BackboneInfo) -> int:
+        return self.layer or (self._earlier.config["layer"] if self._earlier else max(1, backbone.depth // 2))
+
+    def _objection_to(self, earlier: Part, backbone: BackboneInfo) -> str | None:
+        if earlier.backbone != backbone.identity:
+            return f"{self.dictionary} was fitted for another backbone. Leave `dictionary` out."
+        if not any(name.startswith(_DICTIONARY) for name in earlier.tensors):
+            return f"{self.dictionary} holds no autoencoder. Fit it with `keep_dictionary=true`."
+        if self._layer(backbone) != earlier.config["layer"]:
+            return f"{self.dictionary} reads layer {earlier.config['layer']}. Leave `layer` out."
+        return None
+
+    def _autoencoder(self, bench: Workbench, shards: Sequence[Shard], checkpoint: Path) -> "Autoencoder":
+        from maskfront_workloads.steering.autoencoder import Autoencoder
+        from maskfront_workloads.steering.training import train
+
+        if earlier := self._earlier:
+            arrays = {
+                name.removeprefix(_DICTIONARY): array
+                for name, array in earlier.tensors.items()
+                if name.startswith(_DICTIONARY)
+            }
+            return Autoencoder.from_arrays(arrays, earlier.config["k"]).to(bench.device)
+        on_cpu = bench.device == "cpu"
+        return train(
+            bench,
+            shards,
+            checkpoint,
+            dict_size=self.dict_size or (4 if on_cpu else 16) * bench.backbone.width,
+            k=self.k,
+            steps=self.steps,
+            batch_size=self.batch_size or (1024 if on_cpu else 4096),
+            lr=self.lr,
+        )

@@ -1,0 +1,62 @@
+"""How strongly each feature is active as unsteered samples fill in."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from maskfront.fitting import Decoded, Request, Workbench, written
+from maskfront.methods import Recipe
+from maskfront_workloads.rules.quota import Quota
+from maskfront_workloads.steering.activations import is_ordinary
+from maskfront_workloads.steering.autoencoder import Autoencoder
+from maskfront_workloads.steering.features import Array
+from maskfront_workloads.steering.schedule import progress_bin
+
+_SAMPLES_AT_ONCE = 32
+
+
+def measure(
+    bench: Workbench, autoencoder: Autoencoder, checkpoint: Path, *, layer: int, samples: int, bins: int
+) -> Array:
+    """[bins, features]. One token is drawn a step, so with no more bins than positions none is empty."""
+    bins = min(bins, bench.length)
+    totals, tokens, done = np.zeros((bins, len(autoencoder.columns))), np.zeros(bins), 0
+    if checkpoint.exists():
+        with np.load(checkpoint) as saved:
+            totals, tokens, done = saved["totals"], saved["tokens"], int(saved["done"])
+    for first in range(done, samples, _SAMPLES_AT_ONCE):
+        bench.report("Measuring when attributes form", first, samples)
+        numbers = range(first, min(first + _SAMPLES_AT_ONCE, samples))
+        for h_SLD in _histories(bench, numbers, layer):
+            h_ND = h_SLD.reshape(-1, h_SLD.shape[-1])
+            bin_S = [progress_bin(step, bench.length, bins) for step in range(len(h_SLD))]
+            kept, bin_N = is_ordinary(h_ND), np.repeat(bin_S, bench.length)
+            totals += autoencoder.totals(h_ND[kept], bin_N[kept], bins)
+            tokens += np.bincount(bin_N[kept], minlength=bins)
+        with written(checkpoint) as file:
+            np.savez(file, totals=totals, tokens=tokens, done=numbers.stop)
+    bench.report("Measuring when attributes form", samples, samples)
+    return totals / np.maximum(tokens, 1)[:, None]
+
+
+def _histories(bench: Workbench, numbers: range, layer: int) -> Iterator[Array]:
+    """For each sample, [steps, generated positions, width]: the residual stream in each of its passes."""
+    assert bench.residuals, "the platform always gives a way to read the residual stream"
+    recipe = Recipe(
+        rule=Quota(order="random"), length=bench.length, block=bench.block, temperature=1, stop_at_eos=False
+    )
+    prompts = [bench.prompts[number % len(bench.prompts)] for number in numbers]
+    requests = [
+        Request(prompt, recipe, (bench.seed, number), memo=False)
+        for prompt, number in zip(prompts, numbers, strict=True)
+    ]
+    for prompt, decoded in zip(prompts, list(bench.decode(requests)), strict=True):
+        canvases = ([*prompt, *ids, *bench.backbone.closing] for ids in _replay(bench, decoded))
+        generated = slice(len(prompt), len(prompt) + bench.length)
+        yield np.stack([h[generated] for h in bench.residuals(canvases, layer)])
+
+
+def _replay(bench: Workbench, decoded: Decoded) -> Iterator[list[int]]:
+    for step in range(decoded.steps):
+        yield np.where(np.less(decoded.commit_steps, step), decoded.ids, bench.backbone.mask_id).tolist()
