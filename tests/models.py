@@ -16,8 +16,8 @@ DEVICE = os.environ.get("MASKFRONT_TEST_DEVICE", "cpu")
 
 @cache
 def backbone(name):
-    """`llada` and `dream` are the golden checkpoints, with random weights; other names load as they are."""
-    source = GOLDEN / name if name in ("llada", "dream") else name
+    """A family's name means its golden checkpoint, with random weights; other names load as they are."""
+    source = GOLDEN / name if name in ("llada", "dream", "mdlm", "sedd") else name
     return load_backbone(str(source), device=DEVICE, dtype="float32")
 
 

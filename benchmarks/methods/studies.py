@@ -99,7 +99,9 @@ class Arm:
         return {"rule": {"name": self.rule}, "guidance": {"name": self.guidance or "none", **strength}}
 
 
-ARMS = {name: Arm(name) for name in plugins.names("rules")} | {
+_SAMPLERS = ("mdlm", "sedd")
+"""They reveal at random, for variety, and make no claim to speed."""
+ARMS = {name: Arm(name) for name in plugins.names("rules") if name not in _SAMPLERS} | {
     "focore_a": Arm("focore_a", "focore"),
     "cfg": Arm("quota", "cfg"),
     "focore": Arm("quota", "focore"),

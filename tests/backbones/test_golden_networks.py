@@ -1,4 +1,6 @@
-"""LLaDA and Dream compute what their authors' code computes, on the golden checkpoints."""
+"""Each family computes what its authors' code computes, on the golden checkpoints."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.feed import Feed, Past
 from tests.models import DEVICE, GOLDEN, backbone
 
-MODELS = ["llada", "dream"]
+MODELS = ["llada", "dream", "mdlm", "sedd"]
 
 
 def expected(model):
@@ -20,6 +22,11 @@ def feed(ids, first=0, **options):
     return Feed(np.asarray(ids), first + np.arange(len(ids)), **options)
 
 
+def golden_feed(want, row, **options):
+    """SEDD's four sequences each have a noise level of their own."""
+    return feed(want["input_ids"][row], time=float(want["t"][row]) if "t" in want else None, **options)
+
+
 def assert_close(ours, theirs):
     torch.testing.assert_close(ours.cpu(), theirs.cpu(), atol=2e-4, rtol=0)
 
@@ -27,7 +34,7 @@ def assert_close(ours, theirs):
 @pytest.mark.parametrize("model", MODELS)
 def test_logits_hidden_states_and_attention(model):
     net, want = backbone(model), expected(model)
-    feeds = [feed(ids, attention_layers=1, hidden_layers=net.info.depth + 1) for ids in want["input_ids"]]
+    feeds = [golden_feed(want, row, attention_layers=1, hidden_layers=net.info.depth + 1) for row in range(4)]
     for row, out in enumerate(net.run(feeds)):
         assert_close(net.logits(out.features), want["logits"][row])
         assert_close(out.features, want["final_hidden"][row])
@@ -39,7 +46,9 @@ def test_logits_hidden_states_and_attention(model):
 def test_neighbours_of_other_lengths_change_nothing_and_get_no_signals(model):
     net, want = backbone(model), expected(model)
     ids = want["input_ids"]
-    outputs = net.run([feed(ids[1, :7]), feed(ids[0], attention_layers=2), feed(ids[2, :13]), feed(ids[3])])
+    outputs = net.run(
+        [feed(ids[1, :7]), golden_feed(want, 0, attention_layers=2), feed(ids[2, :13]), golden_feed(want, 3)]
+    )
     assert_close(net.logits(outputs[1].features), want["logits"][0])
     assert_close(net.logits(outputs[3].features), want["logits"][3])
     assert [out.attention is not None for out in outputs] == [False, True, False, False]
@@ -60,7 +69,8 @@ def test_cached_passes(cache):
 def test_unedited_embeddings_reproduce_the_logits(model):
     net, want = backbone(model), expected(model)
     ids = want["input_ids"][0].numpy()
-    (out,) = net.run([feed(np.zeros_like(ids), embeddings=(np.arange(20), net.embed(ids)))])
+    edited = golden_feed(want, 0, embeddings=(np.arange(20), net.embed(ids)))
+    (out,) = net.run([replace(edited, ids=np.zeros_like(ids))])
     assert_close(net.logits(out.features), want["logits"][0])
 
 

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.families import TRANSPARENT_MASKED_LMS
 from maskfront.backbones.feed import Feed, Past
+from maskfront.backbones.residuals import residuals
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
 from tests.models import DEVICE, request
@@ -21,7 +22,12 @@ def save_random(folder, kind, auto=transformers.AutoModelForMaskedLM):
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
     special = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2, "cls_token_id": 0, "sep_token_id": 2}
-    more = {"modernbert": {"local_attention": 6}, "distilbert": {"hidden_dim": 48}}.get(kind, {})
+    more = {
+        "modernbert": {"local_attention": 6},
+        "distilbert": {"hidden_dim": 48},
+        "longformer": {"attention_window": 4},
+        "squeezebert": {"embedding_size": 32},
+    }.get(kind, {})
     config = transformers.AutoConfig.for_model(
         kind,
         vocab_size=len(WORDS),
@@ -106,6 +112,48 @@ def test_any_other_masked_lm_runs_plainly_and_refuses_caches(tmp_path):
         assert_close(ours.logits(out.features), theirs(torch.from_numpy(ids)[None]).logits[0])
     with pytest.raises(UserError, match="dual cache needs the inside of a pass"):
         Engine(ours).submit(request([0, 5], "threshold", length=8, block=4, cache="dual"))
+
+
+@torch.no_grad()
+def assert_reads_and_nudges(ours, theirs):
+    rows, vector = [IDS, IDS[:5], IDS[::-1].copy()], np.linspace(-1, 1, 32, dtype=np.float32)
+    plain = [theirs(torch.from_numpy(ids)[None], output_hidden_states=True) for ids in rows]
+    for layer in (0, 2):
+        for states, want in zip(residuals(ours, rows, layer), plain, strict=True):
+            assert_close(torch.from_numpy(states), want.hidden_states[layer][0])
+    *others, nudged = ours.run(
+        [*map(feed, rows), feed(IDS, nudge=(2, slice(4, 13), vector), hidden_layers=2)]
+    )
+    for out, want in zip(others, plain, strict=True):
+        assert_close(ours.logits(out.features), want.logits[0])
+    shifted = plain[0].hidden_states[2][0].clone()
+    shifted[4:13] += torch.from_numpy(vector)
+    assert_close(nudged.hidden[0], shifted)
+    assert (ours.logits(nudged.features).cpu() - plain[0].logits[0])[4:13].abs().amax(1).min() > 0.01
+
+
+def test_the_residual_stream_is_read_and_nudged(pair):
+    assert_reads_and_nudges(*pair)
+
+
+@pytest.mark.parametrize("kind", ["electra", "albert", "deberta-v2", "longformer"])
+def test_so_is_that_of_an_opaque_model(tmp_path, kind):
+    ours = save_random(tmp_path, kind)
+    assert_reads_and_nudges(ours, transformers.AutoModelForMaskedLM.from_pretrained(tmp_path).eval())
+
+
+@pytest.mark.parametrize("kind", ["xlm", "squeezebert"])
+def test_a_model_without_a_plain_stack_of_layers_decodes_but_cannot_be_tapped(tmp_path, kind):
+    ours = save_random(tmp_path, kind)
+    with pytest.raises(UserError, match="no single stack of layers"):
+        residuals(ours, [IDS], 1)
+    (decoded,) = Engine(ours).decode([request([0, 5], "threshold", length=4)])
+    assert min(decoded.commit_steps) >= 0
+
+
+def test_a_masked_lm_is_not_spread_over_devices(pair):
+    with pytest.raises(UserError, match="Give it one device"):
+        load_backbone(pair[0].description, device="cpu,cpu")
 
 
 def test_a_checkpoint_without_its_head_is_refused(tmp_path):

@@ -44,6 +44,22 @@ def test_a_rule_that_revokes_often_conforms(model, rule, guidance):
     run_all(suite(rule, guidance=guidance, model=str(GOLDEN / model), length=10, prompts=[PROMPT]))
 
 
+@pytest.mark.parametrize(
+    ("model", "rule", "guidance"),
+    [
+        ("mdlm", "mdlm", {"name": "cfg", "omega": 0.5}),
+        ("mdlm", {"name": "wino", "tau": 0.1}, None),
+        ("sedd", "mdlm", None),
+        ("sedd", {"name": "sedd", "predictor": "euler"}, {"name": "cfg", "omega": 0.5}),
+        ("sedd", "sedd", "focore"),
+        ("sedd", {"name": "threshold", "tau": 0.2}, None),
+    ],
+    ids=str,
+)
+def test_rules_conform_on_mdlm_and_sedd(model, rule, guidance):
+    run_all(suite(rule, guidance=guidance, model=str(GOLDEN / model), length=10, prompts=[PROMPT[:3]]))
+
+
 class NeverEnds(Rule):
     def step(self, canvas, seen):
         return Move(canvas.masked, revoke=canvas.masked)

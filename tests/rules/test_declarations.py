@@ -34,13 +34,14 @@ def should_be_refused(model, rule, guidance, cache):
     )
 
 
-@pytest.mark.parametrize("temperature", [0, 0.7])
-@pytest.mark.parametrize("model", ["llada", "dream"])
+@pytest.mark.parametrize(
+    ("model", "temperature"), [*itertools.product(["llada", "dream"], [0, 0.7]), ("mdlm", 0.7), ("sedd", 0)]
+)
 def test_every_combination_decodes_or_is_refused_beforehand(model, temperature):
     engine, jobs = Engine(backbone(model), memo_bytes=1 << 26), []
     for rule, guidance, cache in itertools.product(RULES + OTHER_NEEDS, GUIDANCE, ("none", "prefix", "dual")):
         one = request(
-            PROMPT, rule, guidance=guidance, cache=cache, length=9, block=5, temperature=temperature
+            PROMPT[:3], rule, guidance=guidance, cache=cache, length=9, block=5, temperature=temperature
         )
         if should_be_refused(model, rule, guidance, cache):
             with pytest.raises(UserError):
@@ -54,7 +55,8 @@ def test_every_combination_decodes_or_is_refused_beforehand(model, temperature):
         assert min(decoded.commit_steps) >= 0, recipe.key
         assert "overdue_steps" not in decoded.counts, recipe.key
         assert decoded.steps <= decoded.passes <= decoded.steps * (2 if recipe.guidance else 1), recipe.key
-        assert "revoked" in decoded.counts or decoded.steps <= recipe.length, recipe.key
+        last_pass = recipe.rule.name == "sedd"
+        assert "revoked" in decoded.counts or decoded.steps <= recipe.length + last_pass, recipe.key
 
 
 def draw(group, name, context, rng):

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.description import Description, describe
-from maskfront.backbones.device import pick_device, pick_dtype
-from maskfront.backbones.families import FAMILIES
+from maskfront.backbones.device import pick_devices, pick_dtype
+from maskfront.backbones.families import DIT_FAMILIES, FAMILIES
 from maskfront.backbones.feed import Activations, Feed
-from maskfront.backbones.weights import load_transformer
+from maskfront.backbones.weights import load_dit, load_transformer
+from maskfront.errors import UserError
 
 
 class Backbone:
@@ -23,6 +24,8 @@ class Backbone:
         self.info = description.info
         self.network = network
         self.device: torch.device = network.embedding.weight.device
+        """Where a pass starts and ends. Its layers may be spread over all of `devices`."""
+        self.devices: list[torch.device] = list(dict.fromkeys(p.device for p in network.parameters()))
         self.dtype: torch.dtype = network.embedding.weight.dtype
 
     @torch.inference_mode()
@@ -41,12 +44,22 @@ class Backbone:
 
 
 def load_backbone(model: str | Description, *, device: str = "auto", dtype: str = "auto") -> Backbone:
-    """Load a registered name, a folder or a hub id. No code from the checkpoint runs."""
-    where = pick_device(device)
-    precision = pick_dtype(where, dtype)
+    """Load a registered name, a folder or a hub id. No code from the checkpoint runs.
+
+    With several devices, as in "cuda:0,cuda:1", each takes a run of the layers.
+    """
+    where = pick_devices(device)
+    precision = pick_dtype(where[0], dtype)
     description = describe(model) if isinstance(model, str) else model
     if family := FAMILIES.get(description.info.family):
         return Backbone(description, load_transformer(description.checkpoint, family, where, precision))
+    if dit := DIT_FAMILIES.get(description.info.family):
+        return Backbone(description, load_dit(description.checkpoint, dit, where, precision))
+    if len(where) > 1:
+        raise UserError(
+            f"model '{description.info.name}' is a masked LM, which is not spread over devices. "
+            "Give it one device, or one GPU for each worker."
+        )
     from maskfront.backbones.masked_lm import load_masked_lm  # Importing transformers takes seconds.
 
-    return Backbone(description, load_masked_lm(description, where, precision))
+    return Backbone(description, load_masked_lm(description, where[0], precision))

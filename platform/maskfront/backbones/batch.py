@@ -30,18 +30,18 @@ class _Group:
     """Neighbouring sequences of one shape, which share an attention call."""
 
     sequences: list[_Sequence]
-    masks: dict[int | None, Tensor | None] = field(default_factory=dict)
+    masks: dict[tuple[int | None, torch.device], Tensor | None] = field(default_factory=dict)
 
     @property
     def rows(self) -> slice:
         return slice(self.sequences[0].rows.start, self.sequences[-1].rows.stop)
 
     def mask(self, window: int | None, device: torch.device) -> Tensor | None:
-        if window not in self.masks:
+        if (window, device) not in self.masks:
             allowed = [_allowed(sequence.feed, window) for sequence in self.sequences]
             unrestricted = all(mask is None for mask in allowed)
-            self.masks[window] = None if unrestricted else self._stack(allowed).to(device)
-        return self.masks[window]
+            self.masks[window, device] = None if unrestricted else self._stack(allowed).to(device)
+        return self.masks[window, device]
 
     def _stack(self, allowed: list[np.ndarray | None]) -> Tensor:
         shape = next(mask.shape for mask in allowed if mask is not None)
@@ -64,8 +64,14 @@ class Batch:
         self._plain = [s for s in self._sequences if not _shape(s.feed)[0]]
         self._caching = [s for s in self._sequences if s.feed.keep_kv]
         self._tapped = [s for s in self._sequences if s.feed.hidden_layers or s.feed.nudge]
-        self.ids = self._tensor(np.concatenate([s.feed.ids for s in self._sequences]))
-        self.positions = self._tensor(np.concatenate([s.feed.positions for s in self._sequences]))
+        self.feeds = [sequence.feed for sequence in self._sequences]
+        """In the packed order."""
+        self.ids = self.tensor(np.concatenate([feed.ids for feed in self.feeds]))
+        self.positions = self.tensor(np.concatenate([feed.positions for feed in self.feeds]))
+
+    @property
+    def is_tapped(self) -> bool:
+        return bool(self._tapped)
 
     def rectangles(self) -> list[Tensor]:
         """The ids as [B, Q] pieces, in the packed order, for a network that cannot take a packed row."""
@@ -76,17 +82,19 @@ class Batch:
         if edits:
             rows = np.concatenate([start + rows for start, (rows, _) in edits])
             vectors = np.concatenate([vectors for _, (_, vectors) in edits])
-            x_TD[self._tensor(rows)] = self._tensor(vectors).to(x_TD.dtype)
+            x_TD[self.tensor(rows)] = self.tensor(vectors).to(x_TD.dtype)
         return x_TD
 
-    def tap(self, layers_done: int, x_TD: Tensor) -> Tensor:
-        """Edit and record the residual stream for the sequences that ask."""
+    def tap(self, layers_done: int, x_TD: Tensor, first_row: int = 0) -> Tensor:
+        """Edit and record the residual stream for the sequences that ask. It may be one of `rectangles`."""
         for sequence in self._tapped:
-            feed = sequence.feed
+            feed, start = sequence.feed, sequence.rows.start - first_row
+            if not 0 <= start < len(x_TD):
+                continue
             if feed.nudge and feed.nudge[0] == layers_done:
-                x_TD[sequence.rows][feed.nudge[1]] += self._tensor(feed.nudge[2]).to(x_TD.dtype)
+                x_TD[start : start + len(feed.ids)][feed.nudge[1]] += self.tensor(feed.nudge[2]).to(x_TD)
             if layers_done > self._depth - feed.hidden_layers:
-                sequence.out.hidden.append(x_TD[sequence.rows].clone())
+                sequence.out.hidden.append(x_TD[start : start + len(feed.ids)].to(self.device, copy=True))
         return x_TD
 
     def attend(self, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None = None) -> Tensor:
@@ -119,13 +127,15 @@ class Batch:
             kv = kv_T2HE[:stop]
         if (sharing := q_THE.shape[1] // kv.shape[2]) > 1:
             kv = kv.repeat_interleave(sharing, dim=2)
-        return varlen_attn(q_THE[:stop], kv[:, 0], kv[:, 1], *self._ragged_layout)  # type: ignore[return-value]
+        query_starts, key_starts, most_queries, most_keys = self._ragged_layout
+        starts = query_starts.to(kv.device), key_starts.to(kv.device)
+        return varlen_attn(q_THE[:stop], kv[:, 0], kv[:, 1], *starts, most_queries, most_keys)  # type: ignore[return-value]
 
     @cached_property
     def _ragged_layout(self) -> tuple[Tensor, Tensor, int, int]:
         queries = np.array([0, *(len(s.feed.ids) for s in self._plain)])
         keys = np.add(queries, [0, *(len(s.feed.past or ()) for s in self._plain)])
-        query_starts, key_starts = self._tensor(np.cumsum([queries, keys], axis=1, dtype=np.int32))
+        query_starts, key_starts = self.tensor(np.cumsum([queries, keys], axis=1, dtype=np.int32))
         return query_starts, key_starts, int(queries.max()), int(keys.max())
 
     def _attend_group(
@@ -138,20 +148,20 @@ class Batch:
             kv = kv_T2HE[rows]
         q_BHQE = q_THE[rows].unflatten(0, (count, -1)).transpose(1, 2)
         k_BHKE, v_BHKE = kv.unflatten(0, (count, -1)).permute(2, 0, 3, 1, 4)
-        mask = group.mask(window, self.device)
+        mask = group.mask(window, q_THE.device)
         pooled_layers = min(group.sequences[0].feed.attention_layers, self._depth)
         if layer >= self._depth - pooled_layers:
             # The output still comes from the fused kernel below, so watching attention never changes it.
             for sequence, weights_QK in zip(
                 group.sequences, _mean_weights(q_BHQE, k_BHKE, mask), strict=True
             ):
-                share, out = weights_QK / pooled_layers, sequence.out
+                share, out = weights_QK.to(self.device) / pooled_layers, sequence.out
                 out.attention = share if out.attention is None else out.attention + share
         grouped = q_BHQE.shape[1] != k_BHKE.shape[1]
         mixed_BHQE = scaled_dot_product_attention(q_BHQE, k_BHKE, v_BHKE, mask, enable_gqa=grouped)
         return mixed_BHQE.transpose(1, 2).flatten(0, 1)
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
+    def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
 
 

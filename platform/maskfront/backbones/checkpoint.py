@@ -11,6 +11,7 @@ from maskfront import plugins
 from maskfront.errors import UserError
 
 _INDEX = "model.safetensors.index.json"
+_PICKLE = "pytorch_model.bin"
 _SMALL_FILES = ["*config.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "*.jinja", _INDEX]
 _FINGERPRINT_SAMPLES, _SAMPLE_BYTES = 64, 1 << 16
 
@@ -34,6 +35,12 @@ class Checkpoint:
         if not (self.folder / "config.json").is_file():
             raise UserError(f"model '{self.name}' has no config.json. Give the folder that holds it.")
         return self.read_json("config.json")
+
+    @property
+    def model_type(self) -> str:
+        """SEDD's config is that of its training, and names no type."""
+        is_sedd = self.config.keys() >= {"tokens", "graph", "model"}
+        return str(self.config.get("model_type") or ("sedd" if is_sedd else None)).lower()
 
     @cached_property
     def identity(self) -> str:
@@ -68,15 +75,18 @@ class Checkpoint:
     def shards(self) -> list[Path]:
         """The weight files, downloaded first if need be. Other safetensors files are not weights."""
         names = sorted(set(self.read_json(_INDEX).get("weight_map", {}).values())) or ["model.safetensors"]
-        if self.revision and not all((self.folder / name).is_file() for name in names):
-            _download(self.name, self.revision, names)
-        for name in names:
-            if not (self.folder / name).is_file():
-                raise UserError(
-                    f"model '{self.name}' lacks its weight file {name}. Only safetensors weights are read; "
-                    "download the checkpoint again, or convert it."
-                )
-        return [self.folder / name for name in names]
+        choices = [names, [_PICKLE]] if self.model_type == "sedd" else [names]
+        for download in (False, True) if self.revision else (False,):
+            for files in choices:
+                if download:
+                    _download(self.name, self.revision, files)
+                if all((self.folder / name).is_file() for name in files):
+                    return [self.folder / name for name in files]
+        missing = next(name for name in names if not (self.folder / name).is_file())
+        raise UserError(
+            f"model '{self.name}' lacks its weight file {missing}. Only safetensors weights are read, and "
+            f"SEDD's {_PICKLE}; download the checkpoint again, or convert it."
+        )
 
 
 def locate(model: str) -> Checkpoint:

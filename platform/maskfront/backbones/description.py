@@ -6,10 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from maskfront.backbones.checkpoint import Checkpoint, locate
-from maskfront.backbones.families import FAMILIES, MASKED_LM, TRANSPARENT_MASKED_LMS, Family, first_key
+from maskfront.backbones.families import (
+    DIT_FAMILIES,
+    FAMILIES,
+    MASKED_LM,
+    TRANSPARENT_MASKED_LMS,
+    DitFamily,
+    Family,
+    first_key,
+)
 from maskfront.backbones.info import BackboneInfo
 from maskfront.backbones.tokenizer import Prompt, Tokenizer, load_tokenizer
 from maskfront.errors import UserError
+
+_GPT2, _GPT2_TOKENS = "openai-community/gpt2", 50257
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,9 @@ class Description:
 
 def describe(model: str) -> Description:
     checkpoint = locate(model)
-    family = FAMILIES.get(str(checkpoint.config.get("model_type")).lower())
+    if dit := DIT_FAMILIES.get(checkpoint.model_type):
+        return _describe_dit(checkpoint, dit)
+    family = FAMILIES.get(checkpoint.model_type)
     return _describe_native(checkpoint, family) if family else _describe_masked_lm(checkpoint)
 
 
@@ -106,6 +118,43 @@ def _describe_native(checkpoint: Checkpoint, family: Family) -> Description:
     )
 
 
+def _describe_dit(checkpoint: Checkpoint, family: DitFamily) -> Description:
+    shape = family.shape(checkpoint.config, checkpoint.name)
+    mask_id = shape.vocab_size - 1
+    tokenizer = load_tokenizer(checkpoint) or (
+        _gpt2_tokenizer(checkpoint) if mask_id == _GPT2_TOKENS else None
+    )
+    named_end = tokenizer.token_id(tokenizer.role_token("eos")) if tokenizer else None
+    end_ids = (mask_id - 1 if named_end is None else named_end,)
+    info = BackboneInfo(
+        name=checkpoint.name,
+        family=family.name,
+        identity=checkpoint.identity,
+        vocab_size=shape.vocab_size,
+        width=shape.width,
+        kv_width=shape.width,
+        depth=shape.depth,
+        max_length=shape.max_length,
+        mask_id=mask_id,
+        end_ids=end_ids,
+        opening=end_ids * family.prompts_open_with_eos,
+        timed=shape.timed,
+        scores=family.scores,
+        predicts_mask=False,
+    )
+    return Description(checkpoint, info, tokenizer)
+
+
+def _gpt2_tokenizer(checkpoint: Checkpoint) -> Tokenizer | None:
+    try:
+        return load_tokenizer(locate(_GPT2))
+    except UserError as error:
+        raise UserError(
+            f"model '{checkpoint.name}' uses the tokenizer of {_GPT2}. Put its tokenizer.json in "
+            f"{checkpoint.folder}, or mend this: {error}"
+        ) from error
+
+
 def _describe_masked_lm(checkpoint: Checkpoint) -> Description:
     config, name = checkpoint.config, checkpoint.name
     kind = config.get("model_type")
@@ -116,8 +165,9 @@ def _describe_masked_lm(checkpoint: Checkpoint) -> Description:
         mask_id = next(iter(_distinct(*map(tokenizer.token_id, candidates), mask_id)), None)
     if mask_id is None:
         raise UserError(
-            f"model '{name}' (model_type {kind!r}) is not LLaDA or Dream, and has no tokenizer.json with a "
-            "mask token, so it is no masked LM either. `maskfront list` shows the supported backbones."
+            f"model '{name}' (model_type {kind!r}) is not LLaDA or Dream, nor MDLM or SEDD, and has no "
+            "tokenizer.json with a mask token, so it is no masked LM either. `maskfront list` shows the "
+            "supported backbones."
         )
     opening, closing = tokenizer.framing() if tokenizer else ((), ())
     ends = [tokenizer.token_id(tokenizer.role_token(role)) for role in ("eos", "pad")] if tokenizer else []

@@ -19,6 +19,14 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
+def pick_devices(names: str = "auto") -> list[torch.device]:
+    """One device, or several of one kind with commas between them."""
+    devices = [pick_device(name.strip()) for name in names.split(",")]
+    if len({device.type for device in devices}) > 1:
+        raise UserError(f"the devices '{names}' are of different kinds. Give some such as cuda:0,cuda:1.")
+    return devices
+
+
 def pick_dtype(device: torch.device, name: str = "auto") -> torch.dtype:
     if name not in DTYPES:
         raise UserError(f"unknown dtype '{name}'. {suggest(name, DTYPES)}")

@@ -1,4 +1,4 @@
-"""LLaDA and Dream are one transformer. A family is the table that says how its checkpoint spells it."""
+"""LLaDA and Dream are one network, MDLM and SEDD another. A family says how its checkpoints spell theirs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,12 +40,7 @@ class Family:
     raw_prompts_open_with_bos: bool = False
 
     def shape(self, config: Mapping[str, Any], model: str) -> Shape:
-        for key, value in self.required.items():
-            if config.get(key, value) not in (value, None):
-                raise UserError(
-                    f"config.json of '{model}' sets {key} to {config[key]!r}, but the {self.name} backbone "
-                    f"supports only {value!r}. Use a checkpoint with the published architecture."
-                )
+        _check_switches(config, self.required, self.name, model)
         if config.get("mlp_ratio") and config.get("d_model"):
             config = {**config, "mlp_size_by_ratio": config["mlp_ratio"] * config["d_model"]}
         sizes = {field: first_key(config, keys, model) for field, keys in self.config_keys.items()}
@@ -56,6 +51,69 @@ class Family:
         *path, leaf = parameter.split(".")
         layer = path.pop(1) if path[0] == "blocks" else None
         return [f"{module.format(layer)}.{leaf}" for module in self.modules[".".join(path)]]
+
+
+@dataclass(frozen=True)
+class DitShape:
+    vocab_size: int
+    """With the mask, which is the last token."""
+    width: int
+    depth: int
+    heads: int
+    condition_width: int
+    max_length: int
+    timed: bool
+
+
+_DIT_NAMES = {
+    "embedding.weight": "vocab_embed.embedding",
+    "frequencies": "rotary_emb.inv_freq",
+    "sigma_map.": "sigma_map.mlp.",
+    "modulation.": "output_layer.adaLN_modulation.",
+    "norm.": "output_layer.norm_final.",
+    "head.": "output_layer.linear.",
+}
+
+
+@dataclass(frozen=True)
+class DitFamily:
+    name: str
+    config_keys: Mapping[str, str]
+    """For each size of `DitShape`, its config key. Dots reach into nested objects."""
+    required: Mapping[str, Any]
+    tensor_prefix: str = ""
+    scores: bool = False
+    """It gives scores, which always depend on the time, and its config does not count the mask."""
+    prompts_open_with_eos: bool = False
+
+    def shape(self, config: Mapping[str, Any], model: str) -> DitShape:
+        flat = dict(config)
+        for key, inner in config.items():
+            if isinstance(inner, Mapping):
+                flat |= {f"{key}.{name}": value for name, value in inner.items()}
+        _check_switches(flat, self.required, self.name, model)
+        sizes = {field: first_key(flat, (key,), model) for field, key in self.config_keys.items()}
+        for field, size in sizes.items():
+            if type(size) is not int or size < 1:
+                raise UserError(
+                    f"config.json of '{model}' sets {self.config_keys[field]} to {size!r}, which is no size. "
+                    "Restore the published file."
+                )
+        sizes["vocab_size"] += self.scores
+        return DitShape(**sizes, timed=self.scores or bool(config.get("time_conditioning")))
+
+    def tensor_name(self, parameter: str) -> str:
+        ours = next((start for start in _DIT_NAMES if parameter.startswith(start)), "")
+        return self.tensor_prefix + _DIT_NAMES.get(ours, "") + parameter.removeprefix(ours)
+
+
+def _check_switches(config: Mapping[str, Any], required: Mapping[str, Any], family: str, model: str) -> None:
+    for key, value in required.items():
+        if config.get(key, value) not in (value, None):
+            raise UserError(
+                f"config.json of '{model}' sets {key} to {config[key]!r}, but the {family} backbone "
+                f"supports only {value!r}. Use a checkpoint with the published architecture."
+            )
 
 
 def first_key(config: Mapping[str, Any], keys: tuple[str, ...], model: str) -> Any:
@@ -146,7 +204,37 @@ DREAM = Family(
     raw_prompts_open_with_bos=True,
 )
 
+MDLM = DitFamily(
+    name="mdlm",
+    config_keys={
+        "vocab_size": "vocab_size",
+        "width": "hidden_dim",
+        "depth": "n_blocks",
+        "heads": "n_heads",
+        "condition_width": "cond_dim",
+        "max_length": "model_length",
+    },
+    required={},
+    tensor_prefix="backbone.",
+    prompts_open_with_eos=True,
+)
+
+SEDD = DitFamily(
+    name="sedd",
+    config_keys={
+        "vocab_size": "tokens",
+        "width": "model.hidden_size",
+        "depth": "model.n_blocks",
+        "heads": "model.n_heads",
+        "condition_width": "model.cond_dim",
+        "max_length": "model.length",
+    },
+    required={"graph.type": "absorb", "noise.type": "loglinear", "model.scale_by_sigma": True},
+    scores=True,
+)
+
 FAMILIES = {family.name: family for family in (LLADA, DREAM)}
+DIT_FAMILIES = {family.name: family for family in (MDLM, SEDD)}
 MASKED_LM = "masked_lm"
 """The family of every checkpoint that goes through the `transformers` adapter."""
 

@@ -31,13 +31,15 @@ class Feed:
     """[rows, rows]: which row may attend to which. The past is always visible."""
     embeddings: tuple[NDArray[np.int64], NDArray[np.float32]] | None = None
     """Rows, and the vectors that replace their token embeddings."""
-    nudge: tuple[int, slice, NDArray[np.float32]] | None = None
+    nudge: tuple[int, slice | NDArray[np.int64], NDArray[np.float32]] | None = None
     """After this many layers, add to these rows of the residual stream this vector."""
     keep_kv: bool = False
     attention_layers: int = 0
     """Return the attention weights, averaged over the heads of this many last layers."""
     hidden_layers: int = 0
     """Return this many last states of the residual stream. The embedding counts as the first."""
+    time: float | None = None
+    """For a model that takes the time of the diffusion. By default, what the share of masks implies."""
 
 
 @dataclass

@@ -29,4 +29,10 @@ class BackboneInfo:
     shifted: bool = False
     """Row i - 1 of the output predicts position i, as in Dream."""
     transparent: bool = True
-    """We control its attention and see its layers, which caches, signals and edits all need."""
+    """We control its attention and see its layers, which caches, signals and most edits need."""
+    timed: bool = False
+    """Its output depends on the time of the diffusion, as SEDD's does."""
+    scores: bool = False
+    """Its logits are SEDD's log scores up to an offset, so their total has a meaning."""
+    predicts_mask: bool = True
+    """False if its logit of the mask token was never trained, and so is always banned."""

@@ -4,6 +4,8 @@ The model keeps its own layers. Where its type is known to allow it, its attenti
 so it gets the same packing, caches and signals as the native transformer.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import count
 from typing import Any
@@ -33,16 +35,68 @@ transformers.AttentionInterface.register(_ATTENTION, _attend)
 
 
 class OpaqueMaskedLM(nn.Module):
-    """Any masked LM, run as it is on the sequences of one length at a time. Its features are its logits."""
+    """Any masked LM, run as it is on the sequences of one length at a time. Its features are its logits.
 
-    def __init__(self, model: Any) -> None:
+    Hooks on its layers tap the residual stream, but only in a batch that asks for it.
+    """
+
+    def __init__(self, model: Any, depth: int = 0, width: int = 0) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._depth, self._width = model, depth, width
         self.embedding: nn.Module = model.get_input_embeddings()
         self.head: nn.Module = nn.Identity()
 
     def forward(self, batch: Batch) -> Tensor:
-        return torch.cat([self.model(input_ids=ids_BQ).logits.flatten(0, 1) for ids_BQ in batch.rectangles()])
+        logits, first_row = [], 0
+        for ids_BQ in batch.rectangles():
+            with self._tapping(batch, first_row, *ids_BQ.shape) if batch.is_tapped else nullcontext():
+                logits.append(self.model(input_ids=ids_BQ).logits.flatten(0, 1))
+            first_row += ids_BQ.numel()
+        return torch.cat(logits)
+
+    @contextmanager
+    def _tapping(self, batch: Batch, first_row: int, count: int, length: int) -> Iterator[None]:
+        layers, taps = self._layers(), 0
+
+        def tap(state: Any) -> None:
+            nonlocal taps
+            x_BQD = state[0] if isinstance(state, tuple | list) else state
+            # Some types pad the sequence to a multiple of their window.
+            if not isinstance(x_BQD, Tensor) or x_BQD[:, :length].shape != (count, length, self._width):
+                raise self._no_layers()
+            x_TD = batch.tap(taps, x_BQD[:, :length].flatten(0, 1).clone(), first_row)
+            x_BQD[:, :length] = x_TD.unflatten(0, (count, length))
+            taps += 1
+
+        def before(module: nn.Module, inputs: tuple[Any, ...], named: dict[str, Any]) -> None:
+            if not taps:  # A shared layer is entered again and again.
+                tap(inputs[0] if inputs else named.get("hidden_states"))
+
+        with ExitStack() as hooks:
+            hooks.enter_context(layers[0].register_forward_pre_hook(before, with_kwargs=True))
+            for layer in layers:
+                hooks.enter_context(layer.register_forward_hook(lambda module, inputs, output: tap(output)))
+            yield
+        if taps != self._depth + 1:
+            raise self._no_layers()
+
+    def _layers(self) -> nn.ModuleList:
+        """The one list that has a module for each layer, or else a layer that all share, as in ALBERT."""
+        lists = [module for module in self.model.modules() if isinstance(module, nn.ModuleList)]
+        whole = [one for one in lists if len(one) == self._depth]
+        outermost = [
+            one for one in whole if not any(one in other.modules() for other in whole if other is not one)
+        ]
+        found = outermost or [one for one in lists if len(one) == 1][:1]
+        if len(found) != 1:
+            raise self._no_layers()
+        return found[0]
+
+    def _no_layers(self) -> UserError:
+        return UserError(
+            f"no single stack of layers is found in a masked LM of type '{self.model.config.model_type}', "
+            "so its residual stream cannot be read or steered. Leave steering out, or use another model."
+        )
 
 
 class TransparentMaskedLM(OpaqueMaskedLM):
@@ -103,4 +157,4 @@ def load_masked_lm(description: Description, device: torch.device, dtype: torch.
     model.to(device).requires_grad_(False).eval()
     if info.transparent:
         return TransparentMaskedLM(model, info.depth, first_position(checkpoint))
-    return OpaqueMaskedLM(model)
+    return OpaqueMaskedLM(model, info.depth, info.width)

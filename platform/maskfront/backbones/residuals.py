@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from maskfront.backbones.backbone import Backbone
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.feed import Feed
+from maskfront.errors import UserError
 
 
 class _Reached(Exception):
@@ -20,9 +21,9 @@ class _PartialBatch(Batch):
         super().__init__(feeds, depth, device)
         self._layer = layer
 
-    def tap(self, layers_done: int, x_TD: torch.Tensor) -> torch.Tensor:
+    def tap(self, layers_done: int, x_TD: torch.Tensor, first_row: int = 0) -> torch.Tensor:
         if layers_done == self._layer:
-            super().tap(layers_done, x_TD)
+            super().tap(layers_done, x_TD, first_row)
             raise _Reached
         return x_TD
 
@@ -33,7 +34,11 @@ def residuals(
 ) -> list[NDArray[np.float32]]:
     """For each sequence of ids, [positions, width] after `layer` layers."""
     depth = backbone.info.depth
-    feeds = [Feed(np.array(ids), np.arange(len(ids)), hidden_layers=depth + 1) for ids in sequences]
+    if not 0 <= layer <= depth:
+        raise UserError(f"'{backbone.info.name}' has no layer {layer}. Choose `layer` from 0 to {depth}.")
+    if not sequences:
+        return []
+    feeds = [Feed(np.array(ids, np.int64), np.arange(len(ids)), hidden_layers=depth + 1) for ids in sequences]
     outputs = []
     # A network that we cannot see into runs one shape at a time, and would stop at the first.
     for together in [feeds] if backbone.info.transparent else [[feed] for feed in feeds]:

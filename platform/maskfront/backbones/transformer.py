@@ -6,6 +6,7 @@ from torch.nn.functional import silu
 
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.families import Shape
+from maskfront.backbones.rotary import rotate, turns
 
 
 class Block(nn.Module):
@@ -26,9 +27,7 @@ class Block(nn.Module):
         qk_THE, v_THE = (
             self.qkv(self.attention_norm(x_TD)).unflatten(1, (-1, size)).split(heads + kv_heads, 1)
         )
-        # Channel i turns with channel i + E/2, in float32 whatever the weights are.
-        qk_THE = torch.addcmul(qk_THE * cos_T1E, qk_THE.roll(size // 2, -1), sin_T1E).to(x_TD.dtype)
-        q_THE, k_THE = qk_THE.split(heads, 1)
+        q_THE, k_THE = rotate(qk_THE, cos_T1E, sin_T1E).split(heads, 1)
         mixed_THE = batch.attend(self.layer, q_THE, torch.stack((k_THE, v_THE), 1))
         x_TD = x_TD + self.out(mixed_THE.flatten(1))
         gate, up = self.gate_up(self.mlp_norm(x_TD)).chunk(2, -1)
@@ -48,9 +47,7 @@ class Transformer(nn.Module):
         """The head's input for every token of the batch."""
         size = self.shape.head_size
         channels = torch.arange(0, size, 2, device=batch.device, dtype=torch.float32)
-        angles_T1E = batch.positions[:, None, None] / self.shape.rope_theta ** (channels / size)
-        cos, sin = angles_T1E.cos(), angles_T1E.sin()
-        cos_T1E, sin_T1E = torch.cat((cos, cos), -1), torch.cat((-sin, sin), -1)
+        cos_T1E, sin_T1E = turns(batch.positions[:, None, None] / self.shape.rope_theta ** (channels / size))
         x_TD = batch.tap(0, batch.edit_embeddings(self.embedding(batch.ids)))
         for layers_done, block in enumerate(self.blocks, 1):
             x_TD = batch.tap(layers_done, block(x_TD, cos_T1E, sin_T1E, batch))

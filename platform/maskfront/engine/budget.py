@@ -14,9 +14,12 @@ _ACTIVATION_WIDTHS = 16
 def default_budget(backbone: Backbone) -> int:
     if backbone.device.type != "cuda":
         return _HOST_BUDGET
-    free, _ = torch.cuda.mem_get_info(backbone.device)
-    unused = torch.cuda.memory_reserved(backbone.device) - torch.cuda.memory_allocated(backbone.device)
-    return int(_SHARE_OF_FREE * (free + unused))
+    return int(_SHARE_OF_FREE * min(map(_free_bytes, backbone.devices)))
+
+
+def _free_bytes(device: torch.device) -> int:
+    free, _ = torch.cuda.mem_get_info(device)
+    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 def footprint(backbone: Backbone, request: Request) -> int:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from maskfront.backbones.feed import Feed
+from maskfront.backbones.noise import implied_time
 from maskfront.engine.query import Mix, Pass, Query, Sampling
 from maskfront.engine.request import DecodeError, Work
-from maskfront.methods import Canvas, Look, Positions, Recipe
+from maskfront.methods import Canvas, Floats, Look, Nudge, Positions, Recipe
 
 
 class Planner:
@@ -97,17 +98,16 @@ class Planner:
         ids = canvas.ids.copy()
         if hidden is not None:
             ids[hidden] = canvas.mask_id
+        allowed = embeddings = nudge = time = None
+        if canvas.backbone.info.timed:
+            time = implied_time(ids, canvas.mask_id) if look.time is None else float(look.time)
         ids, positions = ids[fed], np.arange(fed.start, fed.stop)
-        allowed = embeddings = nudge = None
         if look.embeddings is not None:
             edited, vectors = look.embeddings
             kept = (edited >= fed.start) & (edited < fed.stop)
             if hidden is not None:
                 kept &= ~np.isin(edited, hidden)
             embeddings = (edited[kept] - fed.start, vectors[kept].astype(np.float32)) if kept.any() else None
-        if look.nudge:
-            generated = slice(max(canvas.start - fed.start, 0), min(canvas.end, fed.stop) - fed.start)
-            nudge = (look.nudge.layer, generated, look.nudge.vector.astype(np.float32))
         if appendix := look.appendix:
             real = len(ids)
             ids, positions = (
@@ -117,6 +117,8 @@ class Planner:
             allowed = np.ones((len(ids), len(ids)), bool)
             allowed[:real, real:] = False
             allowed[real:, :real] = appendix.sees[:, fed]
+        if look.nudge:
+            nudge = (look.nudge.layer, self._generated_rows(positions), self._checked(look.nudge))
         watched = hidden is None  # Attention and hidden states are those of the plain sequence.
         return Feed(
             ids,
@@ -127,4 +129,20 @@ class Planner:
             keep_kv=fills,
             attention_layers=look.attention_layers * watched,
             hidden_layers=look.hidden_layers * watched,
+            time=time,
         )
+
+    def _generated_rows(self, positions: Positions) -> slice | Positions:
+        """An appendix counts too: a shadow that was not steered would disown the tokens that were."""
+        rows = np.flatnonzero((positions >= self._canvas.start) & (positions < self._canvas.end))
+        first, stop = int(rows[0]), int(rows[-1]) + 1
+        return slice(first, stop) if stop - first == len(rows) else rows
+
+    def _checked(self, nudge: Nudge) -> Floats:
+        info = self._canvas.backbone.info
+        if not 0 <= nudge.layer <= info.depth or nudge.vector.shape != (info.width,):
+            raise DecodeError(
+                f"a nudge of shape {nudge.vector.shape} after layer {nudge.layer} does not fit a model of "
+                f"width {info.width} with {info.depth} layers"
+            )
+        return nudge.vector.astype(np.float32)

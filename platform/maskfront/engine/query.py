@@ -40,7 +40,7 @@ class Pass:
         feed = self.feed
         filler_key = self.filler and self.filler.key
         edits = (*(feed.embeddings or [None]), *(feed.nudge or [None]))
-        return digest(feed.ids, feed.positions, feed.allowed, *edits, self.size, filler_key)
+        return digest(feed.ids, feed.positions, feed.allowed, *edits, feed.time, self.size, filler_key)
 
     def next_to_run(self) -> "Pass | None":
         if self.output is not None:
@@ -115,4 +115,5 @@ class Query:
         if self.uniforms is not None or look.hidden_layers:
             return None
         drift = "drift" in look.signals and (self.previous.key if self.previous else "first step")
-        return digest(self.mix.key, drift, (look.top_k, look.attention_layers), self.sampling)
+        extras = (look.top_k, look.attention_layers, "log_total" in look.signals)
+        return digest(self.mix.key, drift, extras, self.sampling)

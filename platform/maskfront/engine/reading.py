@@ -149,8 +149,9 @@ def _reduce(
     if uniforms is not None:
         tempered = logits if sampling.filter else logits / sampling.temperature
         token = _sample(_filtered(tempered, Filter(sampling.top_p)), uniforms)
+    out = {"log_total": logits.logsumexp(-1)} if "log_total" in signals else {}
     probabilities = _without(logits, sampling.deferred).softmax(-1)
-    out = {"token": token[:, 0], "confidence": probabilities.gather(1, token)[:, 0]}
+    out |= {"token": token[:, 0], "confidence": probabilities.gather(1, token)[:, 0]}
     if "peak" in signals:
         out["best"], out["peak"] = best[:, 0], probabilities.gather(1, best)[:, 0]
     if signals & {"margin", "gap"}:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Positions = NDArray[np.int64]
 """Indexes into the whole sequence, prompt included."""
 Floats = NDArray[np.float32]
-Signal = Literal["peak", "margin", "gap", "entropy", "held", "drift"]
+Signal = Literal["peak", "margin", "gap", "entropy", "held", "drift", "log_total"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,11 @@ class Look:
     nudge: Nudge | None = None
     filter: Filter | None = None
     contrast: tuple[Positions, float] | None = None
+    time: float | None = None
+    """The time of the diffusion, from 1 down to above 0, for a model that takes it, as SEDD does.
+
+    By default it is the time that the sequence's share of masks implies.
+    """
 
     def against(self, hidden: Positions, omega: float) -> Self:
         """This look under l + omega * (l - l'), where l' comes from a second pass with `hidden` masked."""
@@ -85,6 +90,8 @@ class Readout:
     """The probability of the token that stands at the row's position."""
     drift: Floats
     """KL divergence from the step before. Infinite at the first step, or if a cache left these rows unfed."""
+    log_total: Floats
+    """The log of the sum of e^logit over the allowed tokens. It has a meaning where `info.scores` is set."""
     top_ids: NDArray[np.int64]
     top_probabilities: Floats
     attention: Floats

@@ -120,6 +120,7 @@ class Recipe(Settings):
                 "block": block,
                 "cache": "none" if block == 1 else cache,
                 "top_p": self.top_p if self.temperature else 1.0,
+                "ban_mask": self.ban_mask or not backbone.predicts_mask,
             }
         )
 
