@@ -2,6 +2,8 @@
 
 import os
 
+from maskfront.locations import in_a_job
+
 NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -21,7 +23,5 @@ def stop_telemetry() -> None:
 
 def given_cluster() -> str | None:
     """The address of the cluster to join: `RAY_ADDRESS`, or the one that runs this process as a job."""
-    address = os.environ.get("RAY_ADDRESS") or (
-        "auto" if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None
-    )
+    address = os.environ.get("RAY_ADDRESS") or ("auto" if in_a_job() else None)
     return None if address == "local" else address

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from maskfront.cli import compare, fit, generate, inspect, score, sweep
+from maskfront.cli import compare, fit, generate, inspect, rehearse, score, sweep
 from maskfront.errors import UserError
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ app.command(
 )(fit.fit)
 app.command()(inspect.report)
 app.command()(inspect.ui)
+app.command()(rehearse.rehearse)
 app.command("list")(inspect.list_names)
 
 

@@ -63,6 +63,6 @@ def check(
         typer.echo(
             f"{protocol.task}: {ours.quality:.3f} on {items} items (95% interval {low:.3f} to {high:.3f}). "
             f"The published {published.quality:.3f} lies {'within' if agrees else 'OUTSIDE'} it.\n"
-            f"Source: {published.source}\nOutputs: {plan.folder.path}"
+            f"Source: {published.source}\nOutputs: {plan.folder.location}"
         )
     raise typer.Exit(0 if agrees else 1)

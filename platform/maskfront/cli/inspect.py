@@ -1,7 +1,6 @@
 """`maskfront report`, `maskfront ui` and `maskfront list`."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ from maskfront import plugins
 from maskfront.cli.options import Json
 
 
-def report(folder: Annotated[Path, typer.Argument(help="A sweep folder.")]) -> None:
+def report(folder: Annotated[str, typer.Argument(help="A sweep folder, or its URI.")]) -> None:
     """Write a finished sweep's report.html again, and print its path."""
     from maskfront.home import writable_folder
     from maskfront.records.folder import finished_sweep
@@ -19,12 +18,12 @@ def report(folder: Annotated[Path, typer.Argument(help="A sweep folder.")]) -> N
     sweep = finished_sweep(folder)
     writable_folder(sweep.path, "Copy it to one that you can write to.")
     write_report(sweep)
-    typer.echo(sweep.report)
+    typer.echo(f"{sweep.location}/{sweep.report.name}")
 
 
 def ui(
     folder: Annotated[
-        Path | None, typer.Argument(help="A sweep folder.", show_default="the latest sweep")
+        str | None, typer.Argument(help="A sweep folder, or its URI.", show_default="the latest sweep")
     ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
 ) -> None:

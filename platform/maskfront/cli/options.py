@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,7 +7,12 @@ import typer
 Model = Annotated[str, typer.Option("--model", help="A hub id, a folder, or tiny.")]
 Task = Annotated[str, typer.Option("--task", help="A task's name, or its settings as inline YAML.")]
 Out = Annotated[
-    Path | None, typer.Option("--out", help="The folder for the record.", show_default="under MASKFRONT_HOME")
+    str | None,
+    typer.Option(
+        "--out",
+        help="The folder for the record, or an s3:// or gs:// URI.",
+        show_default="under MASKFRONT_HOME",
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,

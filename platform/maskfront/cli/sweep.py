@@ -1,5 +1,6 @@
 """`maskfront sweep`."""
 
+import errno
 import json
 import sys
 from dataclasses import asdict
@@ -45,9 +46,19 @@ def run(plan: "Plan") -> "Front":
                 view.warn(warning)
             return front
     except (KeyboardInterrupt, OSError) as error:
-        cause = "Interrupted" if isinstance(error, KeyboardInterrupt) else f"error: {error}"
-        typer.echo(f"{cause}. What was done is in {plan.folder.path}; the same command resumes.", err=True)
+        kept = f"What was done is in {plan.folder.location}; the same command resumes."
+        typer.echo(f"{_cause(error)}. {kept}", err=True)
         sys.exit(1)
+
+
+def _cause(error: KeyboardInterrupt | OSError) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return (
+            f"error: the disk is full, so {error.filename or 'a file'} could not be written. Free some space"
+        )
+    return f"error: {error}"
 
 
 def show(front: "Front", as_json: bool) -> None:

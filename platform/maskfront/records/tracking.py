@@ -9,13 +9,15 @@ import logging
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import filelock
 
+from maskfront import locations
 from maskfront.home import home, writable_folder
 from maskfront.offline import stop_telemetry
 from maskfront.records.folder import SweepFolder
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 _SWEEP, _TRIAL, _STATE, _FRONT = (f"maskfront.{tag}" for tag in ("sweep", "trial", "state", "front"))
 _PARENT = "mlflow.parentRunId"
+_PAGE = 200
 
 
 def tracking_uri() -> str:
@@ -37,6 +40,21 @@ def tracking_uri() -> str:
 
 def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://", "databricks"))
+
+
+def check_store_lasts() -> None:
+    """A store that was chosen must outlive the job. The default need not: a folder can fill it again."""
+    uri = tracking_uri()
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        if uri.startswith(("sqlite:///", "file:")) or not (is_server(uri) or "://" in uri):
+            path = Path(re.sub(r"^(sqlite:///|file:(//)?)", "", uri)).resolve()
+            locations.refuse_if_it_vanishes(path, "Set MLFLOW_TRACKING_URI to a server, or unset it.")
+    elif reason := locations.why_it_vanishes(home()):
+        warnings.warn(
+            f"MLflow's store in {home()} {reason}. Set MLFLOW_TRACKING_URI to a server, or later run "
+            "`maskfront ui` on the sweep's folder, which mirrors it again.",
+            stacklevel=2,
+        )
 
 
 def without_credentials(text: str) -> str:
@@ -51,11 +69,14 @@ def describe(error: Exception) -> str:
 def connect() -> "MlflowClient":
     stop_telemetry()
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # The default waits minutes for a server.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     from mlflow import MlflowClient
 
     logging.getLogger("alembic").setLevel(logging.ERROR)
+    if is_server(tracking_uri()):
+        return MlflowClient(tracking_uri())
     # The first to open a SQLite store creates its tables, and two at once would trip over each other.
     with filelock.FileLock(writable_folder(home(), "Set MASKFRONT_HOME to another.") / ".mlflow.lock"):
         return MlflowClient(tracking_uri())
@@ -130,38 +151,64 @@ class Mirror:
         self._folder, self._manifest = folder, manifest
         self._children: dict[int, tuple[str, str | None]] | None = None
         """For each trial its run, and a hash of what that run was last given."""
+        self._settled = 0
+        """So many trials at the start of the list have ended and arrived, and need no second look."""
+        self.progress = 0
+        """Grows with each answer from MLflow."""
 
     def sync(self, trials: Sequence[Trial], front: Front | None = None) -> None:
-        children = self._children if self._children is not None else self._open()
-        self._children = None  # After a failure below, find out again what has arrived.
+        """`trials` may only grow at its end. With `front`, every run is checked against what MLflow holds."""
+        children, self._children = self._children, None  # After a failure, find out again what has arrived.
+        if children is None or front:
+            children, self._settled = self._open(), 0
         points = {point.trial: point for point in front.points} if front else {}
-        for trial in trials:
+        for place, trial in enumerate(trials[self._settled :], self._settled):
+            if trial.status == "running":
+                continue
             _, logged = children.get(trial.trial, (None, None))  # A run can exist and be empty.
-            if trial.status != "running" and (front or logged is None):
+            if front or logged is None:
                 self._sync_trial(children, trial, points.get(trial.trial))
+            self._settled += place == self._settled
+            self.progress += 1
         if front:
             self._conclude(front, [children[number][0] for number in points])
         self._children = children
 
     def _open(self) -> dict[int, tuple[str, str | None]]:
+        """MLflow cannot create a run only if it is new, so a request that was sent again or arrived late may
+        have made a twin. The oldest of each stays."""
         manifest, client = self._manifest, connect()
         self._client, self._experiment = client, experiment_id(client, manifest.name)
-        if parents := self._search(f"tags.`{_SWEEP}` = '{_checked_id(manifest.id)}'"):
-            self._parent = parents[0].info.run_id
-        else:
-            self._parent = client.create_run(
-                self._experiment, None, {_SWEEP: manifest.id}, manifest.name
-            ).info.run_id
+        parents = [run.info.run_id for run in self._search(_SWEEP, _checked_id(manifest.id))]
+        if not parents:
+            parents = [
+                client.create_run(self._experiment, None, {_SWEEP: manifest.id}, manifest.name).info.run_id
+            ]
+        self._parent, *twins = parents
         log(client, self._parent, {}, {}, {"model": manifest.model, "task": manifest.task})
-        runs = self._search(f"tags.`{_PARENT}` = '{self._parent}'")
-        return {int(run.data.tags[_TRIAL]): (run.info.run_id, run.data.tags.get(_STATE)) for run in runs}
+        twins = [*(run.info.run_id for twin in twins for run in self._search(_PARENT, twin)), *twins]
+        children: dict[int, tuple[str, str | None]] = {}
+        for run in self._search(_PARENT, self._parent):
+            if (number := run.data.tags.get(_TRIAL)) is None:  # A run that a user has nested here.
+                continue
+            if int(number) in children:
+                twins.append(run.info.run_id)
+            children.setdefault(int(number), (run.info.run_id, run.data.tags.get(_STATE)))
+        for twin in twins:
+            client.delete_run(twin)
+        return children
 
-    def _search(self, query: str) -> list["Run"]:
-        runs = page = self._client.search_runs([self._experiment], query)
-        while page.token:
-            page = self._client.search_runs([self._experiment], query, page_token=page.token)
-            runs.extend(page)
-        return list(runs)
+    def _search(self, tag: str, value: str) -> Iterator["Run"]:
+        """Oldest first."""
+        query, token = f"tags.`{tag}` = '{value}'", None
+        while True:
+            page = self._client.search_runs(
+                [self._experiment], query, max_results=_PAGE, order_by=["start_time ASC"], page_token=token
+            )
+            self.progress += 1
+            yield from page
+            if not (token := page.token):
+                return
 
     def _sync_trial(
         self, children: dict[int, tuple[str, str | None]], trial: Trial, point: Point | None

@@ -30,7 +30,7 @@ def plan_comparison(
     *,
     items: int | None = None,
     overrides: Sequence[str] = (),
-    out: Path | None = None,
+    out: Path | str | None = None,
 ) -> Plan:
     """The first recipe is the baseline. The others are tested against it in the order given."""
     sizes = {"search": 0, "holdout": items}

@@ -2,13 +2,14 @@
 
 import json
 import math
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from maskfront import plugins
+from maskfront import locations, plugins
 from maskfront.backbones.description import Description, describe
 from maskfront.errors import UserError
 from maskfront.fitting.fitter import Texts
@@ -17,6 +18,7 @@ from maskfront.home import home
 from maskfront.methods import Choice, Method, Part, Range, Recipe, Rule, Steering
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
+from maskfront.records.tracking import check_store_lasts
 from maskfront.search.items import Case, Division, divide, fingerprint
 from maskfront.search.labelled import labelled_ids
 from maskfront.search.space import DeadEnd, Space
@@ -97,7 +99,8 @@ class Plan:
                 if source := plugins.own_source(method.group, type(method)):
                     hashes[method.name] = fingerprint(source.hex())
                 if (path := file_named_by(method)) and (part := self.part(method)):
-                    hashes[str(path)] = part.digest
+                    named = getattr(method, "part", "")
+                    hashes[named if locations.is_uri(named) else str(path)] = part.digest
         return hashes
 
     def admits(self, recipe: str) -> bool:
@@ -141,7 +144,7 @@ class Plan:
             difference = f"an earlier version of {changed[0]}, whose outputs would be taken for the new one's"
         if difference:
             raise UserError(
-                f"{self.folder.path} holds a sweep of {difference}. Choose another folder with --out."
+                f"{self.folder.location} holds a sweep of {difference}. Choose another folder with --out."
             )
         return stored
 
@@ -156,8 +159,9 @@ class Plan:
         return [name for name in changed if any(json.dumps(name) in recipe for recipe in decoded)]
 
 
-def make_plan(spec: Spec, out: Path | None, recipes: Sequence[Recipe] | None = None) -> Plan:
+def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | None = None) -> Plan:
     """Plan a search, or with `recipes` a comparison of those with the baseline."""
+    location = _lasting(out)
     model = describe(spec.model)
     info = model.info
     items = divide(spec.task, model, spec.items, spec.seed)
@@ -184,13 +188,26 @@ def make_plan(spec: Spec, out: Path | None, recipes: Sequence[Recipe] | None = N
         else (plan.sources, [part.digest for kind in plan.parts_to_fit for part in known_parts(kind, model)])
     )
     what = fingerprint(info.identity, plan.search_fingerprint, spec.dtype, compared)[:8]
-    plan.folder = SweepFolder(
-        out.expanduser().resolve() if out else home() / "sweeps" / f"{spec.name}-{what}"
-    )
+    plan.folder = SweepFolder(location or home() / "sweeps" / f"{spec.name}-{what}")
     plan.stored_manifest()
     _find_parts(plan)
     plan.texts = {kind: labelled_ids(spec.fitter(kind), spec.task, model) for kind in plan.parts_to_fit}
     return plan
+
+
+def _lasting(out: Path | str | None) -> Path | str | None:
+    """`out` in full. What goes with the job is refused; a default that goes with the node is warned of."""
+    location = locations.parse(out) if out else None
+    if not isinstance(location, str):
+        locations.refuse_if_it_vanishes(location or home() / "sweeps")
+    if location is None and locations.in_a_job() and not os.environ.get("MASKFRONT_HOME"):
+        warnings.warn(
+            f"the results go under {home()}, and will last only as long as this node. To keep them, "
+            f"give --out {locations.LASTING}.",
+            stacklevel=2,
+        )
+    check_store_lasts()
+    return location
 
 
 def _viable_space(spec: Spec, model: Description) -> Space:

@@ -1,6 +1,5 @@
 """`report.html`: what a sweep found, as one file that is built from its folder alone and works offline."""
 
-from maskfront.atomic import write_atomically
 from maskfront.records.folder import SweepFolder
 
 
@@ -8,4 +7,4 @@ def write_report(folder: SweepFolder) -> None:
     """Write the report of a finished sweep into its folder."""
     from maskfront.records.report.page import render
 
-    write_atomically(folder.report, render(folder).encode(errors="replace"))
+    folder.write_report(render(folder).encode(errors="replace"))

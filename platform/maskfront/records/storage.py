@@ -1,0 +1,115 @@
+"""Where a sweep folder's bytes are kept: on a disk, or in an object store behind a local copy."""
+
+import atexit
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from maskfront.atomic import write_atomically
+from maskfront.bucket import Bucket, as_refusal
+from maskfront.errors import UserError
+from maskfront.home import writable_folder
+from maskfront.records.lease import Lease
+
+MANIFEST = "sweep.json"
+_FILES = (MANIFEST, "front.json", "replay.json", "trials.parquet", "items.parquet", "report.html")
+
+
+class Disk:
+    def __init__(self, path: Path) -> None:
+        self.path, self.location = path, str(path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process dies, however that is."""
+        writable_folder(self.path)
+        if not (self.path / MANIFEST).exists() and any(self.path.glob("[!.]*")):
+            raise self._not_empty()
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise self._taken() from None
+        try:
+            for partial in self.path.glob("**/.*.partial"):
+                partial.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def folder(self, name: str) -> Path:
+        """A folder within this one, ready to be read."""
+        return self.path / name
+
+    def write(self, path: Path, data: bytes) -> None:
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, data)
+
+    def remove_folder(self, name: str) -> None:
+        shutil.rmtree(self.path / name, ignore_errors=True)
+
+    def _not_empty(self) -> UserError:
+        return UserError(f"{self.location} holds files but no sweep. Give a new or empty folder with --out.")
+
+    def _taken(self) -> UserError:
+        return UserError(
+            f"another sweep is writing to {self.location}. Wait for it, or choose another folder with --out."
+        )
+
+
+class ObjectStore(Disk):
+    """Reads come from a copy that lasts as long as this process. A write returns once the store has it."""
+
+    def __init__(self, uri: str) -> None:
+        super().__init__(Path(tempfile.mkdtemp(prefix="maskfront-")).resolve())
+        atexit.register(shutil.rmtree, self.path, ignore_errors=True)
+        self.location = uri
+        self._lease: Lease | None = None
+        with as_refusal():
+            self._bucket = Bucket(uri)
+            self._pull()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lease = Lease(self._bucket)
+        try:
+            with as_refusal():
+                if self._bucket.holds_anything() and self._bucket.get(MANIFEST) is None:
+                    raise self._not_empty()
+                if not lease.acquire():
+                    raise self._taken()
+                self._pull()  # The last writer may have gone on since we opened it.
+                self.folder("outputs")
+            self._lease = lease
+            yield
+        finally:
+            self._lease = None
+            lease.release()
+
+    def folder(self, name: str) -> Path:
+        if name not in self._pulled:
+            self._bucket.copy(name, self.path, lambda file: (self.path / MANIFEST).exists())
+            self._pulled.add(name)
+        return self.path / name
+
+    def write(self, path: Path, data: bytes) -> None:
+        if self._lease:
+            self._lease.check()
+        self._bucket.put(path.relative_to(self.path).as_posix(), data)
+        super().write(path, data)
+
+    def remove_folder(self, name: str) -> None:
+        if any((self.path / name).glob("*")):
+            self._bucket.empty(name)
+        super().remove_folder(name)
+
+    def _pull(self) -> None:
+        """All but the outputs, which are most of a folder and which serving never reads."""
+        self._pulled: set[str] = set()
+        self._bucket.copy("", self.path, _FILES.__contains__)
+        self.folder("parts")
+        self.folder("journal")
