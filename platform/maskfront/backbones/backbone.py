@@ -10,10 +10,11 @@ from torch import Tensor
 
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.description import Description, describe
-from maskfront.backbones.device import pick_devices, pick_dtype
+from maskfront.backbones.device import is_emulated, pick_devices, pick_dtype
 from maskfront.backbones.families import DIT_FAMILIES, FAMILIES
 from maskfront.backbones.feed import Activations, Feed
 from maskfront.backbones.weights import load_dit, load_transformer
+from maskfront.backbones.widening import widen_products
 from maskfront.errors import UserError
 
 
@@ -27,6 +28,8 @@ class Backbone:
         """Where a pass starts and ends. Its layers may be spread over all of `devices`."""
         self.devices: list[torch.device] = list(dict.fromkeys(p.device for p in network.parameters()))
         self.dtype: torch.dtype = network.embedding.weight.dtype
+        if is_emulated(self.device, self.dtype):
+            widen_products(network)
 
     @torch.inference_mode()
     def run(self, feeds: Sequence[Feed]) -> list[Activations]:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from maskfront.backbones.device import is_emulated, to_device
 from maskfront.backbones.feed import Activations, Feed
 
 
@@ -146,8 +147,11 @@ class Batch:
             kv = torch.cat([piece for s in group.sequences for piece in _past_and_own(s, layer, kv_T2HE)])
         else:
             kv = kv_T2HE[rows]
-        q_BHQE = q_THE[rows].unflatten(0, (count, -1)).transpose(1, 2)
-        k_BHKE, v_BHKE = kv.unflatten(0, (count, -1)).permute(2, 0, 3, 1, 4)
+        q = q_THE[rows]
+        if is_emulated(q.device, q.dtype):
+            q, kv = q.float(), kv.float()
+        q_BHQE = q.view(count, -1, *q.shape[1:]).transpose(1, 2)
+        k_BHKE, v_BHKE = kv.view(count, -1, *kv.shape[1:]).permute(2, 0, 3, 1, 4).unbind()
         mask = group.mask(window, q_THE.device)
         pooled_layers = min(group.sequences[0].feed.attention_layers, self._depth)
         if layer >= self._depth - pooled_layers:
@@ -159,10 +163,10 @@ class Batch:
                 out.attention = share if out.attention is None else out.attention + share
         grouped = q_BHQE.shape[1] != k_BHKE.shape[1]
         mixed_BHQE = scaled_dot_product_attention(q_BHQE, k_BHKE, v_BHKE, mask, enable_gqa=grouped)
-        return mixed_BHQE.transpose(1, 2).flatten(0, 1)
+        return mixed_BHQE.transpose(1, 2).flatten(0, 1).to(q_THE.dtype)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+        return to_device(array, self.device)
 
 
 def _shape(feed: Feed) -> tuple[int, int, int]:

@@ -1,8 +1,10 @@
 """Picks the device and the number format, and names the hardware for the record."""
 
 import platform
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from maskfront.backbones.info import DTYPES
@@ -35,13 +37,28 @@ def pick_dtype(device: torch.device, name: str = "auto") -> torch.dtype:
     return getattr(torch, name)
 
 
+@cache
+def is_emulated(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether this is a processor without instructions for matrix products in this number format."""
+    if device.type != "cpu" or dtype.itemsize > 2:
+        return False
+    if dtype == torch.bfloat16:
+        return not _computes_bf16(device)
+    return platform.machine().lower() in ("x86_64", "amd64") and "_fp16" not in _cpu_fact("flags")
+
+
 def _computes_bf16(device: torch.device) -> bool:
-    """In hardware, that is. Emulated bf16 is several times slower than float32."""
+    """In hardware, that is. Emulated bf16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     if device.type == "mps":
         return torch.backends.mps.is_macos_or_newer(14, 0)
     return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(_cpu_fact("flags", "Features").split()))
+
+
+def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """A blocking copy would make the host wait for all the work that CUDA has queued."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def hardware_name(device: torch.device) -> str:

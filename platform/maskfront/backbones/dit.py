@@ -13,7 +13,7 @@ from torch.nn.functional import silu
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.families import DitShape
 from maskfront.backbones.noise import implied_time, noise
-from maskfront.backbones.rotary import rotate, turns
+from maskfront.backbones.rotary import rotated, turns
 
 _TIME_FEATURES = 256
 
@@ -44,8 +44,7 @@ class DitBlock(nn.Module):
             condition_NC, level_T, self.shape.width
         )
         qkv_THE = self.attn_qkv(shift.addcmul(self.norm1(x_TD), 1 + scale)).unflatten(1, (3 * heads, -1))
-        q_THE, k_THE = rotate(qkv_THE[:, : 2 * heads], cos, sin).split(heads, 1)
-        mixed_THE = batch.attend(self.layer, q_THE, torch.stack((k_THE, qkv_THE[:, 2 * heads :]), 1))
+        mixed_THE = batch.attend(self.layer, *rotated(qkv_THE, heads, cos, sin))
         x_TD = x_TD.addcmul(gate, self.attn_out(mixed_THE.flatten(1)))
         return x_TD.addcmul(mlp_gate, self.mlp(mlp_shift.addcmul(self.norm2(x_TD), 1 + mlp_scale)))
 

@@ -6,7 +6,7 @@ from torch.nn.functional import silu
 
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.families import Shape
-from maskfront.backbones.rotary import rotate, turns
+from maskfront.backbones.rotary import rotated, turns
 
 
 class Block(nn.Module):
@@ -24,14 +24,11 @@ class Block(nn.Module):
 
     def forward(self, x_TD: Tensor, cos_T1E: Tensor, sin_T1E: Tensor, batch: Batch) -> Tensor:
         heads, kv_heads, size = self.shape.heads, self.shape.kv_heads, self.shape.head_size
-        qk_THE, v_THE = (
-            self.qkv(self.attention_norm(x_TD)).unflatten(1, (-1, size)).split(heads + kv_heads, 1)
-        )
-        q_THE, k_THE = rotate(qk_THE, cos_T1E, sin_T1E).split(heads, 1)
-        mixed_THE = batch.attend(self.layer, q_THE, torch.stack((k_THE, v_THE), 1))
+        qkv_THE = self.qkv(self.attention_norm(x_TD)).view(-1, heads + 2 * kv_heads, size)
+        mixed_THE = batch.attend(self.layer, *rotated(qkv_THE, heads, cos_T1E, sin_T1E))
         x_TD = x_TD + self.out(mixed_THE.flatten(1))
         gate, up = self.gate_up(self.mlp_norm(x_TD)).chunk(2, -1)
-        return x_TD + self.down(silu(gate) * up)
+        return x_TD + self.down(silu(gate).mul_(up))
 
 
 class Transformer(nn.Module):

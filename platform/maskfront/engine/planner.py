@@ -1,5 +1,7 @@
 """Turns one decode's looks into queries. The prefix and dual caches, and the counting of work, live here."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from maskfront.backbones.feed import Feed
@@ -13,8 +15,9 @@ class Planner:
     def __init__(self, canvas: Canvas, recipe: Recipe, work: Work) -> None:
         info = canvas.backbone.info
         self._canvas, self._recipe, self._work, self._shifted = canvas, recipe, work, info.shifted
-        self._banned = (info.mask_id,) * recipe.ban_mask + info.end_ids[:1] * recipe.forbid_eos
-        self._deferred = info.end_ids * recipe.defer_eos
+        banned = (info.mask_id,) * recipe.ban_mask + info.end_ids[:1] * recipe.forbid_eos
+        deferred = info.end_ids * recipe.defer_eos
+        self._sampling = Sampling(recipe.temperature, None, banned, deferred, recipe.top_p)
         self._fillers: dict[bool, Pass] = {}
         """The passes that filled this block's caches: one for the plain sequence, one for its contrast."""
         self._this_step: dict[tuple[bytes, int, int], Pass] = {}
@@ -37,8 +40,9 @@ class Planner:
             mix = Mix(mix.main, self._pass(look, fed, look.contrast[0]), look.contrast[1])
         drifts = "drift" in look.signals
         self._latest = mix if drifts else self._latest
-        recipe = self._recipe
-        sampling = Sampling(recipe.temperature, look.filter, self._banned, self._deferred, recipe.top_p)
+        if look.filter != self._sampling.filter:
+            self._sampling = replace(self._sampling, filter=look.filter)
+        sampling = self._sampling
         if sampling.temperature and (self._uniforms is None or len(self._uniforms) != len(standing)):
             self._uniforms = self._canvas.rng.random(len(standing))
         sorts = (look.filter is not None and look.filter.top_p < 1) + (sampling.top_p < 1)

@@ -1,6 +1,7 @@
 """A look, spelt out for the batcher: which passes must have run, and how their logits are to be read."""
 
 import hashlib
+import marshal
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,14 +12,17 @@ from numpy.typing import NDArray
 from maskfront.backbones.feed import Activations, Feed, Past
 from maskfront.methods import Filter, Look, Positions
 
+_PLAIN = frozenset({bytes, str, int, float, bool, type(None)})
+
 
 def digest(*parts: Any) -> bytes:
-    hashed = hashlib.blake2b(digest_size=16)
-    for part in parts:
-        data = part.tobytes() if isinstance(part, np.ndarray) else part
-        data = data if isinstance(data, bytes) else repr(data).encode()
-        hashed.update(len(data).to_bytes(4) + data)
-    return hashed.digest()
+    plain = [part if type(part) in _PLAIN else _spelt(part) for part in parts]
+    # From version 3 on, marshal's output depends on which of its objects are shared.
+    return hashlib.blake2b(marshal.dumps(plain, 2), digest_size=16).digest()
+
+
+def _spelt(part: Any) -> bytes | str:
+    return part.tobytes() if isinstance(part, np.ndarray) else repr(part)
 
 
 @dataclass(eq=False)
@@ -91,6 +95,10 @@ class Sampling:
     top_p: float = 1.0
     """Cuts what is sampled, after the filter. Unlike the filter, it leaves every score as it is."""
 
+    @cached_property
+    def key(self) -> str:
+        return repr(self)
+
 
 @dataclass(eq=False)
 class Query:
@@ -116,4 +124,4 @@ class Query:
             return None
         drift = "drift" in look.signals and (self.previous.key if self.previous else "first step")
         extras = (look.top_k, look.attention_layers, "log_total" in look.signals)
-        return digest(self.mix.key, drift, extras, self.sampling)
+        return digest(self.mix.key, drift, *extras, self.sampling.key)

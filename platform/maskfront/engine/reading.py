@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from maskfront.backbones.backbone import Backbone
+from maskfront.backbones.device import to_device
 from maskfront.backbones.feed import Activations
 from maskfront.engine.query import Mix, Pass, Query, Sampling
 from maskfront.engine.request import DecodeError
 from maskfront.methods import Filter, Positions, Readout, Signal
 
 _ID_COLUMNS = ("token", "best", "top_ids")
+_LOG_OF_NOTHING = -1e4
+"""Finite, so that a token that is ruled out adds 0 to the entropy, and not NaN."""
 
 
 @dataclass(frozen=True)
@@ -64,15 +67,33 @@ def read(backbone: Backbone, wanted: Sequence[Wanted]) -> list[Table]:
     alike: dict[tuple[Sampling, int, bool], list[int]] = defaultdict(list)
     for index, one in enumerate(wanted):
         alike[one.query.sampling, one.query.look.top_k, one.query.previous is not None].append(index)
+    reduced = [_columns(backbone, [wanted[index] for index in indexes]) for indexes in alike.values()]
+    outputs = [_output(one.query.mix.main) for one in wanted]
+    watched = {index: out.attention for index, out in enumerate(outputs) if out.attention is not None}
+    *fetched, attention = _to_host([*reduced, watched])
     tables: dict[int, Table] = {}
-    for indexes in alike.values():
-        group = [wanted[index] for index in indexes]
-        columns, start = _columns(backbone, group), 0
-        for index, one in zip(indexes, group, strict=True):
-            own = {name: column[start : start + len(one.rows)].copy() for name, column in columns.items()}
-            tables[index] = Table(one.rows, own, *_internals(one.query.mix.main, backbone.info.shifted))
-            start += len(one.rows)
+    for indexes, columns in zip(alike.values(), fetched, strict=True):
+        start = 0
+        for index in indexes:
+            rows = wanted[index].rows
+            # Copies, or an entry of the memo would keep the whole batch's arrays alive.
+            own = {name: column[start : start + len(rows)].copy() for name, column in columns.items()}
+            weights = attention[index].copy() if index in attention else None
+            tables[index] = Table(rows, own, weights, _hidden(outputs[index], backbone.info.shifted))
+            start += len(rows)
     return [tables[index] for index in range(len(wanted))]
+
+
+def _to_host(groups: list[dict[Any, Tensor]]) -> list[dict[Any, NDArray[Any]]]:
+    """Everything in one copy, so the host waits for the device once a step. Ids are exact in float32."""
+    tensors = [tensor.flatten().float() for group in groups for tensor in group.values()]
+    flat, start = torch.cat(tensors).cpu().numpy() if tensors else np.empty(0), 0
+    fetched: list[dict[Any, NDArray[Any]]] = [{} for _ in groups]
+    for group, arrays in zip(groups, fetched, strict=True):
+        for name, tensor in group.items():
+            array = flat[start : (start := start + tensor.numel())].reshape(tensor.shape)
+            arrays[name] = array.astype(np.int64) if name in _ID_COLUMNS else array
+    return fetched
 
 
 def _output(ran: Pass) -> Activations:
@@ -80,16 +101,14 @@ def _output(ran: Pass) -> Activations:
     return ran.output
 
 
-def _internals(main: Pass, shifted: bool) -> tuple[NDArray[np.float32] | None, Tensor | None]:
-    output = _output(main)
-    attention = None if output.attention is None else output.attention.cpu().numpy()
+def _hidden(output: Activations, shifted: bool) -> Tensor | None:
     hidden = torch.stack(output.hidden) if output.hidden else None
     if hidden is not None and shifted:
         hidden = torch.cat((hidden[:, :1], hidden[:, :-1]), 1)
-    return attention, hidden
+    return hidden
 
 
-def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, NDArray[Any]]:
+def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, Tensor]:
     first, device = group[0].query, backbone.device
     signals = {signal for one in group for signal in one.signals}
     inputs = {"features": _features(backbone, [(one.query.mix, one.rows) for one in group])}
@@ -99,17 +118,17 @@ def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, NDArray[Any]]
         )
     if "held" in signals:
         standing = [one.query.standing[one.rows] for one in group]
-        inputs["standing"] = torch.from_numpy(np.concatenate(standing)).to(device)
+        inputs["standing"] = to_device(np.concatenate(standing), device)
     if first.uniforms is not None:
         draws = np.concatenate([w.query.uniforms[w.rows] for w in group if w.query.uniforms is not None])
-        inputs["uniforms"] = torch.from_numpy(draws).to(device, _sampling_dtype(device))
+        inputs["uniforms"] = to_device(draws.astype(_sampling_dtype(device)), device)
     logits_at_once = 1 << (23 if device.type == "cpu" else 26)
     at_once = max(1, logits_at_once // backbone.info.vocab_size)
     pieces = [
         _reduce(backbone, first.sampling, signals, first.look.top_k, **dict(zip(inputs, chunk, strict=True)))
         for chunk in zip(*(tensor.split(at_once) for tensor in inputs.values()), strict=True)
     ]
-    return {name: torch.cat([piece[name] for piece in pieces]).cpu().numpy() for name in pieces[0]}
+    return {name: torch.cat([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 def _features(backbone: Backbone, reads: list[tuple[Mix, Positions]]) -> Tensor:
@@ -122,7 +141,7 @@ def _features(backbone: Backbone, reads: list[tuple[Mix, Positions]]) -> Tensor:
             start + ran.feed_rows(wanted, backbone.info.shifted)
             for start, ran, (_, wanted) in zip(starts, passes, reads, strict=False)
         ]
-        return torch.cat(features)[torch.from_numpy(np.concatenate(rows)).to(backbone.device)]
+        return torch.cat(features)[to_device(np.concatenate(rows), backbone.device)]
 
     main = gather([mix.main for mix, _ in reads])
     if not any(mix.contrast for mix, _ in reads):
@@ -131,7 +150,7 @@ def _features(backbone: Backbone, reads: list[tuple[Mix, Positions]]) -> Tensor:
     omegas = np.repeat(
         np.array([mix.omega for mix, _ in reads], np.float32), [len(rows) for _, rows in reads]
     )
-    return main + torch.from_numpy(omegas).to(backbone.device)[:, None] * (main.float() - contrast)
+    return main + to_device(omegas, backbone.device)[:, None] * (main.float() - contrast)
 
 
 def _reduce(
@@ -159,7 +178,7 @@ def _reduce(
         out["gap"] = top_logits[:, 0] - top_logits[:, 1]
         out["margin"] = -probabilities.gather(1, top_ids).diff()[:, 0]
     if "entropy" in signals:
-        out["entropy"] = -(probabilities * probabilities.clamp_min(1e-30).log()).sum(-1)
+        out["entropy"] = -logits.log_softmax(-1).clamp_min_(_LOG_OF_NOTHING).mul_(probabilities).sum(-1)
     if standing is not None:
         out["held"] = probabilities.gather(1, standing[:, None])[:, 0]
     if before is not None:
@@ -204,6 +223,6 @@ def _sample(logits: Tensor, uniforms: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, point, right=True).clamp_max(logits.shape[1] - 1)
 
 
-def _sampling_dtype(device: torch.device) -> torch.dtype:
+def _sampling_dtype(device: torch.device) -> type[np.floating]:
     """Float32 cuts off a large vocabulary's tail, like a lower temperature. MPS has nothing better."""
-    return torch.float32 if device.type == "mps" else torch.float64
+    return np.float32 if device.type == "mps" else np.float64
