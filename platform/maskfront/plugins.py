@@ -4,19 +4,21 @@ import inspect
 import pkgutil
 import sys
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
+from maskfront import checkout
 from maskfront.errors import UserError, suggest
 
 Group = Literal["rules", "guidance", "steering", "tasks", "backbones", "fit", "defaults"]
 T = TypeVar("T")
+_modules_used: set[str] = set()
 
 
 @cache
 def _registered(group: Group) -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group=f"maskfront.{group}")}
+    return {point.name: point for point in checkout.entry_points(f"maskfront.{group}")}
 
 
 def names(group: Group) -> list[str]:
@@ -31,6 +33,7 @@ def load(group: Group, name: str) -> Any:
         raise UserError(f"unknown {noun} '{name}'. {suggest(name, names(group))}")
     if ":" in name and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # As `python -m` would. A console script leaves it out.
+    _modules_used.add(name.partition(":")[0] if ":" in name else _registered(group)[name].module)
     try:
         return pkgutil.resolve_name(name) if ":" in name else _registered(group)[name].load()
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
@@ -43,8 +46,20 @@ def load(group: Group, name: str) -> Any:
 def name_of(group: Group, kind: type) -> str:
     """The name under which `load` finds a class again."""
     path = f"{kind.__module__}:{kind.__qualname__}"
+    _modules_used.add(kind.__module__)
     same_name = (point for point in _registered(group).values() if point.attr == kind.__qualname__)
     return next((point.name for point in same_name if point.value == path or point.load() is kind), path)
+
+
+def foreign_modules() -> set[str]:
+    """The modules of the plug-ins used so far that did not come with maskfront, which a node may lack."""
+    points = (point for group in get_args(Group) for point in _registered(group).values())
+    ours = {"maskfront", *(point.module.partition(".")[0] for point in points if _is_ours(point))}
+    return {module for module in _modules_used if module.partition(".")[0] not in ours}
+
+
+def _is_ours(point: EntryPoint | None) -> bool:
+    return bool(point and point.dist and point.dist.name == "maskfront")
 
 
 def subclass(group: Group, name: str, base: type[T]) -> type[T]:
@@ -61,5 +76,5 @@ def subclass(group: Group, name: str, base: type[T]) -> type[T]:
 def own_source(group: Group, kind: type) -> bytes:
     """The file that defines a user's class. Empty for one of ours, whose results a release keeps."""
     point = _registered(group).get(name_of(group, kind))
-    file = None if point and point.dist and point.dist.name == "maskfront" else inspect.getsourcefile(kind)
+    file = None if _is_ours(point) else inspect.getsourcefile(kind)
     return Path(file).read_bytes() if file and Path(file).is_file() else b""

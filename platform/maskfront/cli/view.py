@@ -4,6 +4,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Iterator
+from datetime import timedelta
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -12,17 +13,22 @@ from rich.text import Text
 
 from maskfront.cli.tables import duration, standing_table
 from maskfront.progress import LOG_INTERVAL_S, stderr
-from maskfront.search.observer import Observer, Standing
+from maskfront.search.observer import Observer, Standing, Usage
+
+_SILENCE_S = 60
+"""A log gets a line at least this often, so that a long trial can be told from a hang."""
 
 
 class View(Observer):
     def __init__(self, console: Console, live: Live | None) -> None:
         self._console, self._live = console, live
-        self._logged_at = time.monotonic()
+        self._logged_at = self._began = time.monotonic()
+        self._usage = ""
 
     def stage(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True)
         self._logged_at = time.monotonic()
+        clock = "" if self._live else f"[{timedelta(seconds=int(self._logged_at - self._began))}] "
+        self._console.print(clock + text, soft_wrap=True)
         if self._live:
             self._live.update(Text(""), refresh=True)
 
@@ -43,10 +49,18 @@ class View(Observer):
         )
         self._show(line, *details)
 
+    def usage(self, usage: Usage) -> None:
+        self._usage = f"{usage.workers} worker{'s' * (usage.workers != 1)}"
+        self._usage += f" and {usage.coming} to come" * bool(usage.coming)
+        self._usage += f", {usage.gpu_hours:.3g} GPU-hours" * bool(usage.gpu_hours)
+        if not self._live and time.monotonic() - self._logged_at > _SILENCE_S:
+            self.stage(f"  {usage.decodes:,} decodes so far; {self._usage}")
+
     def warn(self, text: str) -> None:
         self._console.print(f"warning: {text}", style="yellow", soft_wrap=True)
 
     def _show(self, line: str, *details: RenderableType) -> None:
+        line += f"; {self._usage}" * bool(self._usage)
         if self._live:
             self._live.update(Group(Text(line), *details), refresh=True)
         elif time.monotonic() - self._logged_at > LOG_INTERVAL_S:

@@ -75,7 +75,24 @@ class Environment(_Record):
     device: str
     dtype: str
     workers: int
+    """The most at one time."""
     versions: dict[str, str]
+
+
+class Shift(_Record):
+    """One backbone actor, from when Ray gave it a seat until it gave that up."""
+
+    node: str
+    pid: int
+    gpus: float
+    visible_devices: str | None = None
+    """Its `CUDA_VISIBLE_DEVICES`."""
+    hardware: str | None = None
+    """What it really ran on. None if it ended before it had loaded the model."""
+    loads: int = 0
+    decodes: int = 0
+    seconds: float
+    ended: Literal["finished", "idle", "lost", "failed"] | None = None
 
 
 class Holdout(_Record):
@@ -114,6 +131,7 @@ class Front(_Record):
     minimised: list[str] = []
     """The objectives of which less is better."""
     concurrency: int
+    recommend: Literal["fastest", "best"] = "fastest"
     trials: int
     search_items: int
     timed_items: int
@@ -126,6 +144,9 @@ class Front(_Record):
     warnings: list[str]
     notes: list[str] = []
     """What the scorer says of itself, such as the accuracy of its classifiers."""
+    gpu_hours: float = 0.0
+    """That the workers held, over all runs of the folder."""
+    shifts: list[Shift] = []
 
     @property
     def points(self) -> list[Point]:
@@ -144,6 +165,18 @@ class Front(_Record):
         if holdout is None:
             return "Keep the baseline for now: without held-out items, no point of the front is confirmed."
         within = f"within {100 * holdout.margin:.3g} points of"
+        reused = "; exploratory, as they were used before" if holdout.exploratory else ""
+        if self.recommend == "best" and point.trial == self.baseline.trial:
+            return (
+                f"Keep the baseline: on {holdout.items} held-out items, no recipe that meets the constraints "
+                "was confirmed to improve on it."
+            )
+        if self.recommend == "best" and point.comparison and point.comparison.better:
+            return (
+                f"Use trial {point.trial}, {point.label}: it raises quality from {self.baseline.quality:.3f} "
+                f"to {point.quality:.3f} on {holdout.items} held-out items{reused}, at "
+                f"{1 / point.speedup:.1f} times the baseline's latency."
+            )
         if point.trial == self.baseline.trial:
             return (
                 f"Keep the baseline: on {holdout.items} held-out items, no faster recipe that meets the "
@@ -153,5 +186,5 @@ class Front(_Record):
         return (
             f"Use trial {point.trial}, {point.label}: it is {pace} and confirmed {within} its quality "
             f"({point.quality:.3f} against {self.baseline.quality:.3f} on {holdout.items} held-out items"
-            f"{'; exploratory, as they were used before' if holdout.exploratory else ''})."
+            f"{reused})."
         )

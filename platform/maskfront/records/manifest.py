@@ -5,7 +5,7 @@ from typing import Any
 
 import pydantic
 
-from maskfront.records.front import FORMAT
+from maskfront.records.front import FORMAT, Shift
 
 
 class Look(pydantic.BaseModel):
@@ -44,8 +44,13 @@ class Manifest(pydantic.BaseModel):
     timings: dict[int, Timing] = {}
     """By trial. They decide the frozen front, which must not change when its confirmation is resumed."""
     search_s: float = 0.0
+    shifts: list[Shift] = []
     notes: list[str] = []
     """What the scorer says of itself."""
     looks: list[Look] = []
     concluded: str | None = None
     """A hash of the spec, scorer and items that `front.json` is the finished result of."""
+
+    @property
+    def gpu_hours(self) -> float:
+        return sum(shift.gpus * shift.seconds for shift in self.shifts) / 3600

@@ -2,10 +2,21 @@
 
 from typing import Any
 
+from ray import exceptions
 from ray.exceptions import RayTaskError
 
 from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
+
+DEATHS = (
+    exceptions.RayActorError,
+    exceptions.ActorUnschedulableError,
+    exceptions.NodeDiedError,
+    exceptions.ObjectLostError,
+    exceptions.OutOfMemoryError,
+    exceptions.WorkerCrashedError,
+)
+"""How Ray says that an actor, or its answer, is gone."""
 
 
 async def reply(reference: Any) -> Any:
@@ -16,3 +27,15 @@ async def reply(reference: Any) -> Any:
         if isinstance(error.cause, UserError | DecodeError):
             raise error.cause from None
         raise
+
+
+def in_brief(error: BaseException) -> str:
+    """One line, for an error that Ray may have spread over a page."""
+    if isinstance(error, RayTaskError):
+        error = error.cause
+    if isinstance(error, exceptions.OutOfMemoryError):
+        return "its node ran out of memory"
+    if isinstance(error, DEATHS):
+        return "its process died"
+    text = " ".join(str(error).split())[:400]
+    return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"

@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -25,12 +26,25 @@ class BackgroundLoop:
 
         return self.run(called())
 
+    @contextmanager
+    def running(self, coroutine: Coroutine[Any, Any, Any]) -> Iterator[None]:
+        """Run something for the length of the block, and then cancel it and wait until it has wound up."""
+        task = self.call(asyncio.create_task, coroutine)
+
+        async def stop() -> None:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+        yield  # An error leaves it to `close`, which cancels everything at once and so waits for nothing.
+        self.run(stop())
+
     def close(self) -> None:
         async def cancel_the_rest() -> None:
             others = asyncio.all_tasks() - {asyncio.current_task()}
             for task in others:
                 task.cancel()
             await asyncio.gather(*others, return_exceptions=True)
+            await self.loop.shutdown_default_executor()  # A chunk that is being written is not given up.
 
         self.run(cancel_the_rest())
         self.loop.call_soon_threadsafe(self.loop.stop)

@@ -3,17 +3,24 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cached_property
-from itertools import cycle
 from typing import Any
 
 import ray
 
-from maskfront.runtime.calls import reply
+from maskfront.errors import UserError
+from maskfront.runtime import placement
+from maskfront.runtime.calls import DEATHS, in_brief, reply
+from maskfront.runtime.member import Member
+from maskfront.runtime.parcels import Recipient
+from maskfront.runtime.pool import Pool
+from maskfront.runtime.shipping import SettingsFiles
 from maskfront.tasks import Item, Score, Scorer, Task
 from maskfront.tasks.checks import checked_scores
 
 _MOST_ACTORS = 8
+_CRASHES = 3
 
 
 class _Host:
@@ -34,15 +41,86 @@ class _Host:
         return list(self._scorer.notes())
 
 
+class _RemoteHost(_Host, Recipient):
+    def __init__(self) -> None:
+        """Its task comes later, once the code and the files that it needs are here."""
+
+    def take(self, task: Task) -> None:
+        self._task = task
+
+
+class _Post:
+    """One scorer actor, on a worker's node and so off the head. A lost one is replaced at the next call."""
+
+    def __init__(self, files: SettingsFiles, pool: Pool | None, turn: int) -> None:
+        self._files, self._pool, self._turn = files, pool, turn
+        self._actor: Any = None
+        self._beside: Member | None = None
+        self._opening = asyncio.Lock()
+
+    async def call(self, method: str, *arguments: Any) -> Any:
+        crashes = 0
+        while True:
+            actor = beside = None
+            try:
+                async with self._opening:
+                    is_new = self._actor is None or bool(self._beside and self._beside.ended)
+                    if is_new:
+                        await self._place()
+                    actor, beside = self._actor, self._beside
+                    if is_new:
+                        await self._equip()
+                with beside.busy() if beside else nullcontext():
+                    return await reply(getattr(actor, method).remote(*arguments))
+            except DEATHS as error:
+                if actor is self._actor:
+                    self.close()
+                if (
+                    self._pool
+                    and beside
+                    and (beside.ended or await self._pool.crew.node_is_gone(beside, error))
+                ):
+                    self._pool.crew.lose(beside, error)
+                elif (crashes := crashes + 1) == _CRASHES:
+                    raise UserError(
+                        f"the scorer crashed {crashes} times in a row: {in_brief(error)}. Mend it, or give "
+                        "the nodes more memory. The same command then scores what was decoded."
+                    ) from None
+
+    def close(self) -> None:
+        if self._actor:
+            ray.kill(self._actor)
+        self._actor = None
+
+    async def _place(self) -> None:
+        self._beside = await self._pool.seated(self._turn) if self._pool else None
+        where = {placement.NODE_LABEL: self._node}
+        self._actor = ray.remote(_RemoteHost).options(num_cpus=0, label_selector=where).remote()
+        if self._beside:
+            self._beside.guests.append(self._actor)
+
+    async def _equip(self) -> None:
+        try:
+            await reply(self._actor.take.remote(await self._files.deliver(self._actor, self._node)))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def _node(self) -> str:
+        return self._beside.node if self._beside else ray.get_runtime_context().get_node_id()
+
+
 class Scoring:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, pool: Pool | None = None) -> None:
+        """Without a pool, any actors run on this node."""
         self._thread = ThreadPoolExecutor(1, "scorer")
         self._host = _Host(task)
-        cpus = int(ray.cluster_resources().get("CPU", 1))
+        cpus = int(ray.cluster_resources().get("CPU", 1)) if placement.is_our_own() else _MOST_ACTORS
         count = {"none": 0, "model": 1, "process": min(cpus, _MOST_ACTORS)}[task.isolation]
-        actor = ray.remote(_Host).options(num_cpus=0, max_restarts=3, max_task_retries=2)
-        self._actors: list[Any] = [actor.remote(task) for _ in range(count)]
-        self._turns = cycle(self._actors)
+        files = SettingsFiles(task) if count else None
+        self._posts = [_Post(files, pool, turn) for turn in range(count) if files]
+        self._calls = dict.fromkeys(self._posts, 0)
 
     async def score(self, items: Sequence[Item], outputs: Sequence[str]) -> list[Score]:
         return await self._call("score", items, outputs)
@@ -54,11 +132,16 @@ class Scoring:
         return await self._call("notes")
 
     async def _call(self, method: str, *arguments: Any) -> Any:
-        if self._actors:
-            return await reply(getattr(next(self._turns), method).remote(*arguments))
-        return await asyncio.wrap_future(self._thread.submit(getattr(self._host, method), *arguments))
+        if not self._posts:
+            return await asyncio.wrap_future(self._thread.submit(getattr(self._host, method), *arguments))
+        post = min(self._posts, key=self._calls.__getitem__)  # So another starts only when all are busy.
+        self._calls[post] += 1
+        try:
+            return await post.call(method, *arguments)
+        finally:
+            self._calls[post] -= 1
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
-        for actor in self._actors:
-            ray.kill(actor)
+        for post in self._posts:
+            post.close()

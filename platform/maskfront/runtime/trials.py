@@ -12,10 +12,14 @@ from typing import Any, Protocol
 
 import ray
 from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
 
 from maskfront.runtime.cluster import on_this_node
 
 _BARRIER_S = 60
+_ROUND = 1000
+"""Tune keeps every trial that it has run, so a long search is several experiments of this many."""
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # The sweep folder is the record.
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -84,18 +88,24 @@ class _Searcher(tune.search.Searcher):
         super().__init__()
         self._proposer, self._desk, self._first_wave = proposer, desk, first_wave
         self._numbers: dict[str, int] = {}
+        self.answered = self.lost = 0
 
     def set_search_properties(self, *args: Any, **kwargs: Any) -> bool:
         return True
 
     def suggest(self, trial_id: str) -> Any:
-        if (config := self._proposer.propose()) is None:
+        is_over = self.lost or len(self._numbers) == _ROUND
+        if is_over or (config := self._proposer.propose()) is None:
             self._desk.excuse.remote(max(0, self._first_wave - len(self._numbers)))
             return self.FINISHED
         self._numbers[trial_id] = config["trial"]
         return config
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        if error or not result or result.get("status") == "lost":
+            self.lost += 1
+        else:
+            self.answered += 1
         self._proposer.conclude(self._numbers[trial_id])
 
     def save(self, checkpoint_path: str) -> None:
@@ -108,9 +118,33 @@ class _Searcher(tune.search.Searcher):
         return {}  # Tune pickles its searcher with the experiment's state.
 
 
+class _Scheduler(FIFOScheduler):
+    _controller: Any = None
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._controller = tune_controller._tune_controller
+
+    def dismiss_workers(self) -> None:
+        """After Ctrl-C Tune leaves them behind, which matters where Ray outlives the sweep."""
+        if self._controller:
+            self._controller._actor_manager.cleanup()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Tune's own goes through every trial there has been, twice, at each of its steps."""
+        return next(
+            (trial for trial in tune_controller.get_live_trials() if trial.status == Trial.PENDING), None
+        )
+
+
 class Trials:
+    """One round of Tune. It ends early if a trial's worker or the desk dies, and the next starts afresh."""
+
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
+        self._scheduler = _Scheduler()
         self._desk: Any = ray.remote(Desk).options(num_cpus=0, resources=on_this_node()).remote(concurrency)
 
     async def serve(self, evaluate: Callable[[int], Awaitable[Mapping[str, Any]]]) -> None:
@@ -123,10 +157,11 @@ class Trials:
             while True:
                 running.create_task(answer((await self._desk.next_submission.remote())["trial"]))
 
-    def run(self, proposer: Proposer) -> None:
-        """Run Tune until the proposer has no more. `serve` must be running on another thread."""
+    def run(self, proposer: Proposer) -> bool:
+        """`serve` must be running on another thread. False if every trial of the round was lost."""
         os.environ.update(_TUNE_SETTINGS)
         desk = self._desk
+        searcher = _Searcher(proposer, desk, self._concurrency)
         trainable = tune.with_resources(
             lambda config: _trial({**config, "desk": desk}), tune.PlacementGroupFactory([on_this_node()])
         )
@@ -134,7 +169,8 @@ class Trials:
             tune.Tuner(
                 trainable,
                 tune_config=tune.TuneConfig(
-                    search_alg=_Searcher(proposer, desk, self._concurrency),
+                    search_alg=searcher,
+                    scheduler=self._scheduler,
                     num_samples=-1,
                     max_concurrent_trials=self._concurrency,
                     reuse_actors=True,
@@ -142,6 +178,8 @@ class Trials:
                 ),
                 run_config=tune.RunConfig(name="trials", storage_path=scratch, verbose=0),
             ).fit()
+        return bool(searcher.answered or not searcher.lost)
 
     def close(self) -> None:
         ray.kill(self._desk)
+        self._scheduler.dismiss_workers()

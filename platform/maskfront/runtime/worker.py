@@ -5,12 +5,13 @@ The driver imports this module only to name the class, so torch is imported insi
 
 import asyncio
 import gc
+import os
+import re
 import shutil
 import tempfile
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ from maskfront.engine.request import Decoded, DecodeError, Request, Work
 from maskfront.fitting import Fitter, Workbench
 from maskfront.home import home, writable_folder
 from maskfront.methods import Part
+from maskfront.runtime.parcels import Recipient
+from maskfront.runtime.peers import Peers
 
 if TYPE_CHECKING:
     from maskfront.engine.service import EngineService
@@ -40,14 +43,18 @@ class Residence:
     threads: int | None
     memo_bytes: int
     memory_bytes: int | None
+    share: float = 1.0
+    """Of the device's memory, where workers share a GPU."""
 
 
-class Worker:
+class Worker(Recipient):
     def __init__(self, residence: Residence) -> None:
         self._residence = residence
         self._loaded: EngineService | None = None
         self._parts: dict[str, Part] = {}
         self._fit_progress = ("starting", 0, 1)
+        self._peers = Peers([])
+        self._loads = 0
 
     @property
     def _service(self) -> "EngineService":
@@ -60,24 +67,58 @@ class Worker:
             from maskfront.engine.service import EngineService
 
             where = self._residence
-            backbone = load_backbone(where.source, device=where.device, dtype=where.dtype)
+            # Ray can be told of GPUs that a node lacks, as in a rehearsal. A real one that torch cannot use
+            # stays an error, or an 8B model would crawl along on the CPU.
+            is_logical = not (torch.cuda.is_available() or Path("/dev/nvidiactl").exists())
+            device = (
+                re.sub(r"cuda(:\d+)?", "cpu", where.device)
+                if is_logical and _was_given_gpus()
+                else where.device
+            )
+            backbone = load_backbone(where.source, device=device, dtype=where.dtype)
+            self._loads += 1
             if where.threads:
                 torch.set_num_threads(where.threads if backbone.info.width >= _WIDTH_FOR_THREADS else 1)
             engine = Engine(backbone, memory_bytes=where.memory_bytes, memo_bytes=where.memo_bytes)
+            if not where.memory_bytes:
+                engine.memory_bytes = int(engine.memory_bytes * where.share)
             gc.freeze()  # Or the collector walks all of torch now and then, in the middle of a timing.
             self._loaded = EngineService(engine)
         return self._loaded
+
+    async def whereabouts(self) -> dict[str, Any]:
+        return {
+            "node": ray.get_runtime_context().get_node_id(),
+            "pid": os.getpid(),
+            "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
+        }
+
+    async def move_in(self, residence: Residence) -> dict[str, Any]:
+        """Load the model, from where this node has it."""
+        self._residence = residence
+        return await self.describe()
+
+    async def until_lost(self) -> None:
+        """Never returns, so that its caller hears at once of the death of an idle actor."""
+        await asyncio.Event().wait()
+
+    async def keep(self, part: Part) -> None:
+        """From now on a request need carry no more of this part than its digest."""
+        self._parts.setdefault(part.digest, part)
 
     async def describe(self) -> dict[str, Any]:
         from maskfront.backbones.device import hardware_name
 
         engine = self._service.engine
+        devices = engine.backbone.devices
+        spread = f"{len(devices)} x " if len(devices) > 1 and devices[0].type == "cuda" else ""
         return {
             "identity": engine.backbone.info.identity,
-            "hardware": hardware_name(engine.backbone.device),
+            "hardware": spread + hardware_name(engine.backbone.device),
             "device": engine.backbone.device.type,
             "dtype": str(engine.backbone.dtype).removeprefix("torch."),
             "passes_run": engine.passes_run,
+            "loads": self._loads,
         }
 
     async def decode(self, requests: Sequence[Request]) -> list[Decoded] | str:
@@ -109,7 +150,7 @@ class Worker:
     async def replay(self, request: Request) -> list[list[int]]:
         """The generated positions after each step."""
         frames: list[list[int]] = []
-        await self._alone(type(self._service.engine).watch, request, frames.append)
+        await self._alone(type(self._service.engine).watch, self._shared([request])[0], frames.append)
         return frames
 
     async def residuals(self, sequences: Sequence[Sequence[int]], layer: int) -> list[Any]:
@@ -127,16 +168,19 @@ class Worker:
         def report(stage: str, done: int, total: int) -> None:
             self._fit_progress = (stage, done, total)
 
+        def collected(inputs: Any, per_call: int, method: str, *more: Any) -> Iterator[Any]:
+            replies = self._peers.stream(
+                inputs, per_call, lambda peer, chunk: getattr(peer, method).remote(chunk, *more)
+            )
+            return chain.from_iterable(map(results, replies))
+
+        self._peers = Peers(peers)
         with tempfile.TemporaryDirectory(prefix="maskfront-traces-") as scratch:
             bench = Workbench(
                 backbone=backbone.info,
                 device=str(backbone.device),
-                decode=lambda requests: _stream(
-                    peers, requests, _TRACES_PER_CALL, lambda peer, chunk: peer.decode.remote(chunk)
-                ),
-                residuals=lambda sequences, layer: _stream(
-                    peers, sequences, _TEXTS_PER_CALL, lambda peer, chunk: peer.residuals.remote(chunk, layer)
-                ),
+                decode=lambda requests: collected(requests, _TRACES_PER_CALL, "decode"),
+                residuals=lambda sequences, layer: collected(sequences, _TEXTS_PER_CALL, "residuals", layer),
                 checkpoints=checkpoints,
                 scratch=Path(scratch),
                 report=report,
@@ -146,6 +190,10 @@ class Worker:
         if checkpoints:
             shutil.rmtree(checkpoints, ignore_errors=True)
         return part
+
+    async def fit_among(self, peers: Sequence[Any]) -> bool:
+        """Collect from these from now on. Returns whether the fit has been collecting since the last call."""
+        return self._peers.renew(peers)
 
     async def fit_progress(self) -> tuple[str, int, int]:
         return self._fit_progress
@@ -157,7 +205,7 @@ class Worker:
             raise DecodeError(f"{type(error).__name__}: {error}") from None
 
     def _shared(self, requests: Sequence[Request]) -> list[Request]:
-        """Each call brings its own copy of a part. Keeping the first keeps the module built from it."""
+        """A call brings a stub or a copy of a part. Using the first keeps the module built from it."""
 
         def first(part: Part | None) -> Part | None:
             return part and self._parts.setdefault(part.digest, part)
@@ -168,16 +216,8 @@ class Worker:
         ]
 
 
-def _stream(
-    peers: Sequence[Any], inputs: Iterable[Any], per_call: int, call: Callable[[Any, list[Any]], Any]
-) -> Iterator[Any]:
-    source, turns, in_flight = iter(inputs), cycle(peers), deque[Any]()
-    while True:
-        while len(in_flight) < 2 * len(peers) and (chunk := list(islice(source, per_call))):
-            in_flight.append(call(next(turns), chunk))
-        if not in_flight:
-            return
-        yield from results(ray.get(in_flight.popleft()))
+def _was_given_gpus() -> bool:
+    return ray.is_initialized() and bool(ray.get_gpu_ids())
 
 
 def results(reply: Any) -> list[Decoded]:

@@ -5,23 +5,24 @@ It lives in the driver, on an event loop of its own, because Tune needs the main
 
 import asyncio
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import aclosing
+from weakref import WeakValueDictionary
 
-from maskfront.engine.request import DecodeError, Request
+from maskfront.engine.request import Decoded, DecodeError, Request
 from maskfront.errors import UserError
 from maskfront.methods import Recipe
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Output, Split, Trial
+from maskfront.runtime.dispatch import CHUNK as CHUNK
 from maskfront.runtime.pool import Pool
 from maskfront.runtime.scoring import Scoring
 from maskfront.search import figures
 from maskfront.search.items import Case, fingerprint
+from maskfront.search.meter import Meter
 from maskfront.search.plan import Plan
 from maskfront.tasks import Scored
-
-CHUNK = 64
-"""The most decodes that are lost if the driver dies, for each chunk in flight."""
 
 
 class Coordinator:
@@ -32,22 +33,28 @@ class Coordinator:
             if trial.status == "failed" and trial.recipe == plan.baseline.key:
                 trial.status = "running"
         self._cases = {case.id: case for case in (*plan.items.search, *plan.items.holdout)}
-        self._turns: dict[tuple[int, Split], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.meter = Meter(plan, manifest, pool)
+        self._by_recipe = {trial.recipe: trial for trial in self.trials}
+        self._turns = WeakValueDictionary[tuple[int, Split], asyncio.Lock]()
+        self._of_baseline: list[Output] = []
+
+    def knows(self, recipe: Recipe) -> bool:
+        return recipe.key in self._by_recipe
 
     def enter(self, recipe: Recipe, origin: str) -> Trial:
         """The trial of a recipe: the stored one, or else a new one."""
-        key = recipe.key
-        if (trial := next((trial for trial in self.trials if trial.recipe == key), None)) is None:
-            self.trials.append(trial := Trial(len(self.trials), key, origin))  # type: ignore[arg-type]
-            self.plan.folder.write_trials(self.trials)
-        return trial
+        if (key := recipe.key) not in self._by_recipe:
+            self._by_recipe[key] = trial = Trial(len(self.trials), key, origin)  # type: ignore[arg-type]
+            self.trials.append(trial)
+            self.plan.folder.write_trial(trial)
+        return self._by_recipe[key]
 
     def recipe(self, trial: Trial) -> Recipe:
         try:
             return Recipe.model_validate(json.loads(trial.recipe))
         except ValueError as error:
             raise UserError(
-                f"trial {trial.trial} of {self.plan.folder.path} has a recipe that cannot be built here: "
+                f"trial {trial.trial} of {self.plan.folder.location} has a recipe that cannot be built here: "
                 f"{trial.recipe}. Install the package of its rule again, or use a new folder."
             ) from error
 
@@ -61,15 +68,16 @@ class Coordinator:
         """Run a trial on the search items, or finish it, and record it. A recipe that fails, fails alone."""
         try:
             outputs = await self.outputs(trial, "search", self.plan.items.search)
-            baseline = await self._baseline_outputs() if self.plan.spec.task.summary_metrics else []
         except DecodeError as error:
-            trial.status, trial.reason = "failed", str(error)
-            self.plan.folder.write_trials(self.trials)
+            self.fail(trial, str(error))
             return
+        baseline = await self._baseline_outputs() if self.plan.spec.task.summary_metrics else []
         prices, spec = self.manifest.prices, self.plan.spec
         under_load = prices[str(spec.concurrency)] if spec.wants_throughput else None
-        trial.figures = self.means(outputs, baseline) | figures.estimates(outputs, prices["1"], under_load)
-        self.complete(trial, outputs)
+        found = self.means(outputs, baseline) | figures.estimates(outputs, prices["1"], under_load)
+        if (trial.status, trial.figures) != ("complete", found):
+            trial.figures = found
+            self.complete(trial, outputs)
 
     def complete(self, trial: Trial, outputs: Sequence[Output]) -> None:
         """Record a trial as finished, with what its methods did on these outputs."""
@@ -78,7 +86,16 @@ class Coordinator:
         for output in outputs:
             counts.update(output.counts)
         trial.status, trial.reason, trial.mechanisms = "complete", None, dict(counts)
-        self.plan.folder.write_trials(self.trials)
+        self.plan.folder.write_trial(trial)
+
+    def fail(self, trial: Trial, reason: str) -> None:
+        trial.status, trial.reason = "failed", reason
+        self.plan.folder.write_trial(trial)
+
+    def close(self) -> None:
+        self.meter.close()
+        if self.trials:
+            self.plan.folder.write_trials(self.trials)
 
     def means(self, outputs: Sequence[Output], baseline: Sequence[Output] = ()) -> dict[str, float]:
         spec = self.plan.spec
@@ -90,41 +107,43 @@ class Coordinator:
         self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int = CHUNK
     ) -> list[Output]:
         """A trial's scored outputs for `cases`, in their order. Only what the folder lacks is decoded."""
-        async with self._turns[trial.trial, split]:  # Other trials may ask for the baseline's while it runs.
+        # Other trials may ask for the baseline's while it runs.
+        async with self._turns.setdefault((trial.trial, split), asyncio.Lock()):
             return await self._outputs(trial, split, cases, chunk)
 
     async def _baseline_outputs(self) -> list[Output]:
-        return await self.outputs(
-            self.enter(self.plan.baseline, "baseline"), "search", self.plan.items.search
-        )
+        if not self._of_baseline:
+            baseline = self.enter(self.plan.baseline, "baseline")
+            try:
+                self._of_baseline = await self.outputs(baseline, "search", self.plan.items.search)
+            except DecodeError as error:
+                raise UserError(f"the baseline failed, so the search stops. It said: {error}") from error
+        return self._of_baseline
 
     async def _outputs(self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int) -> list[Output]:
         recipe = self.recipe(trial)
         repeats = range(self.plan.spec.repeats if recipe.is_random else 1)
-        wanted = [(case.id, repeat) for case in cases for repeat in repeats]
+        wanted = [(case, repeat) for case in cases for repeat in repeats]
         known = {(output.item, output.repeat): output for output in await self._stored(trial, split)}
-        lanes: dict[int, list[tuple[Case, int]]] = defaultdict(list)
-        for position, case in enumerate(cases):
-            lanes[position % len(self.pool)] += [(case, n) for n in repeats if (case.id, n) not in known]
-        chunks = [
-            (lane, units[at : at + chunk])
-            for lane, units in lanes.items()
-            for at in range(0, len(units), chunk)
-        ]
-        # Every chunk is awaited, so that none is still writing when a failure is recorded.
-        for result in await asyncio.gather(
-            *(self._decode(trial, recipe, split, lane, units) for lane, units in chunks),
-            return_exceptions=True,
-        ):
+        missing = [(case, repeat) for case, repeat in wanted if (case.id, repeat) not in known]
+        requests = [self.request(recipe, case, repeat, memo=split == "search") for case, repeat in missing]
+        storing = []
+        try:
+            async with aclosing(self.pool.stream(requests, chunk)) as chunks:
+                async for finished in chunks:
+                    decodes = [(*missing[index], decoded) for index, decoded in finished]
+                    storing.append(asyncio.create_task(self._store(trial, split, decodes)))
+        finally:  # Every chunk is awaited, so that none is still being written when a failure is recorded.
+            stored = await asyncio.gather(*storing, return_exceptions=True)
+        for result in stored:
             if isinstance(result, BaseException):
                 raise result
             known |= {(output.item, output.repeat): output for output in result}
-        return [known[unit] for unit in wanted]
+        return [known[case.id, repeat] for case, repeat in wanted]
 
-    async def _decode(
-        self, trial: Trial, recipe: Recipe, split: Split, lane: int, units: list[tuple[Case, int]]
+    async def _store(
+        self, trial: Trial, split: Split, decodes: list[tuple[Case, int, Decoded]]
     ) -> list[Output]:
-        requests = [self.request(recipe, case, repeat, memo=split == "search") for case, repeat in units]
         outputs = [
             Output(
                 trial=trial.trial,
@@ -139,12 +158,12 @@ class Coordinator:
                 scores={},
                 scorer="",
             )
-            for (case, repeat), decoded in zip(units, await self.pool.decode(lane, requests), strict=True)
+            for case, repeat, decoded in decodes
         ]
         try:
             await self._score(outputs)
         finally:  # The decodes are kept even if the scorer fails. They are scored when the sweep resumes.
-            self.plan.folder.write_chunk(outputs)
+            await asyncio.shield(asyncio.to_thread(self.plan.folder.write_chunk, outputs))
         return outputs
 
     async def _stored(self, trial: Trial, split: Split) -> list[Output]:
@@ -153,7 +172,7 @@ class Coordinator:
         for path, outputs in chunks.items():
             if stale := [o for o in outputs if o.item in self._cases and o.scorer != self._scorer_of(o.item)]:
                 await self._score(stale)
-                self.plan.folder.write_chunk(outputs, replacing=path)
+                await asyncio.to_thread(self.plan.folder.write_chunk, outputs, path)
         return [output for outputs in chunks.values() for output in outputs]
 
     async def _score(self, outputs: Sequence[Output]) -> None:

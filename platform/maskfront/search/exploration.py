@@ -3,47 +3,21 @@
 import json
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from maskfront.errors import UserError
 from maskfront.methods import Recipe
 from maskfront.records.rows import Trial
-from maskfront.search import pareto
+from maskfront.search.contenders import Contenders
+from maskfront.search.contenders import excesses as excesses
+from maskfront.search.contenders import front_so_far as front_so_far
+from maskfront.search.contenders import losses as losses
 from maskfront.search.coordinator import Coordinator
 from maskfront.search.observer import Observer, Standing
-from maskfront.search.plan import Plan
 from maskfront.search.searcher import Searcher
-from maskfront.search.spec import Spec
 
 _FAILURES_IN_A_ROW = 12
-
-
-def losses(spec: Spec, trial: Trial) -> list[float]:
-    return [goal.sign * trial.figures[goal.estimated] for goal in spec.goals]
-
-
-def excesses(spec: Spec, trial: Trial) -> dict[str, float]:
-    return {
-        name: limit.excess(trial.figures[spec.goal(name).estimated])
-        for name, limit in spec.constraints.items()
-    }
-
-
-def front_so_far(plan: Plan, trials: Sequence[Trial]) -> list[Trial]:
-    """The finalists by the search's figures. Trials that break a constraint count only if all of them do.
-
-    When the front must be thinned, the points that may yet be confirmed are the last to go.
-    """
-    spec, baseline = plan.spec, plan.baseline.key
-    complete = [trial for trial in trials if trial.status == "complete" and plan.admits(trial.recipe)]
-    feasible = [
-        trial for trial in complete if max(excesses(spec, trial).values(), default=0) <= 0
-    ] or complete
-    bar = next((trial.figures["quality"] - plan.margin for trial in complete if trial.recipe == baseline), 0)
-    hopeful = {index for index, trial in enumerate(feasible) if trial.figures["quality"] >= bar}
-    kept = pareto.thinned([losses(spec, trial) for trial in feasible], spec.finalists, hopeful)
-    return [feasible[index] for index in kept]
 
 
 class Exploration:
@@ -68,7 +42,12 @@ class Exploration:
         self._searcher = Searcher(
             plan.space, plan.model.info, len(plan.spec.goals), plan.spec.seed + len(self._trials)
         )
+        self._contenders = Contenders(plan)
         self._unfinished = deque(trial for trial in self._trials if trial.status == "running")
+        self._ended: deque[Trial] = deque()
+        self._done = 0
+        self._is_exhausted = False
+        self._usage_at_start = on_loop(coordinator.meter.read)
         self._starts = self._starting_points()
         self._spent_s, self._began = coordinator.manifest.search_s, time.monotonic()
         self._finish_times: deque[float] = deque(maxlen=20)
@@ -80,7 +59,13 @@ class Exploration:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._unfinished) or self._within_budget() or self._is_new(self._plan.baseline)
+        more = self._within_budget() and not self._is_exhausted
+        return not self.error and (bool(self._unfinished) or more or self._is_new(self._plan.baseline))
+
+    def gather(self) -> None:
+        """After a round of Tune: take in what has ended, and queue again the trials that Tune lost."""
+        self._take_in()
+        self._unfinished = deque(trial for trial in self._trials if trial.status == "running")
 
     def propose(self) -> dict[str, Any] | None:
         if self.error:
@@ -92,47 +77,48 @@ class Exploration:
         trial = self._trials[number]
         try:
             await self._coordinator.evaluate(trial)
+            self._ended.append(trial)
             self._coordinator.manifest.search_s = self._search_s()
-            self._plan.folder.write_manifest(self._coordinator.manifest)
         except Exception as error:  # Not the recipe's fault: a lost pool, a broken scorer, a full disk.
             self.error = self.error or error
         return {"status": trial.status, **trial.figures}
 
     def conclude(self, trial: int) -> None:
-        ended = self._trials[trial]
-        self._learn(ended)
-        self._failures = self._failures + 1 if ended.status == "failed" else 0
-        if ended.status == "failed":
-            self._observer.warn(f"trial {trial} failed: {ended.reason}")
-            if ended.recipe == self._plan.baseline.key or self._failures >= _FAILURES_IN_A_ROW:
-                what = (
-                    "the baseline failed"
-                    if self._failures < _FAILURES_IN_A_ROW
-                    else "every recent trial failed"
-                )
-                self.error = self.error or UserError(
-                    f"{what}, so the search stops. The last said: {ended.reason}"
-                )
-        self._finish_times.append(time.monotonic())
+        self._take_in()
         self._observer.standing(self.standing())
         self._on_trial()
 
     def standing(self) -> Standing:
         budget, times = self._spec.budget, self._finish_times
-        done = sum(trial.status != "running" for trial in self._trials)
         total = max(budget.trials, len(self._trials))
-        left = (total - done) * (times[-1] - times[0]) / (len(times) - 1) if len(times) > 3 else None
+        left = (total - self._done) * (times[-1] - times[0]) / (len(times) - 1) if len(times) > 3 else None
         if left is not None and budget.hours:
             left = min(left, max(0, 3600 * budget.hours - self._search_s()))
-        return Standing(done, total, left, front_so_far(self._plan, list(self._trials)))
+        return Standing(self._done, total, left, self._contenders.finalists(), self._spec.objectives)
+
+    def _take_in(self) -> None:
+        while self._ended:
+            self._learn(trial := self._ended.popleft())
+            self._finish_times.append(time.monotonic())
+            self._failures = self._failures + 1 if trial.status == "failed" else 0
+            if trial.status != "failed":
+                continue
+            self._observer.warn(f"trial {trial.trial} failed: {trial.reason}")
+            is_baseline = trial.recipe == self._plan.baseline.key
+            if is_baseline or self._failures >= _FAILURES_IN_A_ROW:
+                what = "the baseline failed" if is_baseline else "every recent trial failed"
+                self.error = self.error or UserError(
+                    f"{what}, so the search stops. The last said: {trial.reason}"
+                )
 
     def _new_trial(self) -> Trial | None:
         if self._is_new(self._plan.baseline):
             return self._on_loop(self._coordinator.enter, self._plan.baseline, "baseline")
-        if not self._within_budget():
+        if self._is_exhausted or not self._within_budget():
             return None
         recipe, origin = next(self._starts, None) or (self._searcher.propose(self._is_new), "search")
         if recipe is None:
+            self._is_exhausted = True
             self._observer.stage(f"The space holds no more recipes after {len(self._trials)} trials")
             return None
         return self._on_loop(self._coordinator.enter, recipe, origin)
@@ -146,11 +132,11 @@ class Exploration:
             yield recipe, "default" if declared.as_dict(context) == method.as_dict(context) else "search"
 
     def _is_new(self, recipe: Recipe) -> bool:
-        key = recipe.key
-        runs = not self._plan.conflict(recipe)
-        return runs and all(trial.recipe != key for trial in self._trials)
+        return not (self._coordinator.knows(recipe) or self._plan.conflict(recipe))
 
     def _learn(self, trial: Trial) -> None:
+        self._done += trial.status != "running"
+        self._contenders.add(trial)
         if trial.status == "complete":
             self._searcher.observe(
                 json.loads(trial.recipe), losses(self._spec, trial), excesses(self._spec, trial)
@@ -161,6 +147,23 @@ class Exploration:
 
     def _within_budget(self) -> bool:
         budget = self._spec.budget
-        return len(self._trials) < budget.trials and (
-            not budget.hours or self._search_s() < 3600 * budget.hours
-        )
+        if len(self._trials) >= budget.trials or (budget.hours and self._search_s() >= 3600 * budget.hours):
+            return False
+        if budget.gpu_hours and not self._is_exhausted and self._gpu_hours_if_stopped() >= budget.gpu_hours:
+            self._is_exhausted = True
+            self._observer.stage(
+                f"Stopping at {len(self._trials)} trials, to keep within {budget.gpu_hours:g} GPU-hours"
+            )
+        return not self._is_exhausted
+
+    def _gpu_hours_if_stopped(self) -> float:
+        """What is spent, and at this search's rate the trials in flight, the timing and the confirmation."""
+        plan, start, now = self._plan, self._usage_at_start, self._on_loop(self._coordinator.meter.read)
+        finalists = self._contenders.finalists()
+        decodes = (len(self._trials) - self._done) * len(plan.items.search)
+        decodes += (1 + len(finalists)) * len(plan.items.holdout)
+        decodes *= self._spec.repeats if plan.baseline.is_random else 1
+        done = now.decodes - start.decodes
+        each = (now.gpu_hours - start.gpu_hours) / done if done else 0
+        timing_s = len(plan.timed) * sum(trial.figures["latency_est_s"] for trial in finalists)
+        return now.gpu_hours + each * decodes + self._coordinator.pool.crew.seat.gpus * timing_s / 3600

@@ -7,11 +7,12 @@ and in what order, is settled before any held-out item is decoded.
 import asyncio
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple
 from importlib.metadata import version
 from statistics import fmean
 
-from maskfront import statistics
+from maskfront import checkout, statistics
 from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
 from maskfront.fitting.store import file_named_by
@@ -21,14 +22,18 @@ from maskfront.records.manifest import Look, Timing
 from maskfront.records.rows import Output, Trial
 from maskfront.search import pareto
 from maskfront.search.cautions import cautions
+from maskfront.search.contenders import front_so_far
 from maskfront.search.coordinator import CHUNK, Coordinator
-from maskfront.search.exploration import front_so_far
 from maskfront.search.figures import item_qualities
 from maskfront.search.items import fingerprint
 from maskfront.search.observer import Observer
 from maskfront.search.timings import measured_figures, timings_of
 
-_PACKAGES = ("maskfront", "torch", "transformers", "ray", "optuna", "mlflow")
+_PACKAGES = ("torch", "transformers", "ray", "optuna", "mlflow")
+
+
+class _FinalistFailed(Exception):
+    """It is on record as failed, and the front must be frozen again without it."""
 
 
 class Finals:
@@ -38,6 +43,11 @@ class Finals:
         self._baseline = coordinator.enter(self._plan.baseline, "baseline")
 
     async def run(self, device: str) -> Front:
+        while True:
+            with suppress(_FinalistFailed):
+                return await self._attempt(device)
+
+    async def _attempt(self, device: str) -> Front:
         plan, baseline = self._plan, self._baseline
         try:
             timings, front = await self._freeze()
@@ -63,11 +73,12 @@ class Finals:
         recommended = min(eligible, key=self._drawback, default=points[baseline.trial])
         return Front(
             name=self._spec.name,
-            folder=str(plan.folder.path),
+            folder=plan.folder.location,
             environment=self._environment(device),
             objectives=list(self._spec.objectives),
             minimised=[name for name in self._spec.objectives if self._spec.goal(name).sign > 0],
             concurrency=self._spec.concurrency,
+            recommend=self._spec.recommend,
             trials=len(self._coordinator.trials),
             search_items=len(plan.items.search),
             timed_items=len(plan.timed),
@@ -126,12 +137,20 @@ class Finals:
 
         async def decode(trial: Trial) -> None:
             cases = items.holdout or items.search
-            outputs[trial.trial] = await self._coordinator.outputs(
-                trial, "holdout" if items.holdout else "search", cases
-            )
+            try:
+                outputs[trial.trial] = await self._coordinator.outputs(
+                    trial, "holdout" if items.holdout else "search", cases
+                )
+            except DecodeError as error:
+                if trial is self._baseline or not self._plan.space:
+                    raise
+                self._coordinator.fail(trial, f"on a held-out item: {error}")
+                self._observer.warn(f"trial {trial.trial} failed {trial.reason}")
             self._observer.progress("recipes", len(outputs), len(trials))
 
         await asyncio.gather(*map(decode, trials))
+        if len(outputs) < len(trials):
+            raise _FinalistFailed
         return outputs
 
     async def _noise_floor(self, first: list[Output]) -> NoiseFloor | None:
@@ -220,8 +239,9 @@ class Finals:
             hardware=manifest.hardware or "",
             device=device,
             dtype=manifest.dtype or "",
-            workers=len(self._coordinator.pool),
-            versions={package: version(package) for package in _PACKAGES},
+            workers=self._coordinator.pool.crew.peak,
+            versions={"maskfront": checkout.distribution().version}
+            | {package: version(package) for package in _PACKAGES},
         )
 
 

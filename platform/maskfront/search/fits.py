@@ -5,21 +5,30 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from maskfront.backbones.description import describe
+from maskfront import locations
+from maskfront.backbones.description import Description, describe
 from maskfront.errors import UserError
 from maskfront.fitting import Fitter
 from maskfront.fitting.fitter import Texts
 from maskfront.fitting.store import stored_path
 from maskfront.home import writable_folder
 from maskfront.methods import Part
+from maskfront.offline import given_cluster
 from maskfront.records.tracking import log_part
 from maskfront.runtime.cluster import cluster
 from maskfront.runtime.loop import BackgroundLoop
 from maskfront.runtime.pool import Pool
+from maskfront.runtime.signals import interrupt_on_sigterm, terminable
 from maskfront.search.items import Case, divide, fingerprint
 from maskfront.search.labelled import labelled_ids
 from maskfront.search.observer import Observer
 from maskfront.search.spec import Spec
+
+
+def fetch_weights(model: Description) -> None:
+    """Downloaded here, where progress and errors can be seen; but on a cluster by the workers alone."""
+    if not (model.checkpoint.revision and given_cluster()):
+        model.checkpoint.shards()
 
 
 async def fit_part(
@@ -57,14 +66,17 @@ def fit_alone(
     path = out.expanduser().resolve() if out else stored_path(kind, model)
     if path.is_dir():
         raise UserError(f"--out {path} is a folder. Give a file, such as {path / kind}.safetensors.")
+    locations.refuse_if_it_vanishes(path.resolve(), "Give --out a path on shared storage.")
     writable_folder(path.parent)
-    model.checkpoint.shards()
+    fetch_weights(model)
     observer.stage(f"Fitting {kind} for {model.info.name} on {len(cases)} prompts")
     with (
+        terminable(),
         cluster(),
         closing(Pool(model.checkpoint.source, spec.dtype, spec.workers)) as pool,
         closing(BackgroundLoop()) as loop,
     ):
+        interrupt_on_sigterm()
         loop.run(pool.describe(observer.stage))
         part = loop.run(
             fit_part(

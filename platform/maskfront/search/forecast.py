@@ -48,8 +48,11 @@ def forecast(plan: Plan) -> Forecast:
     search_s = max(0, spec.budget.trials - done) * len(items.search) * repeats * decode_s * _SHARE_OF_BASELINE
     finalists = 1 + spec.finalists * _SHARE_OF_BASELINE
     finals_s = finalists * (len(items.holdout) * repeats * decode_s + len(plan.timed) * alone_s)
+    gpus = (spec.workers.max or spec.workers.min or 1) * (spec.workers.gpus or 1)
+    if spec.budget.gpu_hours and _uses_gpus(plan):
+        search_s = min(search_s, max(0, 3600 * spec.budget.gpu_hours / gpus - finals_s))
     return Forecast(
-        folder=str(plan.folder.path),
+        folder=plan.folder.location,
         model=plan.model.info.name,
         task=spec.task.name,
         baseline=plan.baseline.as_dict(),
@@ -73,14 +76,19 @@ def _baseline_seconds(plan: Plan, recipe: Recipe) -> tuple[float, float, str]:
     info, workers = plan.model.info, plan.spec.workers
     tokens = np.mean([len(case.prompt_ids) for case in plan.items.search]) + recipe.length
     flops = 2 * (12 * info.width**2 * info.depth * tokens + info.width * info.vocab_size * recipe.block_size)
-    if workers.gpus or (workers.gpus is None and shutil.which("nvidia-smi")):
-        count = workers.max or workers.min
+    if _uses_gpus(plan):
+        count = workers.max or workers.min or 1
         one = flops / _GPU_FLOPS
         basis = f"{count} GPU{'s' * (count > 1)} at an assumed {_GPU_FLOPS / 1e12:.0f} TFLOP/s"
         return recipe.length * one / count, recipe.length * max(one, _GPU_STEP_S), basis
     one = flops / (rate := _cpu_flops())
     basis = f"this CPU's {rate / 1e9:.0f} GFLOP/s"
     return recipe.length * (one + _CPU_STEP_S / 4), recipe.length * (one + _CPU_STEP_S), basis
+
+
+def _uses_gpus(plan: Plan) -> bool:
+    workers = plan.spec.workers
+    return bool(workers.gpus or workers.accelerator or (workers.gpus is None and shutil.which("nvidia-smi")))
 
 
 def _cpu_flops(size: int = 768) -> float:

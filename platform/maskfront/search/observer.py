@@ -13,6 +13,17 @@ class Standing:
     total: int
     seconds_left: float | None
     front: Sequence[Trial]
+    objectives: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Usage:
+    workers: int
+    coming: int
+    """Waiting for a node, or loading the model."""
+    decodes: int
+    """In this run."""
+    gpu_hours: float
 
 
 class Observer:
@@ -26,6 +37,9 @@ class Observer:
 
     def standing(self, standing: Standing) -> None:
         """A trial has finished."""
+
+    def usage(self, usage: Usage) -> None:
+        """Called every few seconds."""
 
     def warn(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from maskfront.errors import UserError
+from maskfront.runtime.pool import Pool
 from maskfront.search.coordinator import Coordinator
 from maskfront.search.costs import fit_prices
 from maskfront.search.fits import fit_part
@@ -14,7 +15,7 @@ from maskfront.tasks.checks import check_scorer
 async def prepare(coordinator: Coordinator, observer: Observer) -> str:
     """Returns the kind of device that the workers use."""
     plan, manifest, pool = coordinator.plan, coordinator.manifest, coordinator.pool
-    observer.stage(f"Loading {plan.model.info.name} on {len(pool)} worker{'s' * (len(pool) > 1)}")
+    observer.stage(f"Loading {plan.model.info.name} on {_size_of(pool)}")
     loading = asyncio.ensure_future(pool.describe(observer.stage))
     items = [case.item for case in plan.items.search or plan.items.holdout]
     try:
@@ -25,11 +26,12 @@ async def prepare(coordinator: Coordinator, observer: Observer) -> str:
             observer.stage(note)
         worker = (await loading)[0]
     finally:
-        loading.cancel()
+        if not (loading.cancel() or loading.cancelled()):
+            loading.exception()  # Or asyncio would print it.
     if manifest.dtype not in (None, worker["dtype"]):
         raise UserError(
-            f"{plan.folder.path} was decoded in {manifest.dtype}, but these workers use {worker['dtype']}. "
-            f"Add --set dtype={manifest.dtype}, or choose another folder with --out."
+            f"{plan.folder.location} was decoded in {manifest.dtype}, but these workers use "
+            f"{worker['dtype']}. Add --set dtype={manifest.dtype}, or choose another folder with --out."
         )
     if manifest.hardware != worker["hardware"]:
         manifest.prices = {}  # Every stored trial is then priced again, from its counted work.
@@ -55,6 +57,11 @@ async def prepare(coordinator: Coordinator, observer: Observer) -> str:
         for trial in stored:  # Decodes nothing that is stored, but takes in a new scorer, price or objective.
             await coordinator.evaluate(trial)
     return worker["device"]
+
+
+def _size_of(pool: Pool) -> str:
+    workers = f"{len(pool)} worker{'s' * (len(pool) > 1)}"
+    return workers if pool.crew.is_our_own else f"{'up to ' * (len(pool) > 1)}{workers} with {pool.crew.seat}"
 
 
 async def _calibrate(coordinator: Coordinator, observer: Observer) -> None:

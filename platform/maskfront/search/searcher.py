@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
+import moocore
+import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
@@ -19,6 +21,9 @@ from maskfront.search.pickers import Picker, Question, from_optuna, lookup
 from maskfront.search.space import DeadEnd, Space
 
 _TPE_TRIES, _RANDOM_TRIES = 4, 1000
+_BEST, _REMEMBERED, _SLACK = 50, 150, 100
+"""A proposal takes TPE time in proportion to the study. So whenever that has grown by `_SLACK`, it is cut
+back to the best trials, from which TPE draws, and a sample of the others, which tell it what to avoid."""
 
 
 class Searcher:
@@ -30,6 +35,8 @@ class Searcher:
                 seed=seed % 2**32, multivariate=True, group=True, constant_liar=False
             )
         self.study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
+        self._seen: list[tuple[float, optuna.trial.FrozenTrial]] = []
+        """The study's trials, each with how far it breaks the constraints."""
 
     def propose(self, is_wanted: Callable[[Recipe], bool]) -> Recipe | None:
         """A recipe that `is_wanted` accepts, or None if the space seems to hold no more."""
@@ -67,14 +74,28 @@ class Searcher:
                 walked.get(key, {}).get("name") == recipe.get(key, {}).get("name")
                 for key in ("rule", "guidance", "steering")
             ):
-                self.study.add_trial(
-                    optuna.trial.create_trial(
-                        params=params,
-                        distributions=distributions,
-                        values=list(map(float, losses)),
-                        constraints=dict(excesses) or None,
-                    )
+                trial = optuna.trial.create_trial(
+                    params=params,
+                    distributions=distributions,
+                    values=list(map(float, losses)),
+                    constraints=dict(excesses) or None,
                 )
+                self.study.add_trial(trial)
+                self._seen.append((sum(max(0, excess) for excess in excesses.values()), trial))
+        if len(self._seen) >= _REMEMBERED + _SLACK:
+            self._forget()
+
+    def _forget(self) -> None:
+        values = np.array([trial.values for _, trial in self._seen])
+        breaches = np.array([breach for breach, _ in self._seen])
+        ranks = np.zeros(len(values))
+        if (feasible := breaches == 0).any():
+            ranks[feasible] = moocore.pareto_rank(values[feasible])
+        order = sorted(range(len(values)), key=lambda at: (breaches[at], ranks[at], self._random.random()))
+        kept = order[:_BEST] + self._random.sample(order[_BEST:], _REMEMBERED - _BEST)
+        self._seen = [self._seen[at] for at in sorted(kept)]
+        self.study = optuna.create_study(directions=self.study.directions, sampler=self.study.sampler)
+        self.study.add_trials(trial for _, trial in self._seen)
 
     def _pickers(self) -> Iterator[Picker]:
         for _ in range(_TPE_TRIES):

@@ -36,10 +36,12 @@ class Items(Settings):
 
 
 class Budget(Settings):
-    """The search ends at whichever limit comes first. Both count all runs of the folder."""
+    """The search ends at whichever limit comes first. Each counts all runs of the folder."""
 
     trials: int = pydantic.Field(64, ge=1)
     hours: float | None = pydantic.Field(None, gt=0)
+    gpu_hours: float | None = pydantic.Field(None, gt=0)
+    """For the whole sweep. The search keeps back what it expects the timing and the confirmation to take."""
 
 
 class Limit(Settings):

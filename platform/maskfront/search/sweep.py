@@ -1,6 +1,7 @@
 """A sweep from start to finish. To resume is to run it again: each stage skips what the folder holds."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from maskfront.records.front import Front, Replay
@@ -9,12 +10,15 @@ from maskfront.records.mirroring import Mirroring
 from maskfront.records.report import write_report
 from maskfront.runtime.cluster import cluster
 from maskfront.runtime.loop import BackgroundLoop
-from maskfront.runtime.pool import Pool
+from maskfront.runtime.pool import HardwareChanged, Pool
 from maskfront.runtime.scoring import Scoring
+from maskfront.runtime.signals import interrupt_on_sigterm, terminable
 from maskfront.runtime.trials import Trials
+from maskfront.runtime.worker import Worker
 from maskfront.search.coordinator import Coordinator
 from maskfront.search.exploration import Exploration
 from maskfront.search.finals import Finals
+from maskfront.search.fits import fetch_weights
 from maskfront.search.items import fingerprint
 from maskfront.search.observer import Observer
 from maskfront.search.plan import Plan
@@ -22,11 +26,13 @@ from maskfront.search.preparation import prepare
 
 _MOST_TRIALS_AT_ONCE = 8
 """Each is a Tune worker, which costs seconds to start and over 100 MB."""
+_FRUITLESS_ROUNDS = 3
 
 
-def run_sweep(plan: Plan, observer: Observer | None = None) -> Front:
+def run_sweep(plan: Plan, observer: Observer | None = None, worker: type[Worker] = Worker) -> Front:
+    """`worker` is the class of the backbone actors."""
     observer, folder, spec = observer or Observer(), plan.folder, plan.spec
-    with folder.locked():
+    with terminable(), folder.locked():
         manifest = _open(plan)
         settings = {key: value for key, value in manifest.spec.items() if key not in ("workers", "model")}
         recipes = [recipe.key for recipe in plan.first]
@@ -42,7 +48,7 @@ def run_sweep(plan: Plan, observer: Observer | None = None) -> Front:
                     observer.stage(
                         f"The budget of {spec.budget.trials} trials is spent; raise it to search on"
                     )
-                front = _run(plan, manifest, observer, mirroring)
+                front = _run(plan, manifest, observer, mirroring, worker)
                 folder.write_front(front)
                 manifest.concluded = question
                 folder.write_manifest(manifest)
@@ -66,41 +72,71 @@ def _open(plan: Plan) -> Manifest:
     return manifest
 
 
-def _run(plan: Plan, manifest: Manifest, observer: Observer, mirroring: Mirroring) -> Front:
-    plan.model.checkpoint.shards()  # Downloaded here, where its progress and its errors can be seen.
+def _run(
+    plan: Plan, manifest: Manifest, observer: Observer, mirroring: Mirroring, worker: type[Worker]
+) -> Front:
+    fetch_weights(plan.model)
     observer.stage("Starting Ray")
+    spec = plan.spec
     with ExitStack() as stack:
         stack.enter_context(cluster())
+        interrupt_on_sigterm()
         pool = stack.enter_context(
-            closing(Pool(plan.model.checkpoint.source, plan.spec.dtype, plan.spec.workers))
+            closing(Pool(plan.model.checkpoint.source, spec.dtype, spec.workers, worker))
         )
-        scoring = stack.enter_context(closing(Scoring(plan.spec.task)))
+        scoring = stack.enter_context(closing(Scoring(spec.task, pool)))
+        coordinator = stack.enter_context(closing(Coordinator(plan, manifest, pool, scoring)))
         loop = stack.enter_context(closing(BackgroundLoop()))
-        coordinator = Coordinator(plan, manifest, pool, scoring)
-        device = loop.run(prepare(coordinator, observer))
-        if plan.space:
-            _search(coordinator, loop, observer, mirroring)
-        else:
-            for recipe in (plan.baseline, *plan.first):
-                coordinator.enter(recipe, "given")
-        mirroring.wait()  # Or it would run beside the timings.
-        front = loop.run(Finals(coordinator, observer).run(device))
-        plan.folder.write_replay(loop.run(_replay(coordinator, front)))
-        return front
+        asyncio.run_coroutine_threadsafe(coordinator.meter.run(observer), loop.loop)
+        while True:
+            try:
+                front = _stages(coordinator, loop, observer, mirroring)
+                break
+            except HardwareChanged as change:  # As a resume on other hardware: nothing is decoded again.
+                observer.warn(f"{change}. All latencies are taken again, on what there is now.")
+    front.gpu_hours, front.shifts = manifest.gpu_hours, manifest.shifts
+    if (cap := spec.budget.gpu_hours) and front.gpu_hours > cap:
+        front.warnings.append(
+            f"The sweep took {front.gpu_hours:.3g} GPU-hours against a budget of {cap:g}: fitting, the "
+            "baseline, the timing and the confirmation are never cut short."
+        )
+    if front.gpu_hours:
+        observer.stage(f"The workers held {front.gpu_hours:.3g} GPU-hours")
+    return front
 
 
-def _search(coordinator: Coordinator, loop: BackgroundLoop, observer: Observer, mirroring: Mirroring) -> None:
-    exploration = Exploration(coordinator, observer, loop.call, lambda: mirroring.update(coordinator.trials))
-    if not exploration.has_work:
-        return
-    observer.stage("Searching")
-    observer.standing(exploration.standing())
-    with closing(Trials(min(_MOST_TRIALS_AT_ONCE, len(coordinator.pool) + 1))) as trials:
-        serving = asyncio.run_coroutine_threadsafe(trials.serve(exploration.evaluate), loop.loop)
-        try:
-            trials.run(exploration)
-        finally:
-            serving.cancel()
+def _stages(
+    coordinator: Coordinator, loop: BackgroundLoop, observer: Observer, mirroring: Mirroring
+) -> Front:
+    plan = coordinator.plan
+    device = loop.run(prepare(coordinator, observer))
+    if plan.space:
+        _search(coordinator, loop, observer, lambda: mirroring.update(coordinator.trials))
+    else:
+        for recipe in (plan.baseline, *plan.first):
+            loop.call(coordinator.enter, recipe, "given")
+    mirroring.wait()  # Or it would run beside the timings.
+    front = loop.run(Finals(coordinator, observer).run(device))
+    plan.folder.write_replay(loop.run(_replay(coordinator, front)))
+    return front
+
+
+def _search(
+    coordinator: Coordinator, loop: BackgroundLoop, observer: Observer, on_trial: Callable[[], None]
+) -> None:
+    exploration, fruitless = Exploration(coordinator, observer, loop.call, on_trial), 0
+    if exploration.has_work:
+        observer.stage("Searching")
+        observer.standing(exploration.standing())
+    while exploration.has_work:
+        at_once = min(_MOST_TRIALS_AT_ONCE, len(coordinator.pool) + 1)
+        with closing(Trials(at_once)) as trials, loop.running(trials.serve(exploration.evaluate)):
+            fruitless = 0 if trials.run(exploration) else fruitless + 1
+        exploration.gather()
+        if fruitless == _FRUITLESS_ROUNDS:
+            raise RuntimeError(
+                "Tune's workers on the driver's node keep dying. Check its memory, and Ray's logs."
+            )
     if exploration.error:
         raise exploration.error
 

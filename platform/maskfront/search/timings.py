@@ -1,4 +1,4 @@
-"""The finalists' latency, measured: one request at a time, warm, with the memo off, on one worker."""
+"""The finalists' latency, measured: one request at a time, warm, with the memo off, on one kind of worker."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -39,9 +39,9 @@ async def _measure(
     plan, pool = coordinator.plan, coordinator.pool
     recipes = [coordinator.recipe(trial) for trial in trials]
     timings = {trial.trial: Timing() for trial in trials}
-    await pool.on_first("time_alone", [coordinator.request(recipe, plan.timed[0]) for recipe in recipes])
     for done, case in enumerate(plan.timed, 1):
-        results = await pool.on_first("time_alone", [coordinator.request(recipe, case) for recipe in recipes])
+        requests = [coordinator.request(recipe, case) for recipe in recipes]
+        results = await pool.on_first("time_alone", requests, warm=True)
         for timing, (seconds, tokens) in zip(timings.values(), results, strict=True):
             timing.seconds.append(seconds)
             timing.answer_tokens += tokens
@@ -49,6 +49,8 @@ async def _measure(
     if plan.spec.wants_throughput:
         for done, (timing, recipe) in enumerate(zip(timings.values(), recipes, strict=True), 1):
             requests = [coordinator.request(recipe, case) for case in plan.timed]
-            timing.throughput_rps = await pool.on_first("time_under_load", requests, plan.spec.concurrency)
+            timing.throughput_rps = await pool.on_first(
+                "time_under_load", requests, plan.spec.concurrency, warm=True
+            )
             observer.progress("recipes timed under load", done, len(recipes))
     return timings
