@@ -141,7 +141,7 @@ def test_an_earlier_autoencoder_serves_a_new_attribute(bench, part, direction, t
     [
         ({}, {}, "has none"),
         ({"tone": {"warm": [[3]] * 9}}, {}, "all of one class"),
-        ({"tone": {"warm": [[3]] * 9, "cold": [[3]] * 7 + [[]]}}, {}, "'cold' of 'tone' has 7 texts"),
+        ({"tone": {"warm": [[3]] * 9, "cold": [[3]] * 2 + [[]]}}, {}, "'cold' of 'tone' has 2 texts"),
         ({"tone": {"warm": [[3]] * 9, "cold": [[3]] * 9}}, {"layer": 5}, "past the 4 layers"),
     ],
 )
@@ -150,7 +150,7 @@ def test_a_fit_that_cannot_work_is_refused(texts, settings, phrase):
 
 
 def test_few_texts_are_masked_repeatedly_at_rates_that_are_alike_in_every_class(bench):
-    texts = choose_texts(bench, per_class=10, text_tokens=5, tokens=400)
+    texts = choose_texts(bench, per_attribute=20, text_tokens=5, tokens=400)
     assert {(len(text.ids), len(text.rates)) for text in texts} == {(5, 4)}
     for label in ("on", "off"):
         rates = np.sort([text.rates for text in texts if text.label == label], axis=None)

@@ -10,6 +10,8 @@ import numpy as np
 from maskfront.fitting import Workbench, written
 from maskfront_workloads.steering.features import Array
 
+FEWEST_TEXTS = 3
+"""Of a class."""
 _SEQUENCES_PER_SHARD = 256
 _MOST_MASKINGS = 16
 _HELD_OUT_EVERY = 10
@@ -43,7 +45,7 @@ def is_ordinary(h_ND: Array) -> Array:
     return norms <= _MASSIVE * np.quantile(norms, 0.5, method="lower")
 
 
-def choose_texts(bench: Workbench, per_class: int, text_tokens: int, tokens: int) -> list[Text]:
+def choose_texts(bench: Workbench, per_attribute: int, text_tokens: int, tokens: int) -> list[Text]:
     """Shuffled, and masked as often as it takes to give about `tokens`.
 
     Within a class the mask rates are spread evenly over (0, 1). The rate moves the activations far more than
@@ -53,7 +55,9 @@ def choose_texts(bench: Workbench, per_class: int, text_tokens: int, tokens: int
     frame = len(info.opening)
     longest = min(frame + text_tokens, info.max_length - len(info.closing))
     corpora = {
-        (attribute, label): [ids[:longest] for ids in texts if len(ids) > frame][:per_class]
+        (attribute, label): [ids[:longest] for ids in texts if len(ids) > frame][
+            : max(FEWEST_TEXTS, per_attribute // len(classes))
+        ]
         for attribute, classes in bench.texts.items()
         for label, texts in classes.items()
     }

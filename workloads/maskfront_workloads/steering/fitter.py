@@ -13,13 +13,12 @@ from maskfront.fitting import BackboneInfo, Fitter, Texts, Workbench
 from maskfront.methods import Part
 from maskfront.tasks import NearbyPath
 from maskfront_workloads.steering import findings
-from maskfront_workloads.steering.activations import Shard, choose_texts, collect
+from maskfront_workloads.steering.activations import FEWEST_TEXTS, Shard, choose_texts, collect
 from maskfront_workloads.steering.learnt import KIND, MOST_FEATURES, Learnt
 
 if TYPE_CHECKING:
     from maskfront_workloads.steering.autoencoder import Autoencoder
 
-FEWEST_TEXTS = 8
 _DICTIONARY = "autoencoder."
 _LARGEST_KEPT = 32_000_000
 """Weights in the decoder. A part travels to every worker, and decoding needs only a few of its columns."""
@@ -30,14 +29,14 @@ class SteeringFitter(Fitter):
 
     prompts: int = Field(200, ge=1, description="The most prompts that the samples continue.")
     layer: int | None = Field(None, ge=1, description="Layers before the push; by default half of them.")
-    texts: int = Field(1000, ge=FEWEST_TEXTS, description="The most texts of each class.")
+    texts: int = Field(2000, ge=1, description="The most texts of each attribute, shared among its classes.")
     text_tokens: int = Field(64, ge=1, description="Longer texts are cut to this.")
     tokens: int = Field(150_000, ge=1, description="Fewer tokens than this are masked and run repeatedly.")
     dict_size: int | None = Field(
         None, ge=1, description="Features; by default 16 times the width, 4 on a CPU."
     )
     k: int = Field(32, ge=1, description="The most features that are active in a token.")
-    steps: int = Field(1500, ge=1, description="Updates of the autoencoder.")
+    steps: int = Field(1000, ge=1, description="Updates of the autoencoder.")
     batch_size: int | None = Field(None, ge=1, description="Tokens in an update; 4,096, or 1,024 on a CPU.")
     lr: float = Field(3e-4, gt=0, lt=1, description="Adam's learning rate.")
     samples: int = Field(200, ge=1, description="Unsteered samples that the profiles are measured on.")
