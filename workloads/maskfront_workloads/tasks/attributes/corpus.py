@@ -49,12 +49,11 @@ def read_corpus(attribute: str, source: Source) -> Corpus:
         rows = [row for data in source.data for row in _table(data, source, attribute)]
     judge = source.judge or (preset and preset.judge) or FITTED
     examples = _distinct(_examples(rows, source, preset))
-    # The side depends on the words alone, so no seed, file or setting can show a judge what steering saw.
-    sides = [[each for digest, each in examples.items() if digest[-1] % 2 == side] for side in (0, 1)]
+    sides = _sides(examples)
     _check_classes(attribute, list(examples.values()), sides)
     trained_on_corpus = preset is not None and judge == preset.judge
     if trained_on_corpus and validation:
-        sides[1] = list(_distinct(_examples(validation, source, preset)).values())
+        sides[1] = _sides(_distinct(_examples(validation, source, preset)))[1]
     return Corpus(_by_class(sides[0]), _by_class(sides[1]), judge, trained_on_corpus and not validation)
 
 
@@ -140,6 +139,11 @@ def _distinct(examples: Iterable[_Example]) -> dict[bytes, _Example]:
             stacklevel=2,
         )
     return {digest: min(copies[digest]) for digest in sorted(copies) if digest not in disputed}
+
+
+def _sides(examples: Mapping[bytes, _Example]) -> list[list[_Example]]:
+    """The side depends on the words alone, so no seed, file or setting can show a judge what steering saw."""
+    return [[each for digest, each in examples.items() if digest[-1] % 2 == side] for side in (0, 1)]
 
 
 def _check_classes(attribute: str, examples: Sequence[_Example], sides: Sequence[Sequence[_Example]]) -> None:
