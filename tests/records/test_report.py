@@ -18,39 +18,8 @@ from maskfront.records.report.importance import importances
 from maskfront.records.report.objectives import objectives
 from maskfront.records.report.progress import hypervolumes
 from maskfront.records.rows import Trial
+from tests.records.pages import Report, trace
 from tests.records.sweeps import MARKUP, failed_trial, finished, point, recipe, searched_trials
-
-
-class Report:
-    def __init__(self, folder):
-        write_report(folder)
-        self.source = folder.report.read_text(encoding="utf-8")
-        self.main = self.source[self.source.index("<main>") : self.source.index("</main>")]
-        self.sections = re.findall(r'<section id="(\w+)"', self.main)
-
-    def text(self, section=None):
-        source = (
-            re.search(rf'(?s)<section id="{section}".*?</section>', self.main)[0] if section else self.main
-        )
-        return " ".join(html.unescape(re.sub(r"(?s)<script.*?</script>|<.*?>", " ", source)).split())
-
-    def block(self, name):
-        return html.unescape(re.search(rf'(?s)<pre id="{name}">(.*?)</pre>', self.main)[1])
-
-    def plots(self, kind):
-        return list(
-            map(json.loads, re.findall(rf'class="plot {kind}"><script[^>]*>(.*?)</script>', self.main))
-        )
-
-    def axes(self, kind):
-        return [
-            tuple(plot["layout"][axis]["title"]["text"] for axis in ("xaxis", "yaxis"))
-            for plot in self.plots(kind)
-        ]
-
-
-def trace(plot, name):
-    return next(trace for trace in plot["data"] if trace["name"] == name)
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """Fronts as tables. Every cell is `Text`, so that brackets in a label are never read as markup."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -22,26 +22,27 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h"
 
 
-def standing_table(front: Sequence[Trial]) -> Table:
+def standing_table(front: Sequence[Trial], objectives: Sequence[str] = ()) -> Table:
+    extras = _extras(objectives, [trial.figures for trial in front])
     rows = (
         [
             str(trial.trial),
             f"{trial.figures['quality']:.3f}",
             duration(trial.figures["latency_est_s"]),
+            *(_figure(trial.figures[name]) for name in extras),
             f"{trial.figures['passes']:.1f}",
             Recipe.model_validate(json.loads(trial.recipe)).label,
         ]
         for trial in sorted(front, key=lambda trial: trial.figures["latency_est_s"])
     )
-    return _table(["trial", "quality", "est. latency", "passes", "recipe"], rows)
+    return _table(["trial", "quality", "est. latency", *extras, "passes", "recipe"], rows)
 
 
 def print_front(front: Front) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = _LOG_WIDTH
-    extras = [name for name in front.objectives if name != "quality" and name in front.baseline.metrics]
-    extras = list(dict.fromkeys([*extras, "passes"]))
+    extras = [*_extras(front.objectives, [point.metrics for point in front.points]), "passes"]
     loaded = front.baseline.throughput_rps is not None
     ranked = front.baseline.average_rank is not None
     heads = ["trial", "quality", "latency", "speed", *extras, *["requests/s"] * loaded, *["rank"] * ranked]
@@ -51,7 +52,7 @@ def print_front(front: Front) -> None:
             f"{point.quality:.3f}",
             duration(point.latency_s),
             f"{point.speedup:.1f}x",
-            *(f"{point.metrics[name]:.3g}" for name in extras),
+            *(_figure(point.metrics[name]) for name in extras),
             *([f"{point.throughput_rps:.3g}"] if loaded else []),
             *([f"{point.average_rank:.2f}"] if ranked else []),
             _verdict(point, front),
@@ -65,6 +66,19 @@ def print_front(front: Front) -> None:
     for line in (*_notes(front), front.advice, json.dumps(front.recipe_to_ship)):
         console.print(line, soft_wrap=True)
     console.print(f"Report: {front.folder}/report.html", soft_wrap=True)
+
+
+def _extras(objectives: Sequence[str], figures: Sequence[Mapping[str, float]]) -> list[str]:
+    """The objectives that need a column of their own. One that only repeats `quality` needs none."""
+    return [
+        name
+        for name in objectives
+        if name != "passes" and any(name in own and own[name] != own["quality"] for own in figures)
+    ]
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3g}" if abs(value) < 999.5 else f"{value:,.0f}"
 
 
 def _verdict(point: Point, front: Front) -> str:
@@ -85,6 +99,7 @@ def _notes(front: Front) -> Iterable[str]:
         f"Quality on {where} items. Latency measured alone on {front.timed_items} items "
         f"({environment.hardware}, {environment.dtype})."
     )
+    yield from front.notes
     if noise := front.noise_floor:
         yield (
             f"Noise floor: in other batches the baseline changed {noise.outputs_changed} of {noise.items} "

@@ -37,19 +37,24 @@ class Disagreements:
 def disagreements(folder: SweepFolder, front: Front) -> Disagreements | None:
     if (rival := _rival(front)) is None:
         return None
-    split: Split = "holdout" if front.holdout else "search"
-    items = {item: row for item, row in folder.items().items() if row["split"] == split}
-    before = {(output.item, output.repeat): output for output in folder.outputs(front.baseline.trial, split)}
-    cases = [
-        Case(items[output.item]["prompt"], _reference(items[output.item]["reference"]), old, output)
-        for output in folder.outputs(rival.trial, split)
-        if output.item in items and (old := before.get((output.item, output.repeat)))
-    ]
+    cases = paired_outputs(folder, front, rival)
     by_size = sorted(cases, key=lambda case: -abs(case.gain))
     losses, wins = [case for case in by_size if case.gain < 0], [case for case in by_size if case.gain > 0]
     in_turn = [case for pair in itertools.zip_longest(losses, wins) for case in pair if case]
     reworded = sum(not case.gain and case.baseline.text != case.rival.text for case in cases)
     return Disagreements(rival, len(cases), len(wins), len(losses), reworded, in_turn[:MOST_SHOWN])
+
+
+def paired_outputs(folder: SweepFolder, front: Front, rival: Point) -> list[Case]:
+    """The outputs on which the front was judged, each beside the baseline's."""
+    split: Split = "holdout" if front.holdout else "search"
+    items = {item: row for item, row in folder.items().items() if row["split"] == split}
+    before = {(output.item, output.repeat): output for output in folder.outputs(front.baseline.trial, split)}
+    return [
+        Case(items[output.item]["prompt"], _reference(items[output.item]["reference"]), old, output)
+        for output in folder.outputs(rival.trial, split)
+        if output.item in items and (old := before.get((output.item, output.repeat)))
+    ]
 
 
 def _rival(front: Front) -> Point | None:

@@ -3,12 +3,12 @@
 import math
 
 
-def figure(value: float | None) -> str:
-    """Three significant digits, without an exponent."""
+def figure(value: float | None, decimals: int = 20) -> str:
+    """Three significant digits, without an exponent, and with at most so many decimals."""
     if value is None or not math.isfinite(value):
         return "n/a"
     magnitude = math.floor(math.log10(abs(value))) if value else 2
-    return f"{value:,.{max(0, 2 - magnitude)}f}"
+    return f"{value:,.{min(decimals, max(0, 2 - magnitude))}f}"
 
 
 def points(difference: float) -> str:

@@ -21,6 +21,8 @@ class Objective:
     sign: int
     """1 if less is better, -1 if more is."""
     is_cost: bool
+    is_quality: bool = False
+    """Whether it is `quality`, under that name or another."""
 
     def of_trial(self, trial: Trial) -> float:
         return trial.figures.get(self.search_key, math.nan)
@@ -36,7 +38,9 @@ class Objective:
         return math.nan if value is None else value
 
     def interval(self, point: Point) -> Bounds | None:
-        return {"quality": point.quality_interval, "latency_s": point.latency_interval}.get(self.final_key)
+        if self.is_quality:
+            return point.quality_interval
+        return point.latency_interval if self.final_key == "latency_s" else None
 
 
 _TIMED = {
@@ -55,7 +59,8 @@ def objectives(front: Front) -> list[Objective]:
 def pairs(goals: Sequence[Objective]) -> list[tuple[Objective, Objective]]:
     """The axes, x then y, of the plots that together show every objective."""
     if goals[-1].is_cost and not goals[-2].is_cost:
-        return [(goals[-1], goal) for goal in goals[:-1]]
+        between_metrics = [(goal, goals[0]) for goal in goals[1:-1]]
+        return [*between_metrics, *((goals[-1], goal) for goal in goals[:-1])]
     return [(goal, goals[0]) for goal in goals[1:]]
 
 
@@ -74,6 +79,14 @@ def losses(trials: Sequence[Trial], goals: Sequence[Objective]) -> NDArray[np.fl
     return np.array(rows, float).reshape(len(trials), len(goals))
 
 
+def is_quality(name: str, front: Front) -> bool:
+    """A task may offer its quality under a name that says more, such as `control`."""
+    return name == "quality" or (
+        name not in front.minimised
+        and all(point.metrics.get(name) == point.quality for point in front.points)
+    )
+
+
 def _objective(name: str, front: Front) -> Objective:
     if name in _TIMED:
         estimated, measured, words, sign = _TIMED[name]
@@ -81,4 +94,4 @@ def _objective(name: str, front: Front) -> Objective:
     is_cost = name in _COUNTED
     final = f"{'Held-out' if front.holdout else 'Search'} {name}"
     sign = 1 if is_cost or name in front.minimised else -1
-    return Objective(name, name, f"Search {name}", name, final, sign, is_cost)
+    return Objective(name, name, f"Search {name}", name, final, sign, is_cost, is_quality(name, front))

@@ -20,6 +20,7 @@ from maskfront.records.report.mechanisms import mechanisms
 from maskfront.records.report.objectives import objectives, pairs, searched
 from maskfront.records.report.progress import hypervolumes
 from maskfront.records.report.replay import changes
+from maskfront.records.report.steering import steered
 
 _ASSETS = files("maskfront.records.report") / "assets"
 
@@ -32,6 +33,7 @@ def render(folder: SweepFolder) -> str:
     goals = objectives(front)
     scored = searched(trials, goals)
     fronts = plots.Fronts(front, trials)
+    steering = steered(folder, front, trials)
     scripts = [get_plotlyjs(), *map(_asset, ("plots.js", "replay.js", "copy.js"))]
     return _template().render(
         front=front,
@@ -48,7 +50,10 @@ def render(folder: SweepFolder) -> str:
         limits={"trials": FEWEST_TRIALS, "uses": FEWEST_USES, "rough": ROUGH_BELOW},
         progress=plots.progress(hypervolumes(scored, goals)) if len(scored) > 1 else None,
         mechanisms=mechanisms(trials),
-        disagreements=disagreements(folder, front),
+        steered=steering,
+        timetables=[(each, plots.timetable(each)) for each in steering.profiles] if steering else [],
+        # Steered samples disagree everywhere, and the largest differences would flatter them.
+        disagreements=None if steering and steering.leader else disagreements(folder, front),
         replay=replay,
         changes=changes(replay) if replay else None,
         style=_asset("report.css"),

@@ -13,7 +13,8 @@ import moocore
 from maskfront.records.front import Bounds, Front
 from maskfront.records.report.numbers import figure
 from maskfront.records.report.objectives import Objective, losses
-from maskfront.records.report.recipes import method_names, parameters
+from maskfront.records.report.recipes import method_names, parameters, rule_name, steering_name
+from maskfront.records.report.steering import Profile
 from maskfront.records.rows import Trial
 
 Plot = dict[str, Any]
@@ -23,13 +24,13 @@ _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "triangle-down")
 _INK, _FAINT = "#1c2330", "#a9b1bd"
 _LOG_FROM = 30
-"""A cost's axis is logarithmic if its values are this many times apart."""
+"""The axis of a cost, or of a metric that should fall, is logarithmic from this ratio of its values."""
 
 
 @dataclass(frozen=True)
 class _Dot:
     trial: int
-    rule: str
+    series: str
     x: float
     y: float
     notes: list[str]
@@ -38,15 +39,16 @@ class _Dot:
 
 
 class Fronts:
-    """The measured front and the search's trials. They share each rule's marker, and never an axis."""
+    """The measured front and the search's trials. They share each method's marker, and never an axis."""
 
     def __init__(self, front: Front, trials: Sequence[Trial]) -> None:
         self._front = front
         self._defaults = {trial.trial for trial in trials if trial.origin == "default"}
         recipes = [*(point.recipe for point in front.points), *(json.loads(trial.recipe) for trial in trials)]
+        self._series = steering_name if any("steering" in recipe for recipe in recipes) else rule_name
         self._markers = {
-            rule: {"color": _COLOURS[index % len(_COLOURS)], "symbol": _SHAPES[index % len(_SHAPES)]}
-            for index, rule in enumerate(sorted({recipe["rule"]["name"] for recipe in recipes}))
+            name: {"color": _COLOURS[index % len(_COLOURS)], "symbol": _SHAPES[index % len(_SHAPES)]}
+            for index, name in enumerate(sorted(set(map(self._series, recipes))))
         }
         self._roles = {front.recommended.trial: "recommended", front.baseline.trial: "baseline"}
 
@@ -55,7 +57,7 @@ class Fronts:
         dots = [
             _Dot(
                 point.trial,
-                point.recipe["rule"]["name"],
+                self._series(point.recipe),
                 x.of_point(point),
                 y.of_point(point),
                 [point.label, f"Verdict: {self._verdict(point.trial, point.verdict)}"],
@@ -68,7 +70,7 @@ class Fronts:
         plot = self._scatter(dots, x, y, (x.final_title, y.final_title), size=11)
         names = {dot.trial: f"{dot.trial} {self._roles.get(dot.trial, '')}".strip() for dot in dots}
         plot["layout"]["annotations"] = _callouts(dots, names, plot["layout"])
-        if front.holdout and y.name == "quality":
+        if front.holdout and y.is_quality:
             floor = front.baseline.quality - front.holdout.margin
             line = {"color": _FAINT, "width": 1.5, "dash": "dash"}
             span = {"xref": "paper", "x0": 0, "x1": 1, "y0": floor, "y1": floor}
@@ -81,9 +83,7 @@ class Fronts:
             recipe = json.loads(trial.recipe)
             settings = ", ".join(f"{name}={value}" for name, value in parameters(recipe).items())
             notes = [method_names(recipe), settings]
-            dots.append(
-                _Dot(trial.trial, recipe["rule"]["name"], x.of_trial(trial), y.of_trial(trial), notes)
-            )
+            dots.append(_Dot(trial.trial, self._series(recipe), x.of_trial(trial), y.of_trial(trial), notes))
         plot = self._scatter(dots, x, y, (x.search_title, y.search_title), size=8)
         plot["layout"]["annotations"] = _callouts(dots, self._roles, plot["layout"])
         unbeaten = moocore.is_nondominated(losses(trials, (x, y)))
@@ -99,12 +99,12 @@ class Fronts:
         self, dots: Sequence[_Dot], x: Objective, y: Objective, titles: tuple[str, str], size: int
     ) -> Plot:
         data = []
-        for rule, marker in self._markers.items():
-            if own := [dot for dot in dots if dot.rule == rule]:
+        for name, marker in self._markers.items():
+            if own := [dot for dot in dots if dot.series == name]:
                 bar = {"color": marker["color"], "thickness": 1, "width": 0}
                 trace = _trace(
                     own,
-                    rule,
+                    name,
                     marker={**marker, "size": size, "line": {"color": "white", "width": 0.5}},
                     hoverinfo="text",
                     hovertext=[_hover(dot, titles) for dot in own],
@@ -142,6 +142,37 @@ def progress(hypervolumes: Mapping[int, float]) -> Plot:
     return {"data": [trace], "layout": layout}
 
 
+def timetable(profile: Profile) -> Plot:
+    bins, peak = len(profile.commitment), max(profile.commitment)
+    bars = {
+        "type": "bar",
+        "name": "commitment",
+        "x": [(index + 0.5) / bins for index in range(bins)],
+        "y": [share / peak for share in profile.commitment],
+        "customdata": list(profile.commitment),
+        "marker": {"color": _FAINT},
+        "hovertemplate": "%{customdata:.1%} of it forms here<extra></extra>",
+    }
+    lines = [
+        {
+            "name": f"schedule of trial {trial}",
+            "x": [index / len(weights) for index in range(len(weights) + 1)],
+            "y": [*weights, weights[-1]],
+            "mode": "lines",
+            "line": {"color": colour, "shape": "hv", "dash": dash},
+            "hovertemplate": "Weight %{y:.2f}<extra></extra>",
+        }
+        for (trial, weights), colour, dash in zip(
+            profile.schedules.items(), _COLOURS, ("solid", "dot"), strict=False
+        )
+    ]
+    layout = {
+        "xaxis": {"title": {"text": "Positions visible"}, "tickformat": ".0%", "range": [0, 1]},
+        "yaxis": {"rangemode": "tozero"},
+    }
+    return {"data": [bars, *lines], "layout": layout}
+
+
 def _trace(dots: Sequence[_Dot], name: str, **style: Any) -> dict[str, Any]:
     places = {"x": [dot.x for dot in dots], "y": [dot.y for dot in dots]}
     return {"name": _plain(name), "mode": "markers", "hoverinfo": "skip", **places, **style}
@@ -157,7 +188,7 @@ def _errors(values: Sequence[tuple[float, Bounds | None]]) -> dict[str, Any]:
 
 def _axis(goal: Objective, title: str, values: Sequence[float]) -> dict[str, Any]:
     axis: dict[str, Any] = {"title": {"text": _plain(title)}}
-    if goal.is_cost and values and 0 < _LOG_FROM * min(values) < max(values):
+    if (goal.is_cost or goal.sign == 1) and values and 0 < _LOG_FROM * min(values) < max(values):
         return axis | {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
     return axis | {"type": "linear", "rangemode": "tozero" if goal.is_cost else "normal"}
 
