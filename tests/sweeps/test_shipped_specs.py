@@ -1,23 +1,43 @@
-"""Every shipped spec runs, scaled down, on a small random model and a few items of our own."""
+"""Every shipped spec runs, scaled down, on a small random model and a few items of our own.
 
+Starting a sweep's actors takes far longer than its work, so most specs are planned, fitted, decoded and
+scored in this process.
+"""
+
+import asyncio
 import json
+import random
+import shutil
+from contextlib import suppress
+from itertools import cycle, islice
 
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
-from maskfront.backbones.families import FAMILIES
+from maskfront.backbones.families import DIT_FAMILIES, FAMILIES
+from maskfront.backbones.residuals import residuals
 from maskfront.backbones.transformer import Transformer
 from maskfront.backbones.weights import save_transformer
+from maskfront.engine.engine import Engine
+from maskfront.engine.request import Request
+from maskfront.fitting import Workbench
 from maskfront.methods import Part
 from maskfront.records.folder import SweepFolder
+from maskfront.search.figures import COSTS
+from maskfront.search.plan import make_plan
+from maskfront.search.space import DeadEnd
 from maskfront.search.spec import read_spec, shipped_specs
+from maskfront.tasks import Scored
+from maskfront.tasks.checks import check_scorer, checked_scores
 from tests.commands import run, sets
 from tests.models import GOLDEN
+from tests.tasks import tiny_judges
 
-pytestmark = pytest.mark.usefixtures("ray_cluster")
-
+SWEPT = ("llada-humaneval", "modernbert-steering", "tracelock")
+"""Between them they use every kind of scorer and every fitter."""
 ROWS = {
     "gsm8k": lambda n: {"question": f"{n} plus 1?", "answer": f"Add.\n#### {n + 1}"},
     "math500": lambda n: {"problem": f"{n}+1?", "solution": f"$\\boxed{{{n + 1}}}$"},
@@ -34,6 +54,7 @@ ROWS = {
         "test_list": [f"assert f() == {n}"],
     },
     "continuation": lambda n: {"prompt": f"Day {n} began with"},
+    "attributes": lambda n: {"prompt": f"Day {n} was"},
 }
 
 
@@ -56,7 +77,18 @@ def small_models(tmp_path_factory):
         (folder / "config.json").write_text(json.dumps(config))
         torch.manual_seed(0)
         save_transformer(Transformer(family.shape(config, name)), family, folder)
+    for name in DIT_FAMILIES:
+        folders[name] = shutil.copytree(GOLDEN / name, tmp_path_factory.mktemp(name) / name)
+        tokenizer = Tokenizer(models.BPE({chr(code): code for code in range(129)}, []))
+        tokenizer.decoder = decoders.Fuse()
+        tokenizer.add_special_tokens(["<eos>"])
+        tokenizer.save(str(folders[name] / "tokenizer.json"))
     return folders
+
+
+@pytest.fixture(scope="module")
+def judges(tmp_path_factory):
+    return tiny_judges.make(tmp_path_factory.mktemp("judges"))
 
 
 def data_for(task, folder):
@@ -64,38 +96,117 @@ def data_for(task, folder):
     return path
 
 
-@pytest.mark.parametrize("name", sorted(set(shipped_specs()) - {"demo"}))
-def test_a_shipped_spec(name, small_models, tmp_path):
+@pytest.fixture
+def smaller(name, small_models, judges, tmp_path):
+    """The `--set` options that scale the spec down."""
     spec = read_spec(name)
-    task, model = spec.task.name, small_models["dream" if "Dream" in spec.model else "llada"]
-    rules = set(spec.search_space().rules.by_name)
-    smaller = {
-        "model": model,
+    task, space = spec.task.name, spec.search_space()
+    family = next((family for family in small_models if family in spec.model.lower()), "llada")
+    methods = len(space.rules.by_name) + len(space.entries["steering"].by_name)
+    settings = {
+        "model": small_models[family],
         "dtype": "float32",
         "task__data": data_for(task, tmp_path),
         "items": "{search: 2, holdout: 2, timing: 1}",
         "baseline__length": 8,
         "space__block": [4, 8],
-        "budget__trials": len(rules) + 2,
+        "budget__trials": methods + 1,
         "finalists": 2,
         "workers__gpus": 0,
     }
-    smaller |= {"task__allow_code_execution": "true"} if task in ("humaneval", "mbpp") else {}
-    smaller |= {"task__shots": 1} if getattr(spec.task, "shots", None) else {}
-    smaller |= {"fit": "{tracelock: {updates: 4}, learn2pd: {epochs: 4}}"} if "tracelock" in rules else {}
-    result = run("sweep", name, "--out", tmp_path / "out", *sets(**smaller))
+    settings |= {"task__allow_code_execution": "true"} if task in ("humaneval", "mbpp") else {}
+    settings |= {"task__shots": 1} if getattr(spec.task, "shots", None) else {}
+    settings |= {"task__judge": judges.language} if task in ("continuation", "attributes") else {}
+    if "tracelock" in space.rules.by_name:
+        settings["fit"] = "{tracelock: {updates: 4}, learn2pd: {epochs: 4}}"
+    if task == "attributes":
+        settings["fit__steering"] = (
+            "{layer: 1, tokens: 1, dict_size: 96, steps: 4, batch_size: 64, samples: 2}"
+        )
+        settings["task__fitted_judge__encoder"] = judges.encoder
+        for attribute in spec.task.attributes:
+            texts = tiny_judges.table(tmp_path / f"{attribute}.csv", tiny_judges.rows(attribute))
+            settings[f"task__attributes__{attribute}__data"] = texts
+    return sets(**settings)
+
+
+def fit(plan, kind, backbone, scratch):
+    fitter = plan.spec.fitter(kind)
+    bench = Workbench(
+        backbone=backbone.info,
+        device="cpu",
+        prompts=[case.prompt_ids for case in plan.items.for_fitting(fitter.prompts, plan.longest)],
+        length=plan.longest,
+        block=plan.widest,
+        seed=0,
+        decode=Engine(backbone).decode,
+        scratch=scratch,
+        texts=plan.texts[kind],
+        residuals=lambda sequences, layer: residuals(backbone, list(sequences), layer),
+    )
+    return fitter.fit(bench)
+
+
+def names_in(recipes, key):
+    return {recipe[key]["name"] for recipe in recipes if key in recipe}
+
+
+def assert_covers(space, recipes):
+    assert names_in(recipes, "rule") >= set(space.rules.by_name)
+    for key in ("guidance", "steering"):
+        assert names_in(recipes, key) == set(space.entries[key].by_name) - {"none"}
+
+
+@pytest.mark.parametrize("name", sorted(set(shipped_specs()) - {"demo", *SWEPT}))
+def test_every_method_of_a_shipped_spec_decodes_and_is_scored(name, smaller, tmp_path):
+    plan = make_plan(read_spec(name, smaller[1::2]), tmp_path / "out")
+    spec, cases = plan.spec, plan.items.search
+    backbone = load_backbone(spec.model, device="cpu", dtype="float32")
+    for kind in plan.parts_to_fit:
+        plan.parts[kind] = fit(plan, kind, backbone, tmp_path)
+    draw, recipes = random.Random(0), [plan.baseline, *plan.first]
+    for _ in range(4):
+        with suppress(DeadEnd):
+            recipes.append(plan.space.draw(lambda question: question.at(draw.random()), backbone.info))
+    assert_covers(plan.space, [recipe.as_dict() for recipe in recipes])
+
+    requests = [
+        Request(case.prompt_ids, recipe, (0,), plan.part_of(recipe), steering_part=plan.part(recipe.steering))
+        for recipe, case in zip(recipes, cycle(cases))
+    ]
+    texts = [decoded.text for decoded in Engine(backbone).decode(requests)]
+    scorer, items = spec.task.scorer(), [case.item for case in islice(cycle(cases), len(texts))]
+
+    async def score(items, outputs):
+        return checked_scores(spec.task, scorer, items, outputs)
+
+    assert asyncio.run(check_scorer(spec.task, [case.item for case in cases], score)) == []
+    scored = list(map(Scored, texts, checked_scores(spec.task, scorer, items, texts)))
+    figures = {*scored[0].scores, *spec.task.summarise(scored, scored), *COSTS}
+    assert figures >= {*spec.objectives, *spec.constraints}
+
+
+@pytest.mark.usefixtures("ray_cluster")
+@pytest.mark.parametrize("name", SWEPT)
+def test_a_shipped_spec_is_swept_to_its_report(name, smaller, tmp_path):
+    result = run("sweep", name, "--out", tmp_path / "out", *smaller)
     assert result.returncode == 0, result.stderr
 
-    folder = SweepFolder(tmp_path / "out")
+    spec, folder = read_spec(name, smaller[1::2]), SweepFolder(tmp_path / "out")
     assert {trial.status for trial in folder.trials()} == {"complete"}
-    assert {json.loads(trial.recipe)["rule"]["name"] for trial in folder.trials()} >= rules
+    assert_covers(spec.search_space(), [json.loads(trial.recipe) for trial in folder.trials()])
     held_out = {item for item, row in folder.items().items() if row["split"] == "holdout"}
-    for kind in rules & {"tracelock", "learn2pd"}:
-        fitted_on = Part.load(folder.part_path(kind), kind, describe(str(model)).info).items
+    for kind in spec.fit:
+        fitted_on = Part.load(folder.part_path(kind), kind, describe(spec.model).info).items
         assert len(fitted_on) > 8
         assert held_out.isdisjoint(fitted_on)
+    if "steering" in spec.fit:
+        report = folder.report.read_text(encoding="utf-8")
+        assert "Dispersion" in report
+        assert report.count("accurate by cross-validation") == 3
 
 
+@pytest.mark.usefixtures("ray_cluster")
 def test_check_says_that_random_weights_miss_the_published_score(small_models, tmp_path):
     settings = sets(task__data=data_for("gsm8k", tmp_path), task__shots=0, workers__gpus=0)
     result = run(

@@ -1,0 +1,23 @@
+# Steering on a CPU: ModernBERT-base is steered to positive text, and topic and formality are watched for
+# interference. The sweep first fits the autoencoder. The corpora come from the hub; for a local copy, add
+# --set task.attributes.sentiment=PATH, and the same for topic and formality.
+name: modernbert-steering
+model: answerdotai/ModernBERT-base
+task:
+  name: attributes
+  attributes: {sentiment: {}, topic: {}, formality: {}}
+  targets: {sentiment: positive}
+items: {search: 24, holdout: 60, timing: 4}
+objectives: [control, perplexity, latency]
+constraints: {repetition: {max: 0.1}}
+recommend: best
+margin: 0.05
+baseline: {rule: {name: quota, order: random}, length: 16, temperature: 1, forbid_eos: true}
+space:
+  rule:
+    quota: {per_step: [1, 2], order: random}
+  steering: [sae, contrastive, probe, pca]
+fit:
+  steering: {layer: 15, texts: 500, text_tokens: 32, samples: 64}
+budget: {trials: 24}
+finalists: 6
