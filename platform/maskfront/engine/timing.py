@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 
+import numpy as np
+
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Decoded, Request, Work
 from maskfront.methods import Canvas, Look, Move, Needs, Readout, Recipe, Rule, Signal
 from maskfront.methods.recipe import Cache
 
-_PROBE_STEPS = 4
-_CALIBRATION_S, _MOST_ROUNDS = 1.0, 8
+_PROBE_STEPS = 3
+_CALIBRATION_S = 1.0
 
 
 def time_alone(engine: Engine, requests: Sequence[Request]) -> list[tuple[float, int]]:
@@ -68,7 +70,7 @@ class Probe(Rule):
 def calibrate(
     engine: Engine, prompts: Sequence[Sequence[int]], length: int, concurrency: int = 1
 ) -> list[tuple[Work, float]]:
-    """Pairs of work and seconds per request that span the shapes of a sweep. Each is the best of a few."""
+    """Pairs of work and seconds per request that span the shapes of a sweep."""
     short, long = min(prompts, key=len), max(prompts, key=len)
     few = max(2, length // 8)
     cache: Cache = "dual" if engine.backbone.info.transparent else "none"
@@ -83,12 +85,18 @@ def calibrate(
         (long, Recipe(rule=Probe(), length=length, block=few, cache=cache)),
         (short, Recipe(rule=Probe(), length=length, block=max(1, length // 2), cache=cache)),
     ]
-    rounds: list[list[tuple[float, Decoded]]] = []
+    requests = [Request(*probe, memo=False) for probe in probes]
+    # This warms up, and counts as a search does. In a batch a rule takes half the time that it takes alone,
+    # where each pass drives its code from the processor's cache. The rest must go into the price of a read.
+    works = [decoded.work for decoded in engine.decode(requests)]
+    rounds: list[list[float]] = []
     began = time.perf_counter()
-    while len(rounds) < 2 or (time.perf_counter() - began < _CALIBRATION_S and len(rounds) < _MOST_ROUNDS):
-        rounds.append([_time_together(engine, [Request(*probe)] * concurrency) for probe in probes])
-    best = (min(samples, key=lambda sample: sample[0]) for samples in zip(*rounds, strict=True))
-    return [(last.work, seconds / concurrency) for seconds, last in best]
+    while len(rounds) < 2 or time.perf_counter() - began < _CALIBRATION_S:
+        rounds.append([_time_together(engine, [request] * concurrency)[0] for request in requests])
+    # Latency is a mean, which the best round would understate. Only the odd pause is left out.
+    trimmed = len(rounds) // 8
+    seconds = np.sort(rounds, axis=0)[trimmed : len(rounds) - trimmed].mean(0) / concurrency
+    return list(zip(works, seconds.tolist(), strict=True))
 
 
 def _time_together(engine: Engine, requests: Sequence[Request]) -> tuple[float, Decoded]:
