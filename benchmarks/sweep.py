@@ -38,16 +38,17 @@ def memory_of(process):
     return total
 
 
-def run_sweep(spec, out, home):
+def measured(command, environment):
+    """The seconds that a command takes, and its peak memory."""
     began, peak = time.perf_counter(), 0
-    sweep = psutil.Popen([*MASKFRONT, "sweep", spec, "--out", out], env=os.environ | {"MASKFRONT_HOME": home})
+    process = psutil.Popen(command, env=environment)
     while True:
         try:
-            if sweep.wait(3):
-                sys.exit("The sweep failed.")
+            if process.wait(3):
+                sys.exit("The command failed.")
             return time.perf_counter() - began, peak
         except psutil.TimeoutExpired:
-            peak = max(peak, memory_of(sweep))
+            peak = max(peak, memory_of(process))
 
 
 def main():
@@ -59,7 +60,8 @@ def main():
         out = Path(options.out or f"{home}/sweep")
         if out.exists():
             sys.exit(f"{out} exists, and a resumed sweep would look fast. Give a new folder.")
-        seconds, peak = run_sweep(options.spec, str(out), home)
+        command = [*MASKFRONT, "sweep", options.spec, "--out", str(out)]
+        seconds, peak = measured(command, os.environ | {"MASKFRONT_HOME": home})
         front = json.loads((out / "front.json").read_text())
     close = [point for point in front["front"] if point["quality"] >= front["baseline"]["quality"] - 0.02]
     print(f"\n{front['trials']} trials in {seconds:.0f} s, at most {peak / 1e9:.2f} GB")

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from maskfront import locations
 from maskfront.backbones.description import Description
 from maskfront.home import home
 from maskfront.methods import FittedRule, Method, Part, Recipe, Steering
@@ -27,7 +28,14 @@ def known_parts(kind: str, model: Description) -> Iterator[Part]:
 
 
 def file_named_by(method: Method | None) -> Path | None:
-    return Path(method.part) if isinstance(method, FittedRule | Steering) and method.part else None
+    """For a URI, a local copy."""
+    if not (isinstance(method, FittedRule | Steering) and method.part):
+        return None
+    if locations.is_uri(method.part):
+        from maskfront.bucket import local_file  # It loads pyarrow.
+
+        return local_file(method.part)
+    return Path(method.part)
 
 
 def find_part(method: Method | None, model: Description) -> Part | None:

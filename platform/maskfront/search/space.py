@@ -18,6 +18,8 @@ from maskfront.search.pickers import Picker, Question, nearest_to
 from maskfront.settings import SettingError
 
 _METHOD_KEYS: dict[str, plugins.Group] = {"rule": "rules", "guidance": "guidance", "steering": "steering"}
+_ASKED_LATER = ("block", "cache", "top_p")
+"""What these may be, and whether they matter, depends on other answers."""
 
 
 class DeadEnd(Exception):
@@ -118,7 +120,9 @@ class _Walk:
 
     def recipe(self) -> Recipe:
         space = self._space
-        values = {key: self._setting(key) for key in space.domains if key not in ("block", "cache")}
+        values = {key: self._setting(key) for key in space.domains if key not in _ASKED_LATER}
+        if values["temperature"]:
+            values["top_p"] = self._setting("top_p")
         name = self._ask(Question("rule", ("rule", "name"), Choice(*space.rules.by_name), None))
         length = values["length"]
         block = self._setting("block", length) if _default_of("rules", name).needs.blocks else length  # type: ignore[union-attr]
