@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ import ray
 
 from maskfront.records.folder import SweepFolder
 from maskfront.records.tracking import connect
+from maskfront_workloads.tiny import CHECKPOINT
 from tests.commands import MASKFRONT, sets
 
 SMALL = {"items": "{search: 40, holdout: 8, timing: 1}", "finalists": 2, "workers__max": 1}
@@ -62,6 +64,86 @@ def test_after_kill_9_the_same_command_loses_and_repeats_nothing(tmp_path):
     )
     survivors = psutil.wait_procs(children, timeout=60)[1]
     assert [process.cmdline() for process in survivors if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+ON_STAND_INS = """
+import functools
+from benchmarks.waiting import waiting
+from maskfront.cli import main
+from maskfront.search import sweep
+sweep.run_sweep = functools.partial(sweep.run_sweep, worker=waiting(0.002))
+main()
+"""
+
+
+def test_ctrl_c_and_sigterm_end_it_cleanly_and_the_gpu_hours_add_up_to_their_cap(tmp_path):
+    folder, root = SweepFolder(tmp_path), Path(__file__).parents[2]
+    settings = {"workers": "{max: 1, gpus: 0.5}", "space": "{rule: threshold}", "budget__trials": 10_000}
+    program = [sys.executable, "-c", ON_STAND_INS, *command(tmp_path, **settings)[len(MASKFRONT) :]]
+    how = {"cwd": root, "env": os.environ | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'}, "text": True}
+    spent = [0]
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        enough = len(folder.trials()) + 4
+        with subprocess.Popen(program, stderr=subprocess.PIPE, start_new_session=True, **how) as driver:
+            try:
+                wait_until(lambda enough=enough: len(folder.trials()) >= enough, driver)
+                children = psutil.Process(driver.pid).children(recursive=True)
+                os.killpg(driver.pid, ending) if ending == signal.SIGINT else driver.terminate()
+                *progress, last = driver.communicate(timeout=120)[1].splitlines()
+            finally:
+                driver.kill()
+        assert (driver.returncode, last.partition(".")[0]) == (1, "Interrupted")
+        assert [line for line in progress if not re.match(r"\[0:\d\d:\d\d\] ", line)] == []
+        assert not [one for one in psutil.wait_procs(children, 60)[1] if one.status() != psutil.STATUS_ZOMBIE]
+        assert pq.read_table(tmp_path / "trials.parquet").num_rows >= enough
+        spent.append(folder.manifest().gpu_hours)
+    assert spent[0] < spent[1] < spent[2]
+
+    capped = [*program, "--json", *sets(budget__gpu_hours=spent[2] * 1.1)]
+    result = subprocess.run(capped, capture_output=True, check=True, **how)
+    front = json.loads(result.stdout)
+    assert "to keep within" in result.stderr
+    assert [(shift["gpus"], shift["visible_devices"]) for shift in front["shifts"]] == [(0.5, "0")] * 3
+    assert front["gpu_hours"] == pytest.approx(spent[2] + front["shifts"][2]["seconds"] / 7200)
+    assert {trial.status for trial in folder.trials()} == {"complete"}
+
+
+def test_workers_get_a_rule_a_scorer_a_part_and_a_model_that_only_the_driver_can_see(tmp_path, ray_cluster):
+    staged, private = tmp_path / "staged", tmp_path / "private"
+    private.mkdir()
+    # The driver alone gets a disk with the files, mounted over an empty folder.
+    script = 'mount -t tmpfs none "$1" && cp -r "$2"/. "$1" && cd "$1" && shift 2 && exec "$@"'
+    on_own_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", private, staged]
+    shutil.copytree(CHECKPOINT, staged / "model")
+    if not shutil.which("unshare") or subprocess.run([*on_own_disk, "true"]).returncode:
+        pytest.skip("needs mount namespaces")
+    (staged / "scoring").mkdir()
+    files = {
+        "items.csv": "prompt,answer\n"
+        + "".join(f"shuffle {word},{word}\n" for word in ("ABC", "DEF", "GHI")),
+        "pace.py": "AT_ONCE = 8\n",
+        "hasty.py": "from maskfront.methods import Move, Rule\nclass Hasty(Rule):\n"
+        "    def step(self, canvas, seen):\n        import pace\n"
+        "        return Move(canvas.masked[:pace.AT_ONCE])\n",
+        "scoring/worth.py": "SOME = 0.25\n",
+        "scoring/mark.py": "import worth\ndef mark(output, answer):\n    return worth.SOME * bool(output)\n",
+    }
+    for name, text in files.items():
+        (staged / name).write_text(text)
+    task = "{name: function, data: items.csv, function: 'scoring/mark.py:mark'}"
+    recipes = [f"--recipe={{rule: '{rule}', length: 16}}" for rule in ("hasty:Hasty", "learn2pd")]
+    settings = ["--json", "--out", tmp_path / "out", *sets(items__timing=1, workers__gpus=0)]
+    result = subprocess.run(
+        [*on_own_disk, *MASKFRONT, "eval", "--model", "./model", "--task", task, *recipes, *settings],
+        env=os.environ | {"RAY_ADDRESS": ray.get_runtime_context().gcs_address},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    front = json.loads(result.stdout)
+    assert not list(private.iterdir())
+    assert [point["quality"] for point in front["front"]] == [0.25, 0.25]
+    assert front["baseline"]["metrics"]["steps"] <= 2
 
 
 def test_local_mode_uses_no_address_but_loopback(tmp_path):

@@ -1,6 +1,7 @@
 """The live view of a sweep on a terminal, and the same news as plain lines in a log."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -43,7 +44,11 @@ class View(Observer):
         )
         line = f"{standing.done}/{standing.total} trials{left}, {len(standing.front)} on the front"
         details: list[RenderableType] = (
-            [ProgressBar(standing.total, standing.done, width=40), Text(""), standing_table(standing.front)]
+            [
+                ProgressBar(standing.total, standing.done, width=40),
+                Text(""),
+                standing_table(standing.front, standing.objectives),
+            ]
             if self._live
             else []
         )
@@ -71,6 +76,8 @@ class View(Observer):
 def watching() -> Iterator[View]:
     """Whatever a library prints meanwhile goes to stderr too, which keeps stdout for the result."""
     console = stderr()
+    if not console.is_terminal:
+        os.environ.setdefault("RAY_COLOR_PREFIX", "0")  # Ray reports a lost node itself, and in colour.
     live = Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
     with contextlib.redirect_stdout(sys.stderr), live or contextlib.nullcontext():
         yield View(console, live)

@@ -12,12 +12,11 @@ from maskfront.errors import UserError
 from maskfront.runtime import placement, shipping
 from maskfront.runtime.calls import DEATHS, in_brief, reply
 from maskfront.runtime.member import Ending, Member
+from maskfront.runtime.waiting import Wait
 from maskfront.runtime.worker import Residence, Worker
 from maskfront.runtime.workers import Workers
 
-_TICK_S, _NOTE_S = 0.25, 20
-_HOPELESS_S, _PATIENCE_S = 30, 30 * 60
-"""How long to go without a worker: if no node fits and none is being started, and otherwise."""
+_TICK_S = 0.25
 _FAILED_LOADS = 3
 
 
@@ -59,9 +58,8 @@ class Crew:
         self.tell: Callable[[str], None] = lambda news: None
         self._tasks: set[asyncio.Task[None]] = set()
         self._first: dict[str, Any] = {}
-        self._failed_loads = 0
-        self._needed_at = self._served_at = self._noted_at = time.monotonic()
-        self._has_hope = self._has_warned = False
+        self._failed_loads, self._failed_at = 0, 0.0
+        self._needed_at = time.monotonic()
 
     @property
     def ready(self) -> list[Member]:
@@ -87,7 +85,7 @@ class Crew:
 
     def lose(self, member: Member, error: BaseException) -> None:
         if not member.ended:
-            self.tell(f"Lost a worker on node {member.node[:8]}: {in_brief(error)}. Its work goes to others")
+            self.tell(f"Lost a worker on node {member.node[-8:]}: {in_brief(error)}. Its work goes to others")
             self._end(member, "lost")
 
     def close(self) -> None:
@@ -106,12 +104,14 @@ class Crew:
             self.spawn(self._attend(member))
 
     async def _watch(self) -> None:
+        wait = Wait(self.seat, self._workers)
         while not self.error:
             await asyncio.sleep(_TICK_S)
             wanted = min(self.most, max(self._workers.min, self._demand()))
             self._ask(wanted)
             self._let_go(wanted)
-            await self._mind_the_wait()
+            seated = sum(bool(member.place) for member in self.members)
+            await wait.mind(seated, len(self.members) - seated, self.tell)
 
     def _let_go(self, wanted: int) -> None:
         """The newest go first, so that the oldest, which has the scorers beside it, goes last."""
@@ -124,44 +124,6 @@ class Crew:
             elif member.facts and len(self.ready) > wanted and member.idle_s > idle_s:
                 self._end(member, "idle")
                 self.tell(f"Let an idle worker go; {len(self.ready)} left")
-
-    async def _mind_the_wait(self) -> None:
-        now, asked = time.monotonic(), sum(not member.place for member in self.members)
-        seated = len(self.members) - asked
-        if not asked or seated >= max(1, self._workers.min):
-            self._served_at = self._noted_at = now
-            return
-        waited, given = now - self._served_at, self._workers.wait_minutes
-        if not self._has_hope or seated:
-            self._has_hope = await asyncio.to_thread(
-                lambda: self.seat.room() > seated or placement.is_launching()
-            )
-        if seated:
-            if waited > _HOPELESS_S and not (self._has_hope or self._has_warned):
-                self._has_warned = True
-                self.tell(
-                    f"Going on with {seated} of the {self._workers.min} workers that `workers.min` asks for"
-                )
-            self._served_at = self._served_at if waited < _HOPELESS_S else now
-        elif waited > (
-            60 * given if given else _PATIENCE_S if self._has_hope or self.history else _HOPELESS_S
-        ):
-            raise UserError(self._refusal(waited))
-        elif now - self._noted_at > _NOTE_S:
-            self._noted_at = now
-            self.tell(f"Waiting for a node with {self.seat} free ({waited:.0f} s so far)")
-
-    def _refusal(self, waited: float) -> str:
-        if self._has_hope or self.history:
-            return (
-                f"workers: no node had {self.seat} free for {waited:.0f} s. See `ray status`, and raise "
-                "`workers.wait_minutes` or try later; the same command resumes."
-            )
-        return (
-            f"workers: no node of the cluster has {self.seat} (in all it has {placement.inventory()}), and "
-            f"in {waited:.0f} s no autoscaler began to start one. Change `workers.gpus` or "
-            "`workers.accelerator`, or set `workers.wait_minutes` if such a node is on its way."
-        )
 
     async def _attend(self, member: Member) -> None:
         try:
@@ -192,7 +154,7 @@ class Crew:
         first = self._first = self._first or facts
         self._residence = replace(self._residence, dtype=first["dtype"])
         if facts["identity"] != first["identity"]:
-            raise UserError(f"node {member.node[:8]} has other weights under the name {residence.source}.")
+            raise UserError(f"node {member.node[-8:]} has other weights under the name {residence.source}.")
         if facts["dtype"] != first["dtype"]:  # `auto` meant another on its hardware. The next is told which.
             self._end(member, "failed")
             return False
@@ -201,13 +163,14 @@ class Crew:
         if self.seat.gpus and facts["device"] != "cuda" and facts is first:
             self.tell("The workers' GPUs exist only in Ray's books, so the model runs on their CPUs")
         if not self.is_our_own:
-            self.tell(f"Worker {len(self.ready)} is ready on node {member.node[:8]}: {facts['hardware']}")
+            self.tell(f"Worker {len(self.ready)} is ready on node {member.node[-8:]}: {facts['hardware']}")
         self._on_change(member)
         return True
 
     def _load_failed(self, member: Member, error: Exception) -> None:
         self._end(member, "failed")
-        self._failed_loads += 1
+        if member.asked_at > self._failed_at:  # Those that were loading together fail for one reason.
+            self._failed_loads, self._failed_at = self._failed_loads + 1, time.monotonic()
         is_final = self._failed_loads >= _FAILED_LOADS or not (self._first or isinstance(error, DEATHS))
         if is_final and not self.ready:
             if isinstance(error, UserError):
@@ -216,7 +179,8 @@ class Crew:
                 f"no worker could load the model: {in_brief(error)}. Check that every node has the same "
                 "maskfront, and memory for the model; `workers.gpus` above 1 spreads it over several GPUs."
             ) from error
-        self.tell(f"A worker could not load the model: {in_brief(error)}")
+        if member.place:  # Else Ray had put it on a node that was already lost.
+            self.tell(f"A worker on node {member.node[-8:]} could not load the model: {in_brief(error)}")
         if is_final:
             self.most = len(self.ready)
 

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal
@@ -27,10 +27,12 @@ class Member:
         self.guests: list[Any] = []
         """Actors that were put on its node, and leave with it so that the node can be given back."""
         self.decodes = 0
-        self.is_warm = False
+        self.decoding_s = 0.0
+        self.warm_for: Hashable = None
         self.ended: Ending | None = None
         self._calls = 0
-        self._idle_since = self._began = self._left = time.monotonic()
+        self._answered_at = 0.0
+        self.asked_at = self._idle_since = self._began = self._left = time.monotonic()
         self._parts: set[str] = set()
         self._sending = asyncio.Lock()
 
@@ -71,6 +73,13 @@ class Member:
     async def call(self, method: str, *arguments: Any) -> Any:
         with self.busy():
             return await reply(getattr(self.actor, method).remote(*arguments))
+
+    def count(self, decodes: int, sent_at: float) -> None:
+        """Of a chunk that has just come back. Time that it shared with an earlier one counts once."""
+        now = time.monotonic()
+        self.decodes += decodes
+        self.decoding_s += now - max(sent_at, self._answered_at)
+        self._answered_at = now
 
     async def lightened(self, requests: Sequence[Request]) -> list[Request]:
         """The requests with stubs for their parts, each of which is sent to the actor only once."""

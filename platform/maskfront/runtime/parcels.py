@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from maskfront.errors import UserError
@@ -35,6 +35,8 @@ class Parcel:
     stamps: Mapping[str, str | None]
     """By each file's path within the folder."""
     is_code: bool = False
+    driver_cwd: Path = field(default_factory=Path.cwd)
+    """A Ray job's working folder is on every node, but under another name."""
 
     @property
     def digest(self) -> str:
@@ -49,10 +51,13 @@ class Recipient:
 
     def open_parcel(self, parcel: Parcel) -> Path | None:
         """The folder that holds its files on this node, if one does. Code there can then be imported."""
-        folder = next((one for one in (parcel.folder, _copy_of(parcel)) if parcel.is_in(one)), None)
+        places = [parcel.folder, _copy_of(parcel)]
+        if parcel.folder.is_relative_to(parcel.driver_cwd):
+            places.insert(1, Path.cwd() / parcel.folder.relative_to(parcel.driver_cwd))
+        folder = next(filter(parcel.is_in, places), None)
         if folder and parcel.is_code and str(folder) not in sys.path:
             # A copy must come before any other version that this node has.
-            sys.path.insert(len(sys.path) if folder == parcel.folder else 0, str(folder))
+            sys.path.insert(0 if folder == places[-1] else len(sys.path), str(folder))
         return folder
 
     def take_piece(self, parcel: Parcel, name: str, offset: int, data: bytes) -> None:

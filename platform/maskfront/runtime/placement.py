@@ -39,11 +39,9 @@ class Seat:
 
     def room(self) -> int:
         """How many such seats the nodes that are up have, taken or not."""
-        return sum(
-            self._room_on(node["Resources"]) for node in nodes() if node["NodeID"] != self.avoided_node
-        )
+        return sum(self.room_on(node["Resources"]) for node in nodes() if node["NodeID"] != self.avoided_node)
 
-    def _room_on(self, resources: Mapping[str, float]) -> int:
+    def room_on(self, resources: Mapping[str, float]) -> int:
         if self.accelerator and f"{_ACCELERATOR}{self.accelerator}" not in resources:
             return 0
         if 0 < self.gpus < 1:  # A fraction never straddles two GPUs.

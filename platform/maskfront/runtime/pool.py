@@ -3,6 +3,7 @@
 import asyncio
 import math
 import re
+import time
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
@@ -56,6 +57,12 @@ class Pool:
     def shifts(self) -> list[dict[str, Any]]:
         return [member.shift for member in self.crew.history]
 
+    @property
+    def seconds_per_decode(self) -> float:
+        """Of one worker's time, on average so far."""
+        history = self.crew.history
+        return sum(one.decoding_s for one in history) / max(1, sum(one.decodes for one in history))
+
     async def describe(self, on_wait: Callable[[str], None] | None = None) -> list[dict[str, Any]]:
         """Each ready actor's hardware and counts, as soon as there is one. The first takes the timings."""
         self.crew.tell = on_wait or self.crew.tell
@@ -93,29 +100,19 @@ class Pool:
         results = {at: one async for some in self.stream(requests, CHUNK, affinity) for at, one in some}
         return [results[at] for at in range(len(requests))]
 
-    async def on_first(self, method: str, *arguments: Any, warm: bool = False) -> Any:
+    async def on_first(self, method: str, *arguments: Any, warm_for: Hashable = None) -> Any:
         """Call the actor that takes every timing, or if it is lost another on the same kind of hardware.
 
-        With `warm`, an actor that is new to this answers twice, and its first answer is dropped.
+        An actor that has not yet been called with this `warm_for` answers twice, and the second counts.
         """
-        crashes = 0
         while True:
-            member = await self._until(self._undisturbed)
-            if self._hardware not in (None, member.facts["hardware"]):
-                raise HardwareChanged(f"the last worker with {self._hardware} is gone")
-            self._timer, self._hardware = member, member.facts["hardware"]
-            try:
-                answer = await self._call(member, method, *arguments)
-            except DEATHS as error:
-                crashes += not await self.crew.node_is_gone(member, error)
-                if crashes == _CRASHES:
-                    raise DecodeError(
-                        f"it took down {crashes} workers; of the last, {in_brief(error)}"
-                    ) from None
-                continue
-            if member.is_warm or not warm:
+            member, answer = await self._on_one(self._take_timer, method, *arguments)
+            if warm_for in (None, member.warm_for):
                 return answer
-            member.is_warm = True
+            member.warm_for = warm_for
+
+    async def on_any(self, method: str, *arguments: Any) -> Any:
+        return (await self._on_one(lambda: self.crew.ready, method, *arguments))[1]
 
     async def seated(self, turn: int = 0) -> Member:
         """A worker that has a node, loaded or not, for whatever must run beside one."""
@@ -149,6 +146,21 @@ class Pool:
 
     def close(self) -> None:
         self.crew.close()
+
+    async def _on_one(
+        self, candidates: Callable[[], list[Member]], method: str, *arguments: Any
+    ) -> tuple[Member, Any]:
+        crashes = 0
+        while True:
+            member = await self._until(candidates)
+            try:
+                return member, await self._call(member, method, *arguments)
+            except DEATHS as error:
+                crashes += not await self.crew.node_is_gone(member, error)
+                if crashes == _CRASHES:
+                    raise DecodeError(
+                        f"it took down {crashes} workers; of the last, {in_brief(error)}"
+                    ) from None
 
     async def _fit_on(
         self,
@@ -197,6 +209,7 @@ class Pool:
     async def _send(self, chunk: Chunk, requests: Sequence[Request]) -> None:
         member, indexes = chunk.worker, [unit.index for unit in chunk.units]
         assert isinstance(member, Member)
+        sent_at = time.monotonic()
         try:
             answer = await self._call(member, "decode", [requests[index] for index in indexes])
         except DEATHS as error:
@@ -215,7 +228,7 @@ class Pool:
                 self._report(chunk.order, DecodeError(answer))
             else:
                 self._dispatch.done(chunk)
-                member.decodes += len(answer)
+                member.count(len(answer), sent_at)
                 self._report(chunk.order, list(zip(indexes, answer, strict=True)))
         self._hand_out()
 
@@ -245,12 +258,16 @@ class Pool:
         alike = [member for member in self.crew.ready if member.facts["hardware"] == self._hardware]
         return sorted(alike, key=lambda member: member is not self._timer)
 
-    def _undisturbed(self) -> list[Member]:
-        """Those that could take a timing now. A worker that is loading would slow down its whole node."""
+    def _take_timer(self) -> list[Member]:
+        """The one to take a timing, if any can now. A worker that is loading slows down its whole node."""
         loading = {member.node for member in self.crew.members if not member.facts}
-        if self.crew.is_our_own and loading:
+        quiet = [member for member in self._of_the_kind() or self.crew.ready if member.node not in loading]
+        if not quiet or (loading and self.crew.is_our_own):
             return []
-        return [member for member in self._of_the_kind() or self.crew.ready if member.node not in loading]
+        if self._hardware not in (None, quiet[0].facts["hardware"]):
+            raise HardwareChanged(f"the last worker with {self._hardware} is gone")
+        self._timer, self._hardware = quiet[0], quiet[0].facts["hardware"]
+        return quiet[:1]
 
     async def _until(self, candidates: Callable[[], Iterable[T]]) -> T:
         self.crew.start()

@@ -15,6 +15,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
+from maskfront.runtime.calls import DEATHS
 from maskfront.runtime.cluster import on_this_node
 
 _BARRIER_S = 60
@@ -148,14 +149,17 @@ class Trials:
         self._desk: Any = ray.remote(Desk).options(num_cpus=0, resources=on_this_node()).remote(concurrency)
 
     async def serve(self, evaluate: Callable[[int], Awaitable[Mapping[str, Any]]]) -> None:
-        """Answer trials until cancelled. `evaluate` must not raise."""
+        """Answer trials until cancelled, or until the desk dies. `evaluate` must not raise."""
 
         async def answer(trial: int) -> None:
             await self._desk.answer.remote(trial, dict(await evaluate(trial)))
 
-        async with asyncio.TaskGroup() as running:
-            while True:
-                running.create_task(answer((await self._desk.next_submission.remote())["trial"]))
+        try:
+            async with asyncio.TaskGroup() as running:
+                while True:
+                    running.create_task(answer((await self._desk.next_submission.remote())["trial"]))
+        except* DEATHS:
+            pass  # The trials find the desk gone too, which ends the round.
 
     def run(self, proposer: Proposer) -> bool:
         """`serve` must be running on another thread. False if every trial of the round was lost."""

@@ -47,7 +47,6 @@ class Exploration:
         self._ended: deque[Trial] = deque()
         self._done = 0
         self._is_exhausted = False
-        self._usage_at_start = on_loop(coordinator.meter.read)
         self._starts = self._starting_points()
         self._spent_s, self._began = coordinator.manifest.search_s, time.monotonic()
         self._finish_times: deque[float] = deque(maxlen=20)
@@ -158,12 +157,11 @@ class Exploration:
 
     def _gpu_hours_if_stopped(self) -> float:
         """What is spent, and at this search's rate the trials in flight, the timing and the confirmation."""
-        plan, start, now = self._plan, self._usage_at_start, self._on_loop(self._coordinator.meter.read)
+        plan, pool = self._plan, self._coordinator.pool
         finalists = self._contenders.finalists()
         decodes = (len(self._trials) - self._done) * len(plan.items.search)
         decodes += (1 + len(finalists)) * len(plan.items.holdout)
         decodes *= self._spec.repeats if plan.baseline.is_random else 1
-        done = now.decodes - start.decodes
-        each = (now.gpu_hours - start.gpu_hours) / done if done else 0
         timing_s = len(plan.timed) * sum(trial.figures["latency_est_s"] for trial in finalists)
-        return now.gpu_hours + each * decodes + self._coordinator.pool.crew.seat.gpus * timing_s / 3600
+        ahead = pool.crew.seat.gpus * (decodes * pool.seconds_per_decode + timing_s) / 3600
+        return self._on_loop(self._coordinator.meter.read).gpu_hours + ahead

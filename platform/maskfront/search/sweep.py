@@ -144,7 +144,7 @@ def _search(
 async def _replay(coordinator: Coordinator, front: Front) -> Replay:
     plan, trial = coordinator.plan, coordinator.trials[front.recommended.trial]
     case = plan.timed[0]
-    frames = await coordinator.pool.on_first("replay", coordinator.request(coordinator.recipe(trial), case))
+    frames = await coordinator.pool.on_any("replay", coordinator.request(coordinator.recipe(trial), case))
     return Replay(
         trial=trial.trial, prompt=case.prompt_text, frames=[plan.model.pieces(ids) for ids in frames]
     )

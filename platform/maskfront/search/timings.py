@@ -41,7 +41,7 @@ async def _measure(
     timings = {trial.trial: Timing() for trial in trials}
     for done, case in enumerate(plan.timed, 1):
         requests = [coordinator.request(recipe, case) for recipe in recipes]
-        results = await pool.on_first("time_alone", requests, warm=True)
+        results = await pool.on_first("time_alone", requests, warm_for=tuple(timings))
         for timing, (seconds, tokens) in zip(timings.values(), results, strict=True):
             timing.seconds.append(seconds)
             timing.answer_tokens += tokens
@@ -50,7 +50,7 @@ async def _measure(
         for done, (timing, recipe) in enumerate(zip(timings.values(), recipes, strict=True), 1):
             requests = [coordinator.request(recipe, case) for case in plan.timed]
             timing.throughput_rps = await pool.on_first(
-                "time_under_load", requests, plan.spec.concurrency, warm=True
+                "time_under_load", requests, plan.spec.concurrency, warm_for=tuple(timings)
             )
             observer.progress("recipes timed under load", done, len(recipes))
     return timings

@@ -1,0 +1,131 @@
+"""How far one driver scales, with a stand-in backbone that only waits. All else is real: Ray, Tune, Optuna,
+the scorer, the folder and MLflow on SQLite.
+
+    python benchmarks/scaling.py workers    # throughput with 8 workers against 1
+    python benchmarks/scaling.py trials     # the driver's memory and time a trial, 2,000 trials against 200
+    python benchmarks/scaling.py costs      # the driver's processor time for a trial, a chunk and a decode
+
+Each sweep has a process, a Ray and a MASKFRONT_HOME of its own. The workers hold logical GPUs.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+DECODE_S, ITEMS = 0.05, 128
+
+
+def sweep(workers, trials, items, seconds):
+    """Runs in the child. For each trial that ends it notes the clock and the driver's processor time."""
+    from benchmarks.waiting import TASK, waiting
+    from maskfront.search.observer import Observer
+    from maskfront.search.plan import make_plan
+    from maskfront.search.spec import read_spec
+    from maskfront.search.sweep import run_sweep
+
+    marks = {}
+
+    class Stopwatch(Observer):
+        def standing(self, standing):
+            for done in range(len(marks), standing.done + 1):
+                marks[done] = (time.perf_counter(), time.process_time())
+
+    spec = {
+        "model": "tiny",
+        "task": TASK,
+        "items": {"search": items, "holdout": 16, "timing": 2},
+        "baseline": {"length": 16},
+        "space": {"block": [8, 16], "cache": ["none", "dual"], "rule": ["threshold", "factor", "eb", "axon"]},
+        "budget": {"trials": trials},
+        "workers": {"min": workers, "max": workers, "gpus": 1},
+    }
+    front = run_sweep(make_plan(read_spec(spec), None), Stopwatch(), waiting(seconds))
+    assert front.trials == trials == len(marks) - 1
+    assert front.environment.workers == workers
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    chunks = len(list(Path(front.folder).glob("outputs/search-*")))
+    return {"marks": list(marks.values()), "peak": peak, "chunks": chunks, "end": time.perf_counter()}
+
+
+def measured(workers, trials, items, seconds=0.0):
+    with tempfile.TemporaryDirectory() as home:
+        variables = {"MASKFRONT_HOME": home, "RAY_OVERRIDE_RESOURCES": '{"GPU": 8}', "PYTHONPATH": str(ROOT)}
+        inherited = {
+            key: value for key, value in os.environ.items() if not key.startswith(("RAY_ADD", "MLFLOW_"))
+        }
+        command = [sys.executable, __file__, "--child", json.dumps([workers, trials, items, seconds])]
+        printed = subprocess.run(
+            command, env=inherited | variables, stdout=subprocess.PIPE, check=True
+        ).stdout
+    result = json.loads(printed.splitlines()[-1])
+    result["clock"], result["cpu"] = np.array(result["marks"]).T
+    return result
+
+
+def by_workers(scale):
+    print(f"{ITEMS} items a trial, {1000 * DECODE_S:.0f} ms a decode. Decodes a second:")
+    rates = []
+    for workers, trials in ((1, max(4, round(10 * scale))), (8, max(18, round(160 * scale)))):
+        clock = measured(workers, trials, ITEMS, DECODE_S)["clock"]
+        under_way = min(8, workers + 1) + 1  # The first wave waits for all of Tune's workers to start.
+        whole = trials * ITEMS / (clock[-1] - clock[0])
+        rates.append((whole, (trials - under_way) * ITEMS / (clock[-1] - clock[under_way])))
+        print(f"{workers} worker(s), {trials} trials: {whole:.1f} in all, {rates[-1][1]:.1f} under way")
+    print(
+        "8 against 1: {:.2f}x over the whole search, {:.2f}x once under way".format(*np.divide(*rates[::-1]))
+    )
+
+
+def by_trials(scale):
+    print("One worker, 16 items a trial, no wait. Over the last 100 trials:")
+    rows = []
+    for trials in (200, max(200, round(2000 * scale))):
+        run = measured(1, trials, 16)
+        rows.append(
+            [10 * (run[kind][-1] - run[kind][-101]) for kind in ("clock", "cpu")] + [run["peak"] / 1e6]
+        )
+        print(
+            "{} trials: {:.1f} ms a trial, {:.1f} ms of the driver's CPU; peak memory {:.0f} MB; "
+            "{:.1f} s from the last trial to the end".format(trials, *rows[-1], run["end"] - run["clock"][-1])
+        )
+    print("Ratios: time {:.2f}, CPU {:.2f}, memory {:.2f}".format(*np.divide(*rows[::-1])))
+
+
+def by_costs(scale):
+    amounts, costs = [], []
+    for workers, items in ((1, 16), (1, 512), (4, 64)):
+        trials = max(30, round(100 * scale))
+        run = measured(workers, trials, items)
+        amounts.append([1, run["chunks"] / trials, items])
+        costs.append(1000 * (run["cpu"][-1] - run["cpu"][20]) / (trials - 20))
+        print(f"{workers} worker(s), {items} items, {amounts[-1][1]:.1f} chunks: {costs[-1]:.1f} ms a trial")
+    print(
+        "So {:.1f} ms a trial, {:.2f} ms a chunk and {:.3f} ms a decode".format(
+            *np.linalg.solve(amounts, costs)
+        )
+    )
+
+
+def main():
+    studies = {"workers": by_workers, "trials": by_trials, "costs": by_costs}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--scale", type=float, default=1.0, help="Below 1, fewer trials, for a quick look.")
+    options = parser.parse_args()
+    studies[options.study](options.scale)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        print(json.dumps(sweep(*json.loads(sys.argv[2]))))
+    else:
+        main()

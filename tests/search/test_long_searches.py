@@ -1,0 +1,49 @@
+"""What keeps a late trial as cheap as an early one must not change what the search finds."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maskfront.records.rows import Trial
+from maskfront.search import pareto
+from maskfront.search.contenders import Contenders
+from maskfront.search.plan import make_plan
+from maskfront.search.searcher import Searcher
+from maskfront.search.spec import read_spec
+
+
+@pytest.fixture(scope="module")
+def plan():
+    settings = ["space={rule: {threshold: {}}}", "constraints={quality: {min: 3}}", "finalists=99"]
+    return make_plan(read_spec("demo", settings), None)
+
+
+def recipe(plan, tau):
+    return plan.space.near({"rule": {"name": "threshold", "tau": tau}}, plan.model.info)
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5), st.booleans()), max_size=20), st.randoms())
+def test_the_front_kept_trial_by_trial_is_that_of_all_trials_in_any_order(plan, rows, random):
+    inside = recipe(plan, 0.9)
+    keys = {True: inside.key, False: inside.model_copy(update={"length": 8}).key}
+    trials = [
+        Trial(
+            at, keys[admitted], "search", "complete", figures={"quality": quality, "latency_est_s": latency}
+        )
+        for at, (quality, latency, admitted) in enumerate(rows)
+    ]
+    admitted = [trial for trial in trials if trial.recipe == inside.key]
+    feasible = [trial for trial in admitted if trial.figures["quality"] >= 3] or admitted
+    front = pareto.undominated([[-one.figures["quality"], one.figures["latency_est_s"]] for one in feasible])
+    assert Contenders(plan, random.sample(trials, len(trials))).finalists() == [feasible[at] for at in front]
+
+
+def test_the_study_stays_small_and_keeps_the_best_trials(plan):
+    searcher, data = Searcher(plan.space, plan.model.info, 2, 0), recipe(plan, 0.9).as_dict()
+    for number in range(700):
+        is_best = number < 10
+        searcher.observe(data, [number, -number] if is_best else [number, number], {"quality": -1})
+        searcher.observe(data, [-99, -99], {"quality": 1}) if number % 7 == 0 else None
+    assert len(searcher.study.trials) < 250
+    assert {(n, -n) for n in range(10)} <= {tuple(trial.values) for trial in searcher.study.trials}
+    assert searcher.propose(lambda _: True).rule.name == "threshold"

@@ -1,0 +1,79 @@
+"""A backbone actor that only waits, and to which things happen. A request's `length` or `tau` says what."""
+
+import asyncio
+import os
+
+import numpy as np
+
+from benchmarks.waiting import Waiting
+from maskfront.fitting import Fitter, Request
+from maskfront.methods import Part, Recipe
+
+SLOW, CRASHES, GREEDY, TOO_GREEDY = 11, 12, 13, 14
+ROOM = 20
+"""The greedy decodes that fit the memory at once."""
+
+
+class Accident(Waiting):
+    greedy = parts_received = 0
+
+    async def keep(self, part):
+        self.parts_received += 1
+        await super().keep(part)
+
+    async def decode(self, requests):
+        length = requests[0].recipe.length
+        if length == CRASHES:
+            os._exit(1)
+        if length == TOO_GREEDY or (length == GREEDY and len(requests) > ROOM):
+            return "OutOfMemoryError: CUDA out of memory."
+        await asyncio.sleep(0.5 * (length == SLOW))
+        decoded = await super().decode(requests)
+        for one, request, whole in zip(decoded, requests, self._shared(requests), strict=True):
+            one.counts.update(pid=os.getpid(), seed=request.seed[-1], parts_received=self.parts_received)
+            if request.part:
+                one.counts.update(sent=len(request.part.tensors), held=len(whole.part.tensors))
+        return decoded
+
+
+class Motley(Accident):
+    """Each is another kind of hardware, and dies when it is first asked to time, unless one has before."""
+
+    token = None
+
+    async def describe(self):
+        return await super().describe() | {"hardware": f"kind {os.getpid()}"}
+
+    async def calibrate(self, prompts, length, concurrency):
+        samples = await super().calibrate(prompts, length, concurrency)
+        return [(work, seconds * (2 if self.token.exists() else 1)) for work, seconds in samples]
+
+    async def time_alone(self, requests):
+        if not self.token.exists():
+            self.token.touch()
+            os._exit(1)
+        return await super().time_alone(requests)
+
+    async def decode(self, requests):
+        if not requests[0].memo and requests[0].recipe.rule.name == "eb":
+            return "DecodeError: the logits hold NaN"
+        return await super().decode(requests)
+
+
+class Sabotaged(Fitter):
+    """Kills the first other worker that it collects from, and then once the worker that it runs on."""
+
+    token: str
+
+    def fit(self, bench):
+        requests = (Request([5], Recipe(length=16), (number,), memo=False) for number in range(200))
+        seeds, has_killed = [], os.path.exists(self.token)  # noqa: PTH110
+        for decoded in bench.decode(requests):
+            seeds.append(decoded.counts["seed"])
+            if not has_killed and decoded.counts["pid"] != os.getpid():
+                os.kill(decoded.counts["pid"], 9)
+                has_killed = True
+        if not os.path.exists(self.token):  # noqa: PTH110
+            np.save(self.token, [*seeds, has_killed])
+            os._exit(1)
+        return Part("sabotaged", bench.backbone.identity, {"seeds": np.array(seeds)})
