@@ -13,14 +13,25 @@ if TYPE_CHECKING:
     from maskfront.model import Model
     from maskfront.records.front import Front
 
-__all__ = ["UserError", "load", "sweep"]
+__all__ = ["UserError", "load", "publish", "sweep"]
 
 
 def load(model: str, *, device: str = "auto", dtype: str = "auto") -> "Model":
-    """A hub id, a folder or `tiny`, ready to `generate` in this process."""
-    from maskfront.model import Model
+    """A hub id, a folder, `tiny` or a published name, ready to `generate` in this process.
 
-    return Model(model, device=device, dtype=dtype)
+    `NAME`, `NAME@alias` and `NAME@3` bring their recipe, dtype and prompt format with them. With any model,
+    the last two also name a recipe.
+    """
+    from maskfront.serving.lookup import load_model
+
+    return load_model(model, device, dtype)
+
+
+def publish(folder: str | Path, name: str | None = None, *, allow_unconfirmed: bool = False) -> str:
+    """Register a sweep's front, as `maskfront publish` does. Returns the new version, as `NAME@3`."""
+    from maskfront.serving import publishing
+
+    return str(publishing.publish(folder, name, allow_unconfirmed=allow_unconfirmed)[0])
 
 
 def sweep(
@@ -33,11 +44,11 @@ def sweep(
 
     Args:
         spec: A YAML file, the name of a shipped spec, or a spec's keys and values.
-        out: The sweep folder. By default it is under `MASKFRONT_HOME`.
+        out: The sweep folder, or a URI. By default it is under `MASKFRONT_HOME`.
         overrides: Assignments such as `budget.trials=16`.
     """
     from maskfront.search.plan import make_plan
     from maskfront.search.spec import read_spec
     from maskfront.search.sweep import run_sweep
 
-    return run_sweep(make_plan(read_spec(spec, overrides), Path(out) if out else None))
+    return run_sweep(make_plan(read_spec(spec, overrides), out or None))

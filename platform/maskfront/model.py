@@ -1,6 +1,7 @@
 """A backbone and an engine in this process, for notebooks and for `maskfront generate`. No Ray."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from maskfront.backbones.description import Description, describe
@@ -8,11 +9,22 @@ from maskfront.backbones.tokenizer import Prompt
 from maskfront.engine.admission import check_request
 from maskfront.engine.request import Decoded, Request
 from maskfront.fitting.store import file_named_by, find_part
-from maskfront.methods import Method, Part
+from maskfront.methods import Method, Part, Recipe
 from maskfront.methods.recipe import RecipeLike, read_recipe
 
 if TYPE_CHECKING:
     from maskfront.engine.engine import Engine
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A recipe with its parts and, if it is a published one, the conditions that it was measured under."""
+
+    recipe: Recipe
+    part: Part | None = None
+    steering_part: Part | None = None
+    chat: bool | None = None
+    dtype: str = "auto"
 
 
 class Model:
@@ -22,9 +34,19 @@ class Model:
     '12'
     """
 
-    def __init__(self, name: str, *, device: str = "auto", dtype: str = "auto") -> None:
-        self.description: Description = describe(name)
+    def __init__(
+        self,
+        name: str | Description,
+        *,
+        device: str = "auto",
+        dtype: str = "auto",
+        usual: Preset | None = None,
+        presets: Callable[[str, Description], Preset | None] = lambda name, model: None,
+    ) -> None:
+        """`usual` is for requests without a recipe. `presets` looks up a recipe's name, once for each."""
+        self.description: Description = describe(name) if isinstance(name, str) else name
         self._device, self._dtype = device, dtype
+        self._usual, self._look_up, self._presets = usual, presets, dict[str, Preset]()
         self._engine: Engine | None = None
         self._parts: dict[Any, Part | None] = {}
 
@@ -34,33 +56,46 @@ class Model:
             from maskfront.backbones.backbone import load_backbone
             from maskfront.engine.engine import Engine
 
-            self._engine = Engine(load_backbone(self.description, device=self._device, dtype=self._dtype))
+            measured = next(iter([self._usual] if self._usual else self._presets.values()), None)
+            dtype = measured.dtype if measured and self._dtype == "auto" else self._dtype
+            self._engine = Engine(load_backbone(self.description, device=self._device, dtype=dtype))
         return self._engine
+
+    def preset(self, recipe: RecipeLike | Preset | None = None, origin: str = "recipe") -> Preset:
+        """A recipe in any of its forms, read and with its parts. `origin` is what errors call it."""
+        if isinstance(recipe, Preset):
+            return recipe
+        if recipe is None and self._usual:
+            return self._usual
+        if isinstance(recipe, str) and (
+            found := self._presets.get(recipe) or self._look_up(recipe, self.description)
+        ):
+            return self._presets.setdefault(recipe, found)
+        parsed = read_recipe(recipe or {}, {"length": self.description.default_length}, origin)
+        chat = self._usual.chat if self._usual else None
+        return Preset(parsed, self._part(parsed.rule), self._part(parsed.steering), chat)
 
     def request(
         self,
         prompt: Prompt | Sequence[int],
-        recipe: RecipeLike | None = None,
+        recipe: RecipeLike | Preset | None = None,
         *,
         seed: int = 0,
         chat: bool | None = None,
     ) -> Request:
         """A checked request for a text, chat messages or token ids."""
-        model = self.description
-        parsed = read_recipe(recipe or {}, {"length": model.default_length})
+        model, preset = self.description, self.preset(recipe)
         ids = [token for token in prompt if isinstance(token, int)]
         if isinstance(prompt, str) or len(ids) < len(prompt):
-            ids = model.encode(prompt, chat=chat)  # type: ignore[arg-type]
-        request = Request(
-            ids, parsed, (seed,), self._part(parsed.rule), steering_part=self._part(parsed.steering)
-        )
+            ids = model.encode(prompt, chat=preset.chat if chat is None else chat)  # type: ignore[arg-type]
+        request = Request(ids, preset.recipe, (seed,), preset.part, steering_part=preset.steering_part)
         check_request(model, request)
         return request
 
     def generate(
         self,
         prompt: Prompt | Sequence[int],
-        recipe: RecipeLike | None = None,
+        recipe: RecipeLike | Preset | None = None,
         *,
         seed: int = 0,
         chat: bool | None = None,

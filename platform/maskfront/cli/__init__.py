@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from maskfront.cli import compare, fit, generate, inspect, rehearse, score, sweep
+from maskfront.cli import compare, fit, generate, inspect, publish, rehearse, score, serve, sweep
 from maskfront.errors import UserError
 
 app = typer.Typer(
@@ -27,6 +27,10 @@ app.command()(compare.check)
 app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False
 )(fit.fit)
+app.command()(publish.publish)
+app.command()(publish.rollback)
+app.command()(publish.versions)
+app.command()(serve.serve)
 app.command()(inspect.report)
 app.command()(inspect.ui)
 app.command()(rehearse.rehearse)

@@ -8,23 +8,30 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from maskfront.cli.options import Json, Model
+from maskfront.cli.options import Json
 from maskfront.errors import UserError, suggest
 
 if TYPE_CHECKING:
     import maskfront.model
     from maskfront.engine.request import Decoded, Request
-    from maskfront.methods import Recipe
 
 _ROW_KEYS = ("prompt", "prompt_ids", "recipe", "seed")
 _MAX_INPUT_BYTES = 256 << 20
 
 
 def generate(
-    model: Model,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            help="A hub id, a folder, tiny, or a published name.", show_default="a published recipe's"
+        ),
+    ] = None,
     prompt: Annotated[str | None, typer.Argument(help="The text to answer or continue.")] = None,
     recipe: Annotated[
-        str | None, typer.Option(help="Inline YAML or JSON, or a file.", show_default="one token a step")
+        str | None,
+        typer.Option(
+            help="Inline YAML or JSON, a file, NAME@alias or NAME@version.", show_default="one token a step"
+        ),
     ] = None,
     input_file: Annotated[
         Path | None,
@@ -44,11 +51,14 @@ def generate(
     """Decode a prompt, or a file of them in shared batches."""
     if (prompt is None) == (input_file is None):
         raise UserError("give either a PROMPT or --input FILE.")
-    from maskfront.methods.recipe import read_recipe
-    from maskfront.model import Model as Loaded
+    from maskfront.serving.lookup import load_model, recipe_reference
 
-    loaded = Loaded(model, device=device, dtype=dtype)
-    usual = read_recipe(recipe or {}, {"length": loaded.description.default_length}, "--recipe")
+    if model is None:
+        if not (recipe and recipe_reference(recipe)):
+            raise UserError("give --model, or a published recipe such as --recipe NAME@recommended.")
+        model, recipe = recipe, None
+    loaded = load_model(model, device, dtype)
+    usual = loaded.preset(recipe, "--recipe")
     if input_file:
         requests = list(_requests(loaded, input_file, usual, seed, chat))
     else:
@@ -62,7 +72,7 @@ def generate(
 
 
 def _requests(
-    model: "maskfront.model.Model", path: Path, recipe: "Recipe", seed: int, chat: bool | None
+    model: "maskfront.model.Model", path: Path, recipe: "maskfront.model.Preset", seed: int, chat: bool | None
 ) -> Iterator["Request"]:
     from maskfront.text_files import read_text
 

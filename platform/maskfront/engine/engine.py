@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,12 +20,29 @@ from maskfront.engine.request import Decoded, Request
 MAX_RUNNING = 256
 
 
+@dataclass(frozen=True)
+class Progress:
+    """A decode between two steps."""
+
+    ids: list[int]
+    """The generated positions, masks included."""
+    settled: int
+    """How many of them, from the left, will not change again."""
+    steps: int
+    passes: int
+
+
+OnStep = Callable[[Progress], None]
+"""Called after every step but the last. Whatever it raises ends the decode, and is its outcome."""
+
+
 @dataclass(eq=False)
 class Job:
     request: Request
     decode: Decode
     footprint: int
     outcome: Decoded | Exception | None = None
+    on_step: OnStep | None = None
     query: Query = field(init=False)
 
     def __post_init__(self) -> None:
@@ -37,14 +55,24 @@ class Job:
 
     def advance(self, table: Table | None) -> None:
         """Answer the waiting query, or start, and run the decode up to its next one."""
-        began = time.thread_time()
+        decode, canvas, began = self.decode, self.decode.canvas, time.thread_time()
+        steps, passes = canvas.steps, decode.work.passes  # A query's passes count as soon as it is asked.
         try:
             self.query = self._steps.send(table.readout(self.query)) if table else next(self._steps)
+            if self.on_step and canvas.steps > steps:
+                ids = canvas.ids[canvas.generated].tolist()
+                self.on_step(Progress(ids, decode.settled() - canvas.start, canvas.steps, passes))
         except StopIteration as stop:
             self.outcome = stop.value
         except Exception as error:  # A faulty rule fails its own decode and no other.
             self.outcome = error
-        self.decode.work.rule_s += time.thread_time() - began
+        decode.work.rule_s += time.thread_time() - began
+
+    def release(self) -> None:
+        """Free the caches and activations at once, however long the caller keeps this object."""
+        self._steps.close()
+        self.decode.release()
+        vars(self).pop("query", None)
 
 
 class Engine:
@@ -64,11 +92,22 @@ class Engine:
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
-    def submit(self, request: Request) -> Job:
+    @property
+    def load(self) -> int:
+        """The decodes that are running or waiting."""
+        return len(self._waiting) + len(self._running)
+
+    def submit(self, request: Request, on_step: OnStep | None = None) -> Job:
         check_request(self.backbone.description, request)
-        job = Job(request, Decode(self.backbone, request), footprint(self.backbone, request))
+        job = Job(request, Decode(self.backbone, request), footprint(self.backbone, request), None, on_step)
         self._waiting.append(job)
         return job
+
+    def cancel(self, job: Job) -> None:
+        """Drop a job that has not ended. No step will return it."""
+        (self._running if job in self._running else self._waiting).remove(job)
+        job.outcome = CancelledError()
+        job.release()
 
     def decode(self, requests: Iterable[Request]) -> Iterator[Decoded]:
         """Results in the order of the requests, which are drawn only as there is room for them."""
@@ -100,8 +139,7 @@ class Engine:
         ended = [job for job in self._running if job.outcome is not None]
         self._running = [job for job in self._running if job.outcome is None]
         for job in ended:
-            job.decode.release()
-            vars(job).pop("query", None)
+            job.release()
         return ended
 
     def _admit(self) -> None:

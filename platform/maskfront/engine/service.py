@@ -7,23 +7,25 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from maskfront.engine.engine import Engine, Job
+from maskfront.engine.engine import Engine, Job, OnStep
 from maskfront.engine.request import Decoded, Request
 
 T = TypeVar("T")
 _Call = Callable[[Engine], Any]
+_Order = tuple[Request, OnStep | None]
 
 
 class EngineService:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._inbox: queue.SimpleQueue[tuple[Request | _Call, Future[Any]]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[_Order | _Call, Future[Any]]] = queue.SimpleQueue()
         self._futures: dict[Job, Future[Decoded]] = {}
         self._calls: deque[tuple[_Call, Future[Any]]] = deque()
         threading.Thread(target=self._serve, name="engine", daemon=True).start()
 
-    def submit(self, request: Request) -> Future[Decoded]:
-        self._inbox.put((request, future := Future[Decoded]()))
+    def submit(self, request: Request, on_step: OnStep | None = None) -> Future[Decoded]:
+        """Cancelling the future ends the decode at its next step. `on_step` runs on the engine's thread."""
+        self._inbox.put(((request, on_step), future := Future[Decoded]()))
         return future
 
     def alone(self, call: Callable[[Engine], T]) -> Future[T]:
@@ -34,6 +36,9 @@ class EngineService:
     def _serve(self) -> None:
         while True:
             self._take_mail()
+            for job in [job for job, future in self._futures.items() if future.cancelled()]:
+                self.engine.cancel(job)
+                self._futures.pop(job).set_running_or_notify_cancel()
             if self.engine.busy:
                 for job in self.engine.step():
                     _settle(self._futures.pop(job), job.result)
@@ -48,18 +53,20 @@ class EngineService:
     def _take_mail(self) -> None:
         while not self._inbox.empty() or not (self.engine.busy or self._calls):
             work, future = self._inbox.get()
-            if not future.set_running_or_notify_cancel():
-                continue
-            if not isinstance(work, Request):
+            if not isinstance(work, tuple):
                 self._calls.append((work, future))
                 continue
             try:
-                self._futures[self.engine.submit(work)] = future
+                self._futures[self.engine.submit(*work)] = future
             except Exception as error:
-                future.set_exception(error)
+                if future.set_running_or_notify_cancel():
+                    future.set_exception(error)
 
 
 def _settle(future: Future[T], outcome: Callable[[], T]) -> None:
+    """A future stays pending up to here, since one that is running can no longer be cancelled."""
+    if not future.set_running_or_notify_cancel():
+        return
     try:
         future.set_result(outcome())
     except Exception as error:

@@ -1,24 +1,18 @@
 """Divides a task's items into search, held-out and fitting items, which share no prompt."""
 
-import hashlib
-import json
-import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from maskfront.backbones.description import Description
 from maskfront.errors import UserError
+from maskfront.fingerprints import fingerprint as fingerprint
+from maskfront.fingerprints import item_id
 from maskfront.search.spec import Items
 from maskfront.tasks import Item, Task
 
 _SEARCH, _HOLDOUT = 200, 1000
-
-
-def fingerprint(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -112,10 +106,7 @@ def _distinct(items: Sequence[Item], seen: dict[str, Item], model: Description, 
     """A repeated prompt would count twice in a paired test, or leak from the search into the holdout."""
     repeats: list[tuple[Item, Item]] = []
     for item in items:
-        texts = (
-            [item.prompt] if isinstance(item.prompt, str) else [message["content"] for message in item.prompt]
-        )
-        id_ = fingerprint([_folded(text) for text in texts], item.prefill)
+        id_ = item_id(item.prompt, item.prefill)
         if id_ in seen:
             repeats.append((item, seen[id_]))
         else:
@@ -129,9 +120,3 @@ def _distinct(items: Sequence[Item], seen: dict[str, Item], model: Description, 
             f"another answer (such as {again.place or 'one'}, which repeats {first.place or 'another'}).",
             stacklevel=2,
         )
-
-
-def _folded(text: str) -> str:
-    """Without the differences that an editor makes: spacing, the form of accents, and curly quotes."""
-    straight = text.translate(str.maketrans("\u2018\u2019\u201c\u201d", "''\"\""))
-    return " ".join(unicodedata.normalize("NFC", straight).split())

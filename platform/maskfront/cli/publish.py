@@ -1,0 +1,83 @@
+"""`maskfront publish`, `rollback` and `versions`."""
+
+import json
+import shlex
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from maskfront.cli.options import Json
+
+if TYPE_CHECKING:
+    from maskfront.records.registry import Version
+    from maskfront.records.release import Release
+
+Name = Annotated[str, typer.Argument(help="A published name.")]
+Unconfirmed = Annotated[
+    bool, typer.Option("--allow-unconfirmed", help="Also take the points that are not confirmed, marked so.")
+]
+MovedModel = Annotated[
+    str | None,
+    typer.Option("--model", help="Where the sweep's model is, if it has moved. Its weights are checked."),
+]
+
+
+def publish(
+    folder: Annotated[str, typer.Argument(help="The folder or URI of a finished sweep.")],
+    name: Annotated[str | None, typer.Option(help="The name to register.", show_default="the spec's")] = None,
+    allow_unconfirmed: Unconfirmed = False,
+    weights: Annotated[bool, typer.Option(help="Store a copy of a model that is a local folder.")] = True,
+    model: MovedModel = None,
+    as_json: Json = False,
+) -> None:
+    """Register a sweep's front in MLflow as a new version, and move the aliases to it."""
+    from maskfront.serving import publishing
+
+    version, release = publishing.publish(
+        folder, name, allow_unconfirmed=allow_unconfirmed, weights=weights, model=model
+    )
+    _print(f"Published {version}", version, release, as_json)
+    if not as_json:
+        typer.echo(f"Serve it with: {shlex.join(['maskfront', 'serve', version.name])}")
+
+
+def rollback(
+    name: Name,
+    to: Annotated[
+        int | None, typer.Option(min=1, max=10**9, help="A version.", show_default="the one served before")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Move the aliases of a published name back. Running servers follow."""
+    from maskfront.serving.publishing import roll_back
+
+    version, release = roll_back(name, to)
+    _print(f"The aliases are on {version}", version, release, as_json)
+
+
+def versions(name: Name, as_json: Json = False) -> None:
+    """List the versions of a published name, newest first."""
+    from maskfront.records.registry import Registry
+    from maskfront.serving.names import checked_name
+
+    registry = Registry()
+    aliases = registry.aliases(checked_name(name))
+    for version in registry.versions(name):
+        own = sorted(alias for alias, aliased in aliases.items() if aliased == version)
+        title = f"{version} ({', '.join(own)})" if own else str(version)
+        _print(title, version, registry.release(version), as_json, aliases=own)
+
+
+def _print(title: str, version: "Version", release: "Release", as_json: bool, **more: Any) -> None:
+    from maskfront.cli.tables import duration
+
+    if as_json:
+        typer.echo(json.dumps({"version": version.number, **more, **release.model_dump(mode="json")}))
+        return
+    typer.echo(title)
+    points = {point.trial: point for point in release.points}
+    for role, trial in release.roles.items():
+        point = points[trial]
+        verdict = point.verdict if point.verdict == "confirmed" else f"UNCONFIRMED ({point.verdict})"
+        figures = f"quality {point.quality:.3f}  {duration(point.latency_s):>8}"
+        typer.echo(f"  {role:<11}  trial {trial:<3}  {figures}  {verdict}  {point.label}")

@@ -1,0 +1,69 @@
+"""`maskfront serve`."""
+
+from typing import Annotated
+
+import typer
+
+from maskfront.cli.publish import MovedModel, Unconfirmed
+
+
+def serve(
+    name: Annotated[str, typer.Argument(metavar="NAME|DIR", help="A published name, or a sweep's folder.")],
+    host: Annotated[str, typer.Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    api_key: Annotated[
+        str | None, typer.Option(envvar="MASKFRONT_API_KEY", help="The key that clients must send.")
+    ] = None,
+    allow_no_key: Annotated[
+        bool, typer.Option("--allow-no-key", help="Answer anybody who can reach --host.")
+    ] = False,
+    allow_unconfirmed: Unconfirmed = False,
+    model: MovedModel = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(help="Another one makes every reply unconfirmed.", show_default="the sweep's"),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(help="Backbone actors.", show_default="1")] = None,
+    gpus: Annotated[
+        float | None, typer.Option(help="For each actor.", show_default="1 if the sweep used a GPU")
+    ] = None,
+    cpus: Annotated[
+        int | None, typer.Option(help="For each actor without a GPU.", show_default="an equal share")
+    ] = None,
+    max_queue: Annotated[
+        int | None, typer.Option(help="Decodes running or waiting; more get 429.", show_default="256")
+    ] = None,
+    max_prompt_tokens: Annotated[
+        int | None, typer.Option(help="A longer prompt gets 400.", show_default="what fits the model")
+    ] = None,
+    max_body_bytes: Annotated[
+        int | None, typer.Option(help="A larger request gets 413.", show_default="1 MiB")
+    ] = None,
+    timeout_s: Annotated[
+        float | None, typer.Option(help="A slower request gets 504.", show_default="600")
+    ] = None,
+    drain_s: Annotated[float, typer.Option(min=0, help="How long SIGTERM waits for open requests.")] = 60,
+) -> None:
+    """Serve a front through OpenAI's API, with a playground at /."""
+    from maskfront.serving.options import Options
+    from maskfront.settings import Document
+
+    given = {
+        "api_key": api_key or None,
+        "allow_no_key": allow_no_key,
+        "allow_unconfirmed": allow_unconfirmed,
+        "model": model,
+        "dtype": dtype,
+        "workers": workers,
+        "gpus": gpus,
+        "cpus": cpus,
+        "max_queue": max_queue,
+        "max_prompt_tokens": max_prompt_tokens,
+        "max_body_bytes": max_body_bytes,
+        "timeout_s": timeout_s,
+    }
+    settings = {"name": name} | {key: value for key, value in given.items() if value is not None}
+    options = Document(settings, "serve").parse_as(Options)
+    from maskfront.serving.launch import run_server
+
+    run_server(options, host, port, drain_s, typer.echo, lambda news: typer.echo(news, err=True))

@@ -1,0 +1,84 @@
+"""The contents of `release.json`: a front, with all that it takes to decode it as it was measured."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+import pydantic
+
+from maskfront.errors import UserError
+from maskfront.records.front import Environment, Holdout, Point
+
+FORMAT = 1
+FILE_NAME = "release.json"
+Role = Literal["recommended", "fastest", "best"]
+ROLES: tuple[Role, ...] = get_args(Role)
+"""Each is an alias in the registry, and names one point of the version that the alias is on."""
+
+
+class Weights(pydantic.BaseModel):
+    """A copy of a model that is a local folder, kept as the artifacts of a run."""
+
+    run_id: Annotated[str, pydantic.Field(pattern=r"^\w+$")]
+    files: list[Annotated[str, pydantic.Field(pattern=r"^[^/\\.][^/\\]*$")]]
+
+
+class Backbone(pydantic.BaseModel):
+    source: str
+    """A hub id with its commit, a registered name, or a folder of the machine that published."""
+    identity: str
+    weights: Weights | None = None
+
+
+class Release(pydantic.BaseModel):
+    format: int = FORMAT
+    name: str
+    sweep: str
+    """The id of the sweep, which its MLflow run has as the tag `maskfront.sweep`."""
+    backbone: Backbone
+    dtype: str
+    chat: bool
+    """Whether the task's prompts went through the chat template."""
+    seed: int
+    sources: dict[str, str] = {}
+    """By name, a hash of the code of each method that is the user's own. The code itself is not stored."""
+    roles: dict[Role, int]
+    baseline: int
+    points: list[Point]
+    """Their `part` and `steering_part` are paths within the release, and are named after their digests."""
+    environment: Environment
+    holdout: Holdout | None
+    example: str = ""
+    """One of the task's prompts."""
+
+    @property
+    def named_points(self) -> dict[str, int]:
+        return {str(role): trial for role, trial in self.roles.items()} | {"baseline": self.baseline}
+
+    @property
+    def part_files(self) -> list[str]:
+        return sorted({file for point in self.points for file in (point.part, point.steering_part) if file})
+
+    @pydantic.model_validator(mode="after")
+    def _is_whole(self) -> "Release":
+        trials = {point.trial for point in self.points}
+        if not trials >= {self.baseline, *(self.roles.get(role) for role in ROLES)}:
+            raise ValueError("a role has no point")
+        if any(file != part_file(Path(file).stem) for file in self.part_files):
+            raise ValueError("a part lies outside the release")
+        return self
+
+
+def part_file(digest: str) -> str:
+    return f"parts/{digest}.safetensors"
+
+
+def read_release(path: Path, name: str) -> Release:
+    """`name` is what messages call it."""
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format"] > FORMAT:
+            raise UserError(f"{name} has format {data['format']}, from a later maskfront. Upgrade to use it.")
+        return Release.model_validate(data)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"the {FILE_NAME} of {name} is damaged. Publish the sweep again.") from error

@@ -1,0 +1,1 @@
+"""Publishes a front to MLflow's model registry, and serves it through OpenAI's API with Ray Serve."""

@@ -1,0 +1,73 @@
+"""The Ray Serve application. A replica is the routes and the backbone actors that it owns.
+
+So more replicas are more copies of the model, and a new version needs no new replica.
+"""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+import ray.serve._private.replica
+from fastapi import FastAPI
+from ray import serve
+from ray.serve.config import BackpressureConfig
+
+from maskfront.serving.access import Access, is_loopback
+from maskfront.serving.catalog import Catalog
+from maskfront.serving.desk import Desk
+from maskfront.serving.options import Options
+from maskfront.serving.routes import make_app
+from maskfront.settings import Document
+
+_REFUSALS_AT_ONCE = 1024
+
+
+def build(args: Mapping[str, Any]) -> serve.Application:
+    """The `import_path` of a config for `serve deploy`. Its `args` are the fields of `Options`."""
+    return application(Document(dict(args), "args").parse_as(Options))
+
+
+def application(options: Options, environment: Mapping[str, str] | None = None, **deployment: Any) -> Any:
+    settings: dict[str, Any] = {
+        "name": "Server",
+        "ray_actor_options": {"num_cpus": 0},
+        # A full queue is refused by the routes, in OpenAI's shape. Serve's own refusal is the last resort.
+        "max_ongoing_requests": options.max_queue + _REFUSALS_AT_ONCE,
+        "max_queued_requests": _REFUSALS_AT_ONCE,
+        "backpressure_config": BackpressureConfig(status_code=429, retry_after_s=1),
+        "graceful_shutdown_timeout_s": options.timeout_s,
+        "graceful_shutdown_wait_loop_s": 0.2,
+        "logging_config": {"enable_access_log": False},
+    }
+    return serve.deployment(serve.ingress()(Server), **settings | deployment).bind(options, environment or {})
+
+
+class Server:
+    async def __init__(self, options: Options, environment: Mapping[str, str]) -> None:  # type: ignore[misc]
+        os.environ.update(environment)
+        if is_loopback(ray.util.get_node_ip_address()):
+            _keep_grpc_on_loopback()
+        self._access = Access(options)
+        catalog = await asyncio.to_thread(Catalog, options)
+        self._desk = Desk(options, catalog, serve.get_replica_context().replica_id.unique_id)
+        await self._desk.start()
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return make_app(self._desk, self._access)
+
+    async def news(self) -> list[str]:
+        return [self._desk.news.popleft() for _ in range(len(self._desk.news))]
+
+    async def drain(self) -> int:
+        """Take no more requests, and say how many are still open."""
+        self._desk.draining = True
+        return self._desk.open_requests
+
+
+def _keep_grpc_on_loopback() -> None:
+    """Each replica opens a port for other replicas on every interface, and no setting says otherwise."""
+    replica: Any = ray.serve._private.replica
+    add_port = replica.add_port_to_grpc_server
+    replica.add_port_to_grpc_server = lambda server, address: add_port(server, "127.0.0.1:0")

@@ -1,0 +1,133 @@
+"""What a server offers: a sweep's folder, or the versions of a name, whose aliases it follows."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from maskfront.errors import UserError, suggest
+from maskfront.records.registry import NotPublished, Registry, RegistryDown, Version
+from maskfront.records.release import ROLES
+from maskfront.records.storage import MANIFEST
+from maskfront.serving.edition import Edition, Offer
+from maskfront.serving.names import Reference, parse_reference
+from maskfront.serving.options import Options
+from maskfront.serving.packing import pack
+from maskfront.serving.weights import find_model
+
+_VERSIONS_KEPT = 4
+"""Beside those that an alias is on."""
+
+
+def is_folder(name: str) -> bool:
+    """Or a URI. A folder that is no sweep does not hide a published name that it happens to share."""
+    return parse_reference(name) is None or (Path(name) / MANIFEST).is_file()
+
+
+class Catalog:
+    """Making one reads files and the registry. After that, use it on one event loop."""
+
+    def __init__(self, options: Options) -> None:
+        self._registry: Registry | None = None
+        self._dtype_is_given = options.dtype is not None
+        self._pinned, self._opening = OrderedDict[int, Edition](), asyncio.Lock()
+        self._refused: dict[Version, str] = {}
+        self.problem: str | None = None
+        """Why what is served is not what the aliases name, if it is not."""
+        if is_folder(options.name):
+            package = pack(options.name, allow_unconfirmed=options.allow_unconfirmed, model=options.model)
+            self.first, self._usual = Edition.of_package(package), Reference(package.release.name)
+            self.aliases: dict[str, Edition] = dict.fromkeys(ROLES, self.first)
+        else:
+            self._usual = parse_reference(options.name) or Reference(options.name)
+            self._registry = registry = Registry()
+            which = self._usual.version
+            version = registry.find(self._usual.name, "recommended" if which is None else which)
+            model = find_model(registry.release(version).backbone, options.model)
+            self.first, self.aliases = Edition.of_version(registry, version, model), {}
+            self._pinned[version.number] = self.first
+        self.first.offer(self._usual)
+        self.name, self.dtype = self._usual.name, options.dtype or self.first.release.dtype
+
+    async def find(self, model: str) -> tuple[Edition, Offer]:
+        """By the `model` of a request."""
+        reference = parse_reference(model)
+        if reference is None or reference.name != self.name:
+            raise NotPublished(f"the model {model[:200]!r} is not served here. Ask for '{self.name}'.")
+        if reference.version is None:
+            point = self._usual.point if reference.point is None else reference.point
+            reference = replace(self._usual, point=point)
+        which = "recommended" if reference.version is None else reference.version
+        if isinstance(which, int):
+            edition = await self._numbered(which)
+        elif which in self.aliases:
+            edition = self.aliases[which]
+        else:
+            raise NotPublished(f"'{self.name}' has no alias '{which}'. {suggest(which, self.aliases)}")
+        return edition, edition.offer(reference)
+
+    async def refresh(self, tell: Callable[[str], None]) -> None:
+        """Follow the aliases. One stays where it was if its new version cannot be read or served."""
+        if self._registry is None:
+            return
+        problem = None
+        try:
+            wanted = await asyncio.to_thread(self._registry.aliases, self.name)
+        except UserError as error:
+            problem = f"the aliases stay where they are: {error}"
+        else:
+            kept = (*ROLES, self._usual.version)
+            aliases = {name: one for name, one in self.aliases.items() if name in wanted or name in kept}
+            known = {edition.version: edition for edition in (*self._pinned.values(), *self.aliases.values())}
+            for alias, version in wanted.items():
+                try:
+                    aliases[alias] = known[version] = known.get(version) or await self._open(version)
+                except UserError as error:
+                    problem = f"{version} is not served: {error}"
+            moved = [
+                name for name, edition in aliases.items() if self.aliases.get(name, edition) is not edition
+            ]
+            self.aliases = aliases
+            for alias in moved:
+                tell(f"{self.name}@{alias} is now {aliases[alias]}")
+        if problem and problem != self.problem:
+            tell(f"warning: {problem}")
+        self.problem = problem
+
+    async def _numbered(self, number: int) -> Edition:
+        for edition in self.aliases.values():
+            if edition.version and edition.version.number == number:
+                return edition
+        if self._registry is None:
+            raise NotPublished(f"'{self.name}' is served from a sweep's folder, which has no versions.")
+        if number not in self._pinned:
+            async with self._opening:
+                if number not in self._pinned:
+                    version = await asyncio.to_thread(self._registry.version, self.name, number)
+                    self._pinned[number] = await self._open(version)
+        self._pinned.move_to_end(number)
+        while len(self._pinned) > _VERSIONS_KEPT:
+            self._pinned.popitem(last=False)
+        return self._pinned[number]
+
+    async def _open(self, version: Version) -> Edition:
+        if version not in self._refused:
+            try:
+                return await asyncio.to_thread(self._read, version)
+            except RegistryDown:
+                raise
+            except UserError as error:  # It would be the same at every poll.
+                self._refused[version] = str(error)
+        raise UserError(self._refused[version])
+
+    def _read(self, version: Version) -> Edition:
+        assert self._registry is not None
+        release, restart = self._registry.release(version), "Restart the server to load it."
+        if release.backbone.identity != self.first.release.backbone.identity:
+            raise UserError(f"it was measured on other weights, {release.backbone.identity}. {restart}")
+        if release.dtype != self.dtype and not self._dtype_is_given:
+            raise UserError(
+                f"it was measured in {release.dtype}, and the model is in {self.dtype}. {restart}"
+            )
+        return Edition.of_version(self._registry, version, self.first.model)

@@ -1,0 +1,82 @@
+"""A release that is open on this machine: its recipes built, and their parts read and checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from maskfront.backbones.description import Description
+from maskfront.errors import UserError, suggest
+from maskfront.methods import Method, Part, Recipe
+from maskfront.records.front import Point
+from maskfront.records.registry import NotPublished, Registry, Version
+from maskfront.records.release import ROLES, Release
+from maskfront.serving.names import Reference
+from maskfront.serving.packing import Package, recipe_of
+from maskfront.serving.weights import checked_model
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One point, ready to decode."""
+
+    point: Point
+    recipe: Recipe
+    part: Part | None
+    steering_part: Part | None
+
+
+class Edition:
+    def __init__(
+        self, release: Release, version: Version | None, model: Description, locate: Callable[[str], Path]
+    ) -> None:
+        """`version` is None for a sweep's folder. `locate` finds a file by its path within the release."""
+        self.release, self.version = release, version
+        self.model = checked_model(model, release.backbone)
+        self._locate, self._parts = locate, dict[str, Part]()
+        self.offers = {point.trial: self._offer(point) for point in release.points}
+
+    @classmethod
+    def of_package(cls, package: Package) -> "Edition":
+        return cls(package.release, None, package.model, package.files.__getitem__)
+
+    @classmethod
+    def of_version(cls, registry: Registry, version: Version, model: Description) -> "Edition":
+        return cls(registry.release(version), version, model, lambda file: registry.file(version, file))
+
+    def __str__(self) -> str:
+        return str(self.version or self.release.name)
+
+    def offer(self, reference: Reference) -> Offer:
+        named, which = self.release.named_points, reference.point
+        if which is None:
+            which = reference.version if reference.version in ROLES else "recommended"
+        if (trial := named.get(which) if isinstance(which, str) else which) not in self.offers:
+            known = suggest(which, [*named, *map(str, self.offers)])
+            raise NotPublished(f"{self} has no point '{which}'. {known}")
+        return self.offers[trial]
+
+    def name_of(self, offer: Offer) -> str:
+        """A name that will mean this recipe wherever the aliases move."""
+        return f"{self}:{offer.point.trial}"
+
+    def _offer(self, point: Point) -> Offer:
+        recipe = recipe_of(point, self.release.sources)
+        return Offer(
+            point,
+            recipe,
+            self._part(recipe.rule, point.part),
+            self._part(recipe.steering, point.steering_part),
+        )
+
+    def _part(self, method: Method | None, file: str | None) -> Part | None:
+        if not (method and file):
+            return None
+        if file not in self._parts:
+            path = self._locate(file)
+            part = Part.load(path, method.needs.part or "", self.model.info)
+            if part.digest != Path(file).stem:
+                raise UserError(
+                    f"{path} is not the part that {self} was published with. Delete it, and retry."
+                )
+            self._parts[file] = part
+        return self._parts[file]

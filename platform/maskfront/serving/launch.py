@@ -1,0 +1,157 @@
+"""`maskfront serve`: checks what it can, starts the application, and drains it when told to stop."""
+
+import asyncio
+import errno
+import logging
+import os
+import re
+import signal
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from maskfront import locations
+from maskfront.errors import UserError
+from maskfront.home import home
+from maskfront.offline import given_cluster, stop_telemetry
+from maskfront.serving.access import Access, is_loopback
+from maskfront.serving.catalog import Catalog, is_folder
+from maskfront.serving.options import Options
+
+_FEWER_HOPS = {
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_LOG_TO_STDERR": "0",
+}
+"""Nothing in a replica blocks its event loop, so Serve need not pass each request between threads."""
+_TICK_S = 0.5
+_LINGER_S = 1.0
+"""For the last bytes to get from the replica through the proxy."""
+
+Say = Callable[[str], None]
+
+
+def run_server(options: Options, host: str, port: int, drain_s: float, announce: Say, tell: Say) -> None:
+    """Returns after SIGTERM or SIGINT. `announce` is given the address once requests are answered."""
+    name = str(locations.parse(options.name)) if is_folder(options.name) else options.name
+    options = options.model_copy(update={"name": name, "local_only": is_loopback(host)})
+    Access(options)
+    port = _free_port(host, port)
+    catalog = Catalog(options)
+    catalog.first.model.checkpoint.shards()  # Downloaded here, where its progress and its errors can be seen.
+
+    tell(f"Starting Ray, and loading {catalog.first.release.environment.model} in {catalog.dtype}")
+    stop_telemetry()
+    for key, value in _FEWER_HOPS.items():
+        os.environ.setdefault(key, value)
+    url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+    with _deployed(options, catalog, host, port) as server, _stop_requests() as stops:
+        announce(f"Serving {catalog.name} at {url}v1, with a playground at {url}")
+        asyncio.run(_attend(server, stops, drain_s, tell))
+
+
+async def _attend(server: Any, stops: list[int], drain_s: float, tell: Say) -> None:
+    """Pass on the replica's news until the first signal. Then drain, until the second at the latest."""
+    while not stops:
+        for text in await _ask(server.news) or ():
+            tell(text)
+        await asyncio.sleep(_TICK_S)
+    tell("Draining")
+    deadline = time.monotonic() + drain_s
+    while (left := await _ask(server.drain)) != 0 and time.monotonic() < deadline and len(stops) < 2:
+        await asyncio.sleep(_TICK_S)
+    if left:
+        tell(f"warning: {left} requests were cut off")
+    await asyncio.sleep(_LINGER_S)
+
+
+@contextmanager
+def _deployed(options: Options, catalog: Catalog, host: str, port: int) -> Iterator[Any]:
+    from ray import serve
+
+    from maskfront.runtime.cluster import cluster, on_this_node
+    from maskfront.serving.app import application
+    from maskfront.serving.crew import check_room
+
+    with cluster():
+        check_room(options, catalog.first.release)
+        if given_cluster() and serve.status().proxies:
+            raise UserError(
+                "Serve already runs on this cluster, at an address of its own. Use `serve deploy`."
+            )
+        shared = {key: value for key, value in os.environ.items() if key.startswith("MLFLOW_")}
+        app = application(
+            options,
+            shared | {"MASKFRONT_HOME": str(home())},
+            ray_actor_options={"num_cpus": 0, "resources": on_this_node()},  # It reads this machine's files.
+            max_constructor_retry_count=1,
+            graceful_shutdown_timeout_s=_LINGER_S,
+        )
+        logging.getLogger("ray.serve").disabled = True
+        try:
+            serve.start(
+                "EveryNode", {"host": host, "port": port}, logging_config={"enable_access_log": False}
+            )
+            yield _run(app)
+        finally:
+            # A cluster of our own ends all at once. This would first answer 404, which no client retries.
+            if given_cluster():
+                serve.shutdown()
+
+
+def _run(app: Any) -> Any:
+    from ray import serve
+
+    try:
+        return serve.run(app, name="maskfront")
+    except RuntimeError as error:  # Serve keeps only the text of a replica's traceback.
+        if found := re.findall(r"maskfront\.errors\.UserError: (.*)", str(error)):
+            raise UserError(found[-1]) from None
+        raise
+
+
+async def _ask(method: Any) -> Any:
+    """None while Serve is replacing a replica that has died."""
+    from ray.exceptions import RayError
+    from ray.serve.exceptions import RayServeException
+
+    response = method.remote()
+    with suppress(TimeoutError, RayError, RayServeException):
+        async with asyncio.timeout(5):
+            return await response
+    response.cancel()
+    return None
+
+
+@contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """The signals so far. Ray's own handler would end the cluster at the first."""
+    received: list[int] = []
+    endings = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    before = {
+        ending: signal.signal(ending, lambda number, frame: received.append(number))
+        for ending in endings
+        if ending != signal.SIGHUP or signal.getsignal(ending) != signal.SIG_IGN  # As under nohup.
+    }
+    try:
+        yield received
+    finally:
+        for ending, handler in before.items():
+            signal.signal(ending, handler)
+
+
+def _free_port(host: str, port: int) -> int:
+    """Serve would share a port with another server of its kind, and fail slowly on any other."""
+    try:
+        with socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        ) as probe:
+            return probe.getsockname()[1]
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise UserError(f"port {port} is in use. Choose another with --port.") from None
+        raise UserError(
+            f"cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
+        ) from None

@@ -1,0 +1,37 @@
+"""How a published recipe is named: `NAME`, then `@alias` or `@version`, then `:role` or `:trial`."""
+
+import re
+from dataclasses import dataclass
+
+from maskfront.errors import UserError
+
+_NAME = r"\w[\w .+-]{0,99}"
+_REFERENCE = re.compile(rf"({_NAME})(?:@(?:v?([0-9]{{1,9}})|([\w-]{{1,255}})))?(?::([0-9]{{1,9}}|[a-z]+))?")
+
+
+@dataclass(frozen=True)
+class Reference:
+    name: str
+    version: str | int | None = None
+    """An alias or a number."""
+    point: str | int | None = None
+    """A role, `baseline` or a trial. By default the role that the alias is named after, or `recommended`."""
+
+
+def parse_reference(text: str) -> Reference | None:
+    if not (match := _REFERENCE.fullmatch(text)):
+        return None
+    name, number, alias, point = match.groups()
+    return Reference(
+        name, int(number) if number else alias, int(point) if point and point.isdigit() else point
+    )
+
+
+def checked_name(name: str) -> str:
+    """The names of specs, all of which MLflow takes."""
+    if not re.fullmatch(_NAME, name):
+        raise UserError(
+            f"'{name}' cannot be the name of a release. Use up to 100 letters, digits, spaces and . + - _, "
+            "starting with a letter or a digit."
+        )
+    return name

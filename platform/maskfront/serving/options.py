@@ -1,0 +1,39 @@
+"""How a server is set up: the flags of `maskfront serve`, and the `args` of a config for `serve deploy`."""
+
+import pydantic
+
+from maskfront.backbones.info import DType
+from maskfront.settings import NearbyPath, Settings
+
+
+class Options(Settings):
+    model_config = pydantic.ConfigDict(defer_build=False)
+
+    name: str = pydantic.Field(min_length=1)
+    """A published name, or a sweep's folder."""
+    allow_unconfirmed: bool = False
+    """For a folder. A published version has the points that it was published with."""
+    model: NearbyPath | None = None
+    dtype: DType | None = None
+
+    workers: int = pydantic.Field(1, ge=1)
+    """The backbone actors of each replica."""
+    gpus: float | None = pydantic.Field(None, ge=0, le=1)
+    cpus: int | None = pydantic.Field(None, ge=1)
+
+    api_key: pydantic.SecretStr | None = None
+    """By default `MASKFRONT_API_KEY`, as the replica sees it."""
+    allow_no_key: bool = False
+    local_only: bool = False
+    """It listens on loopback. Without a key, it then answers only to loopback's names."""
+
+    max_body_bytes: int = pydantic.Field(1 << 20, ge=1)
+    max_prompt_tokens: int | None = pydantic.Field(None, ge=1)
+    max_tokens: int = pydantic.Field(32768, ge=1)
+    max_choices: int = pydantic.Field(64, ge=1)
+    """Prompts times `n`, in one request."""
+    max_queue: int = pydantic.Field(256, ge=1)
+    """Decodes that are running or waiting, in one replica."""
+    timeout_s: float = pydantic.Field(600, gt=0)
+    poll_s: float = pydantic.Field(2, gt=0)
+    """How often the aliases are read."""

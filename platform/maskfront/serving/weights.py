@@ -1,0 +1,41 @@
+"""Finds the very weights that a release was measured on."""
+
+from pathlib import Path
+
+from maskfront.backbones.checkpoint import Checkpoint
+from maskfront.backbones.description import Description, describe
+from maskfront.errors import UserError
+from maskfront.records.registry import Registry
+from maskfront.records.release import Backbone
+
+_SMALL_FILES = ("*config.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "*.jinja", "*.index.json")
+
+
+def find_model(backbone: Backbone, given: str | None = None) -> Description:
+    """`given` if there is one, else the release's own source, else its copy in the registry."""
+    try:
+        return checked_model(describe(given or backbone.source), backbone)
+    except UserError as error:
+        if backbone.weights and not given:
+            return checked_model(describe(str(Registry().weights(backbone.weights))), backbone)
+        if given or not Path(backbone.source).is_absolute() or Path(backbone.source).is_dir():
+            raise
+        raise UserError(
+            f"the recipes were measured on the model in {backbone.source}, which is not on this machine. "
+            "Give a copy of it with --model."
+        ) from error
+
+
+def checked_model(model: Description, backbone: Backbone) -> Description:
+    if model.info.identity != backbone.identity:
+        raise UserError(
+            f"model '{model.info.name}' is {model.info.identity}, but the recipes were measured on "
+            f"{backbone.identity}. Give those weights with --model, or sweep the new ones."
+        )
+    return model
+
+
+def checkpoint_files(checkpoint: Checkpoint) -> list[Path]:
+    """What loading reads. A training run leaves much else in the folder."""
+    small = {path for pattern in _SMALL_FILES for path in checkpoint.folder.glob(pattern)}
+    return sorted(path for path in {*small, *checkpoint.shards()} if path.is_file() and path.name[0] != ".")
