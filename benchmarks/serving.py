@@ -33,7 +33,11 @@ MASKFRONT = [sys.executable, "-m", "maskfront"]
 HANG_S = 60
 VERSIONS = [
     ["{rule: quota}", "{rule: {name: threshold, tau: 0.9}}", "{rule: tracelock}"],
-    ["{rule: {name: quota, per_step: 2}}", "{rule: eb, block: 8, cache: dual}", "{rule: wino, temperature: 0.7}"],
+    [
+        "{rule: {name: quota, per_step: 2}}",
+        "{rule: eb, block: 8, cache: dual}",
+        "{rule: wino, temperature: 0.7}",
+    ],
 ]
 
 
@@ -107,7 +111,13 @@ def faults(options, scratch):
         for output in folder.outputs(trial, "holdout")
     }
     prompts = sorted({prompt for _, prompt in right})
-    models = ["puzzles", "puzzles@fastest", "puzzles@best", *(f"puzzles:{trial}" for trial in range(3)), "puzzles"]
+    models = [
+        "puzzles",
+        "puzzles@fastest",
+        "puzzles@best",
+        *(f"puzzles:{trial}" for trial in range(3)),
+        "puzzles",
+    ]
     outcomes, memory, seconds, total = Counter(), {}, [], options.requests
 
     from maskfront.serving.publishing import roll_back
@@ -115,7 +125,9 @@ def faults(options, scratch):
     with serving("puzzles", "--workers", options.workers) as (server, url):
 
         def kill():
-            next(one for one in server.children(recursive=True) if "StreamingWorker" in one.cmdline()[0]).kill()
+            next(
+                one for one in server.children(recursive=True) if "StreamingWorker" in one.cmdline()[0]
+            ).kill()
 
         events = {total // 5 + 1: lambda: roll_back("puzzles"), 2 * total // 5 + 1: kill}
 
@@ -124,7 +136,11 @@ def faults(options, scratch):
                 await asyncio.to_thread(events[number])
             if (number + 1) % (total // 10) == 0:
                 memory[number + 1] = await asyncio.to_thread(memory_mb, server)
-            prompt, model, began = prompts[number % len(prompts)], models[number % len(models)], time.perf_counter()
+            prompt, model, began = (
+                prompts[number % len(prompts)],
+                models[number % len(models)],
+                time.perf_counter(),
+            )
             try:
                 text, facts = await ask(session, url, model=model, prompt=prompt, stream=number % 2 == 1)
             except (TimeoutError, aiohttp.ClientError) as error:
@@ -151,7 +167,9 @@ def speed(options, scratch):
         "".join(json.dumps({"prompt": prompt, "answer": "-"}) + "\n" for prompt in openings[:3])
     )
     task, recipe = json.dumps({"name": "exact_match", "data": str(data)}), f"{{length: {options.length}}}"
-    folder = swept(scratch / f"{options.dtype}-{options.length}", options.model, task, [recipe], 1, options.dtype)
+    folder = swept(
+        scratch / f"{options.dtype}-{options.length}", options.model, task, [recipe], 1, options.dtype
+    )
     if options.prepare:
         return
     model, timings = maskfront.load(options.model, device="cpu", dtype=options.dtype), []

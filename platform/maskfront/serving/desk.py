@@ -9,9 +9,9 @@ from functools import partial
 
 from maskfront.errors import UserError
 from maskfront.records.registry import NotPublished, RegistryDown
+from maskfront.serving.actors import Actors
 from maskfront.serving.bodies import Body
 from maskfront.serving.catalog import Catalog
-from maskfront.serving.crew import Crew
 from maskfront.serving.edition import Edition, Offer
 from maskfront.serving.failures import ApiError
 from maskfront.serving.metrics import Metrics
@@ -27,14 +27,14 @@ NextPiece = Callable[[], Awaitable[tuple[int, Piece]]]
 class Desk:
     def __init__(self, options: Options, catalog: Catalog, replica: str) -> None:
         self.options, self.catalog, self.metrics = options, catalog, Metrics(replica)
-        self.crew = Crew(options, catalog.first.release, catalog.dtype, self.tell)
+        self.actors = Actors(options, catalog.first.release, catalog.dtype, self.tell)
         self.news = deque[str](maxlen=100)
         """For the command that started the server, which cannot see a replica's log."""
         self.queued = self.open_requests = 0
         self.draining = False
 
     async def start(self) -> None:
-        await self.crew.start()
+        await self.actors.start()
         await self.catalog.refresh(self.tell)
         self._following = asyncio.create_task(self._follow())
 
@@ -47,8 +47,8 @@ class Desk:
     def check_ready(self) -> None:
         if self.draining:
             raise ApiError(503, "the server is shutting down. Retry.", "draining", retry_after_s=1)
-        if not self.crew.ready:
-            raise self.crew.unavailable()
+        if not self.actors.ready:
+            raise self.actors.unavailable()
 
     async def find(self, model: str) -> tuple[Edition, Offer]:
         try:
@@ -68,18 +68,18 @@ class Desk:
         choices = count_choices(body, self.options)
         edition, offer = await self.find(body.model)
         self.check_ready()
-        crew = self.crew
-        others = max(crew.lightest_load, self.queued // len(crew.ready))
-        own = (choices - 1) // len(crew.ready)
+        actors = self.actors
+        others = max(actors.lightest_load, self.queued // len(actors.ready))
+        own = (choices - 1) // len(actors.ready)
         if self.queued + choices > self.options.max_queue:
             message = f"the queue holds its {self.options.max_queue} decodes. Retry."
             raise ApiError(
-                429, message, "queue_full", retry_after_s=crew.pace.expected_s(offer.point, others)
+                429, message, "queue_full", retry_after_s=actors.pace.expected_s(offer.point, others)
             )
         if body.max_latency_ms:
-            offer = offer_within_budget(body, edition, crew.pace, others, own)
+            offer = offer_within_budget(body, edition, actors.pace, others, own)
         owed = commission(body, edition, offer, self.options, self.catalog.dtype)
-        owed.facts["expected_latency_ms"] = round(1000 * crew.pace.expected_s(offer.point, others + own), 1)
+        owed.facts["expected_latency_ms"] = round(1000 * actors.pace.expected_s(offer.point, others + own), 1)
         reply, arrivals = Reply(body, owed), asyncio.Queue[tuple[int, Piece] | BaseException]()
         deadline = asyncio.get_running_loop().time() + self.options.timeout_s
 
@@ -105,7 +105,7 @@ class Desk:
 
         self.queued += choices
         tasks = [
-            asyncio.create_task(crew.decode(order, offer.point, partial(arrive, index)))
+            asyncio.create_task(actors.decode(order, offer.point, partial(arrive, index)))
             for index, order in enumerate(owed.orders)
         ]
         for task in tasks:
@@ -119,13 +119,13 @@ class Desk:
 
     async def measure(self) -> None:
         """Bring the gauges up to date."""
-        metrics, crew = self.metrics, self.crew
-        loads = asyncio.ensure_future(crew.engine_loads())
+        metrics, actors = self.metrics, self.actors
+        loads = asyncio.ensure_future(actors.engine_loads())
         if (await asyncio.wait([loads], timeout=5))[0]:
             metrics.engine_decodes.set(sum(loads.result()))
         metrics.queue.set(self.queued)
-        metrics.workers.set(len(crew.ready))
-        metrics.deaths.set(crew.deaths)
+        metrics.workers.set(len(actors.ready))
+        metrics.deaths.set(actors.deaths)
         metrics.stale.set(self.catalog.problem is not None)
         metrics.versions.clear()
         for alias, edition in self.catalog.aliases.items():

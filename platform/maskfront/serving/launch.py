@@ -72,8 +72,8 @@ def _deployed(options: Options, catalog: Catalog, host: str, port: int) -> Itera
     from ray import serve
 
     from maskfront.runtime.cluster import cluster, on_this_node
+    from maskfront.serving.actors import check_room
     from maskfront.serving.app import application
-    from maskfront.serving.crew import check_room
 
     with cluster():
         check_room(options, catalog.first.release)

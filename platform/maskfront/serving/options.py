@@ -1,9 +1,11 @@
 """How a server is set up: the flags of `maskfront serve`, and the `args` of a config for `serve deploy`."""
 
+from typing import Self
+
 import pydantic
 
 from maskfront.backbones.info import DType
-from maskfront.settings import NearbyPath, Settings
+from maskfront.settings import NearbyPath, SettingError, Settings
 
 
 class Options(Settings):
@@ -18,7 +20,7 @@ class Options(Settings):
 
     workers: int = pydantic.Field(1, ge=1)
     """The backbone actors of each replica."""
-    gpus: float | None = pydantic.Field(None, ge=0, le=1)
+    gpus: float | None = pydantic.Field(None, ge=0)
     cpus: int | None = pydantic.Field(None, ge=1)
 
     api_key: pydantic.SecretStr | None = None
@@ -37,3 +39,9 @@ class Options(Settings):
     timeout_s: float = pydantic.Field(600, gt=0)
     poll_s: float = pydantic.Field(2, gt=0)
     """How often the aliases are read."""
+
+    @pydantic.model_validator(mode="after")
+    def _has_gpus_that_ray_can_give(self) -> Self:
+        if self.gpus and (self.gpus < 0.01 or (self.gpus > 1 and self.gpus % 1)):
+            raise SettingError("give from 0.01 to 1, or a whole number.", "gpus")
+        return self

@@ -68,7 +68,11 @@ class Reply:
 
     def _facts(self) -> Json:
         ends = self.ends.values()
-        work = {"steps": sum(piece.steps for piece in ends), "passes": sum(piece.passes for piece in ends)}
+        work = {
+            "steps": sum(piece.steps for piece in ends),
+            "passes": sum(piece.passes for piece in ends),
+            "decode_ms": round(1000 * max((piece.seconds for piece in ends), default=0), 2),
+        }
         return {"maskfront": self.commission.facts | (work if self.is_complete else {})}
 
 

@@ -1,6 +1,7 @@
 """The sweep's backbone actor, taught to stream a decode, to cut it short and to give it up."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -41,6 +42,8 @@ class Piece:
     tokens: int = 0
     steps: int = 0
     passes: int = 0
+    seconds: float = 0.0
+    """In the engine so far, waiting for room included."""
     canvas: list[str | None] | None = None
     settled: int = 0
     failure: str | None = None
@@ -61,10 +64,6 @@ class StreamingWorker(Worker):
         self._recent_parts = OrderedDict[str, Part]()
         info = self._service.engine.backbone.info
         await self.decode([Request([*info.opening, *info.end_ids[:1]], Recipe(length=2))])  # To warm it up.
-
-    async def live(self) -> None:
-        """Never returns, so that its caller learns at once when this actor dies."""
-        await asyncio.Event().wait()
 
     async def decodes(self) -> int:
         return self._service.engine.load
@@ -96,7 +95,8 @@ class StreamingWorker(Worker):
             added = answer.advance(ids[:settled], last=last)
             canvas = model.pieces(ids) if order.canvas else None
             text = added if order.stream else answer.text
-            return Piece(text, answer.finish, answer.tokens, steps, passes, canvas, settled)
+            seconds = time.perf_counter() - began
+            return Piece(text, answer.finish, answer.tokens, steps, passes, seconds, canvas, settled)
 
         def on_step(now: "Progress") -> None:
             news = piece(now.ids, now.settled, now.steps, now.passes, last=False)
@@ -110,6 +110,7 @@ class StreamingWorker(Worker):
         watched = (
             order.stream or order.stop or (order.max_tokens or request.recipe.length) < request.recipe.length
         )
+        began = time.perf_counter()
         try:
             decoded = await asyncio.wrap_future(self._service.submit(request, on_step if watched else None))
         except _Enough as enough:

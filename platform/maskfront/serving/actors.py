@@ -8,14 +8,14 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import ray
-from ray.exceptions import RayActorError, RayError
+from ray.exceptions import RayError
 
 from maskfront.errors import UserError
 from maskfront.methods import Part
 from maskfront.offline import given_cluster
 from maskfront.records.front import Point
 from maskfront.records.release import Release
-from maskfront.runtime.calls import reply
+from maskfront.runtime.calls import DEATHS, in_brief, reply
 from maskfront.runtime.worker import Residence
 from maskfront.serving.failures import ApiError
 from maskfront.serving.options import Options
@@ -51,18 +51,20 @@ def check_room(options: Options, release: Release) -> None:
             )
 
 
-class Crew:
+class Actors:
     def __init__(self, options: Options, release: Release, dtype: str, tell: Callable[[str], None]) -> None:
         self._options, self._backbone, self._tell = options, release.backbone, tell
         gpus, cpus = resources(options, release)
         stays_on_cpu = options.gpus == 0 or release.environment.device == "cpu"
+        cuda = ",".join(f"cuda:{index}" for index in range(int(gpus))) if gpus > 1 else "cuda"
         self._residence = Residence(
             source=release.backbone.source,
-            device="cuda" if gpus else "cpu" if stays_on_cpu else "auto",
+            device=cuda if gpus else "cpu" if stays_on_cpu else "auto",
             dtype=dtype,
             threads=None if gpus else cpus,
             memo_bytes=0,
             memory_bytes=None,
+            share=min(1, gpus or 1),
         )
         self._kind = ray.remote(StreamingWorker).options(
             num_cpus=cpus, num_gpus=gpus, max_concurrency=2 * options.max_queue + 16
@@ -110,7 +112,7 @@ class Crew:
                         emit(piece)
                 else:
                     piece = await call
-            except RayActorError:
+            except DEATHS:
                 self._dismiss(member)
                 continue
             except asyncio.CancelledError:
@@ -141,13 +143,13 @@ class Crew:
         while True:
             try:
                 member = member or await self._hire()
-                await member.actor.live.remote()
+                await member.actor.until_lost.remote()
             except (RayError, UserError) as error:
                 if member:
                     self._dismiss(member)
                     self._tell("warning: a backbone actor died; starting another")
                 else:
-                    self._tell(f"warning: a backbone actor could not start: {str(error).strip()[-300:]}")
+                    self._tell(f"warning: a backbone actor could not start: {in_brief(error)}")
                     await asyncio.sleep(_RETRY_S)
                 member = None
 
