@@ -53,9 +53,13 @@ def name_of(group: Group, kind: type) -> str:
 
 def foreign_modules() -> set[str]:
     """The modules of the plug-ins used so far that did not come with maskfront, which a node may lack."""
+    return {module for module in _modules_used if not comes_with_maskfront(module)}
+
+
+def comes_with_maskfront(module: str) -> bool:
     points = (point for group in get_args(Group) for point in _registered(group).values())
     ours = {"maskfront", *(point.module.partition(".")[0] for point in points if _is_ours(point))}
-    return {module for module in _modules_used if module.partition(".")[0] not in ours}
+    return module.partition(".")[0] in ours
 
 
 def _is_ours(point: EntryPoint | None) -> bool:

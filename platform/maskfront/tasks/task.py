@@ -122,8 +122,14 @@ class Task(Settings):
         return None
 
     def scorer_source(self) -> bytes:
-        """The code that scores. When it or the settings change, a sweep re-scores its stored outputs."""
-        files = (inspect.getsourcefile(kind) for kind in type(self).__mro__ if issubclass(kind, Task))
+        """The code that scores. When it or the settings change, a sweep re-scores its stored outputs.
+
+        maskfront's own files are left out, or every upgrade would make a confirmed front a second look.
+        A release that corrects one of its scorers must add a revision to that task's source.
+        """
+        tasks = (kind for kind in type(self).__mro__ if issubclass(kind, Task))
+        own = (kind for kind in tasks if not plugins.comes_with_maskfront(kind.__module__))
+        files = map(inspect.getsourcefile, own)
         return b"".join(Path(file).read_bytes() for file in files if file and Path(file).is_file())
 
     def as_dict(self) -> dict[str, Any]:

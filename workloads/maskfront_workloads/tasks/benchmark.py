@@ -1,7 +1,6 @@
 """What the public benchmarks share: where their rows come from, and how shots are kept apart from items."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from random import Random
 from typing import ClassVar
 
@@ -61,11 +60,6 @@ class Benchmark(Task):
             return [layout.item(each, shots, chat=chat) for each in examples if each.question not in shown]
 
         return Pools(items(test), items(train))
-
-    def scorer_source(self) -> bytes:
-        """The benchmarks' scorers are spread over this package, so all of it counts."""
-        files = sorted(Path(__file__).parent.rglob("*.py"))
-        return super().scorer_source() + b"".join(file.read_bytes() for file in files)
 
     def _read(self, source: str | None, split: str) -> list[Example]:
         return [self.example(row) for row in self.rows(source, split)] if source else []

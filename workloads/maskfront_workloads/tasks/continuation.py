@@ -121,6 +121,3 @@ class Continuation(PromptTable):
 
     def scorer(self) -> Scorer:
         return Fluency(self.judge, self.min_tokens)
-
-    def scorer_source(self) -> bytes:
-        return super().scorer_source() + Path(__file__).with_name("likelihood.py").read_bytes()

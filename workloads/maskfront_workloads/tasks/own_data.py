@@ -1,6 +1,5 @@
 """Tasks on the user's own prompts and answers. They differ only in how an output is marked."""
 
-import inspect
 import json
 import re
 import unicodedata
@@ -109,9 +108,6 @@ class OwnData(PromptTable):
 
     def ideal_output(self, item: Item) -> str | None:
         return _accepted(item)[0]
-
-    def scorer_source(self) -> bytes:
-        return super().scorer_source() + inspect.getsource(answers).encode()
 
 
 def _accepted(item: Item) -> list[str]:

@@ -105,9 +105,8 @@ class Attributes(Continuation):
             raise UserError(
                 f"task.targets: say which class to steer to, such as {{{attribute}: {max(classes)}}}."
             )
-        code = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
         texts = json.dumps([corpus.for_judge for corpus in self._corpora().values()])
-        return super().scorer_source() + code + hashlib.sha256(texts.encode()).digest()
+        return super().scorer_source() + hashlib.sha256(texts.encode()).digest()
 
     def _corpora(self) -> dict[str, Corpus]:
         return {attribute: read_corpus(attribute, source) for attribute, source in self.attributes.items()}
