@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from maskfront.cli.tables import print_front
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Holdout
@@ -133,6 +134,14 @@ def test_without_a_holdout_nothing_is_called_held_out(tmp_path):
     assert report.axes("measured") == [("Measured latency (s)", "Search quality")]
     assert "held-out" not in (report.text("front") + report.text("disagreements")).lower()
     assert "Of 40 search outputs" in report.text("disagreements")
+
+
+def test_gpu_hours_are_shown_only_if_there_were_any(tmp_path, report, capsys):
+    folder = finished(tmp_path, searched_trials(3), gpu_hours=1.25)
+    assert "1 worker · 1.25 GPU-hours" in Report(folder).text("environment")
+    print_front(folder.front())
+    assert "1.25 GPU-hours" in capsys.readouterr().out
+    assert "GPU-hours" not in report.text()
 
 
 def test_a_second_look_is_marked(tmp_path):

@@ -1,5 +1,6 @@
 """The judges and the figures of the `attributes` task."""
 
+import json
 import math
 import re
 import shutil
@@ -13,6 +14,7 @@ from maskfront.errors import UserError
 from maskfront.tasks import Item, Scored
 from maskfront.tasks.checks import checked_scores
 from maskfront_workloads.tasks.attributes import Attributes, figures, judges
+from tests.commands import run
 from tests.tasks import tiny_judges
 from tests.tasks.tiny_judges import rows, table
 
@@ -186,6 +188,12 @@ def test_a_fitted_judge_is_kept_until_its_texts_or_its_encoder_change(
     task.scorer()
     assert len(fits) == 4
     assert task.scorer_source() != source
+
+
+def test_texts_made_elsewhere_are_scored_against_the_tasks_targets(settings, tmp_path):
+    outputs = table(tmp_path / "outputs.csv", [(GOOD_SPORT,)] * 3 + [(BAD_SPORT,)], ["output"])
+    result = run("score", json.dumps({"name": "attributes", **settings}), outputs)
+    assert list(map(float, result.stdout.split())) == pytest.approx([1, 1, 1, 0], abs=0.05)
 
 
 def test_a_judge_that_cannot_judge_is_refused(settings, models, tmp_path):

@@ -87,6 +87,17 @@ def test_scores_become_classes_and_several_files_are_one(tmp_path):
     assert counts(corpus(source)) == {"high": 20, "low": 40}
 
 
+def test_scores_may_have_a_decimal_comma_unless_it_could_mark_thousands(tmp_path):
+    scores = ["1,5", "\N{MINUS SIGN}1,25", "\N{FULLWIDTH DIGIT TWO}", "0,5"]
+    texts = [(f"text {n}", scores[n % 4]) for n in range(80)]
+    bands = {"low": {"max": -1.25}, "high": {"min": 1.5}}
+    source = {"data": table(tmp_path / "a.csv", texts), "thresholds": bands}
+    assert counts(corpus(source)) == {"high": 40, "low": 20}
+    table(tmp_path / "a.csv", [*texts, ("one more", "1,500")])
+    with pytest.raises(UserError, match="line 82: `thresholds` needs a number"):
+        corpus(source)
+
+
 def test_a_text_with_two_labels_is_left_out_aloud(tmp_path):
     path = table(tmp_path / "a.csv", [*REVIEWS, (REVIEWS[0][0].upper(), "negative")])
     with pytest.warns(UserWarning, match="a.csv, line 62: this text has another label at a.csv, line 2"):

@@ -99,6 +99,8 @@ def _notes(front: Front) -> Iterable[str]:
         f"Quality on {where} items. Latency measured alone on {front.timed_items} items "
         f"({environment.hardware}, {environment.dtype})."
     )
+    if front.gpu_hours:
+        yield f"The workers held {_figure(front.gpu_hours)} GPU-hours in all."
     yield from front.notes
     if noise := front.noise_floor:
         yield (

@@ -106,8 +106,9 @@ def _label_key(label: str) -> str:
 
 
 def _band_of(row: Row, bands: Mapping[str, Band]) -> str | None:
-    try:
-        score = float(row["label"].replace("\N{MINUS SIGN}", "-"))
+    spelt = unicodedata.normalize("NFKC", row["label"]).replace("\N{MINUS SIGN}", "-").strip()
+    try:  # A comma before exactly three digits may mark thousands, so that is not guessed at.
+        score = float(re.sub(r",(?!\d{3}$)", ".", spelt))
     except ValueError:
         score = math.nan
     if not math.isfinite(score):
