@@ -1,10 +1,12 @@
 """The engine against the machine, on a LLaDA-shaped model with random weights.
 
     python benchmarks/engine.py                               # a small shape, on whatever device there is
+    python benchmarks/engine.py --device cpu --threads 1 --dtype bfloat16 --cache dual
     python benchmarks/engine.py --shape llada-8b --device cuda
 
-The floor is the necessary matrix work at the rate of one large matrix product in the same run. The plain
-loop is the usual one: `transformers`, one request at a time, every logit, no cache.
+The floor is the necessary matrix work at the rate of one large matrix product in the same run; where the
+processor has no instructions for the dtype, of one in float32. The plain loop is the usual one:
+`transformers`, one request at a time, every logit, no cache. On one thread the clock is processor time.
 """
 
 import argparse
@@ -20,7 +22,7 @@ import transformers
 from maskfront.backbones.backbone import Backbone
 from maskfront.backbones.checkpoint import Checkpoint
 from maskfront.backbones.description import Description
-from maskfront.backbones.device import hardware_name, pick_device, pick_dtype
+from maskfront.backbones.device import hardware_name, is_emulated, pick_device, pick_dtype
 from maskfront.backbones.families import Shape
 from maskfront.backbones.info import BackboneInfo
 from maskfront.backbones.weights import allocate
@@ -39,19 +41,21 @@ PROMPT, LENGTH, BLOCK = 128, 64, 32
 
 
 def median_seconds(work, device, runs):
-    """After one run to warm up."""
-    seconds = []
-    for _ in range(runs + 1):
-        began = time.perf_counter()
+    """After one run to warm up, which a processor does not need."""
+    on_cpu, seconds = device.type == "cpu", []
+    clock = time.thread_time if on_cpu and torch.get_num_threads() == 1 else time.perf_counter
+    for _ in range(runs + (not on_cpu)):
+        began = clock()
         work()
-        if device.type != "cpu":
+        if not on_cpu:
             torch.accelerator.synchronize()
-        seconds.append(time.perf_counter() - began)
-    return statistics.median(seconds[1:])
+        seconds.append(clock() - began)
+    return statistics.median(seconds[-runs:])
 
 
 def matrix_rate(device, dtype):
     size, repeats = (2048, 1) if device.type == "cpu" else (8192, 20)
+    dtype = torch.float32 if is_emulated(device, dtype) else dtype
     a, b = torch.randn(2, size, size, device=device, dtype=dtype)
     return repeats * 2 * size**3 / median_seconds(lambda: [a @ b for _ in range(repeats)], device, 5)
 
@@ -110,7 +114,10 @@ def main():
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--in-flight", type=int, nargs="+", default=[1, 16])
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--cache", nargs="+", choices=["none", "prefix", "dual"], default=["none", "dual"])
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     options = parser.parse_args()
+    torch.set_num_threads(options.threads)
     torch.manual_seed(0)
     shape, device = SHAPES[options.shape], pick_device(options.device)
     dtype = pick_dtype(device, options.dtype)
@@ -120,8 +127,9 @@ def main():
     print("| Cache | In flight | Prompts | Tokens/s | Against the plain loop | Share of the matrix rate |")
     print("|---|---|---|---|---|---|")
     engine, rng = Engine(random_backbone(shape, device, dtype)), np.random.default_rng(0)
-    loads = [(count, 0) for count in options.in_flight] + [(max(options.in_flight), PROMPT // 2)]
-    for cache in ("none", "dual"):
+    loads = [(count, 0) for count in options.in_flight]
+    loads += [(max(options.in_flight), PROMPT // 2)] * (max(options.in_flight) > 1)
+    for cache in options.cache:
         recipe = Recipe(length=LENGTH, block=BLOCK, cache=cache, stop_at_eos=False)
         for count, spread in loads:
             sizes = np.linspace(PROMPT - spread, PROMPT + spread, count).round().astype(int)

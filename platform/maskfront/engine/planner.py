@@ -47,6 +47,7 @@ class Planner:
             self._uniforms = self._canvas.rng.random(len(standing))
         sorts = (look.filter is not None and look.filter.top_p < 1) + (sampling.top_p < 1)
         reductions = len(look.signals) + bool(look.top_k) + bool(sampling.temperature) + 4 * sorts
+        reductions += 3 * drifts  # A second softmax and two logarithms.
         self._work.reads += 1
         self._work.head_rows += len(look.rows) * (1 + drifts)
         self._work.signal_rows += len(look.rows) * reductions

@@ -63,7 +63,9 @@ class Probe(Rule):
 
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         if canvas.steps + 1 < _PROBE_STEPS:
-            return Move(hold=True)
+            return Move(
+                seen.ranked(canvas.masked)[:1] if len(canvas.masked) > 1 else canvas.masked[:0], hold=True
+            )
         return Move(canvas.masked, cut=int(canvas.masked[-1]) + 1)
 
 
@@ -86,9 +88,7 @@ def calibrate(
         (short, Recipe(rule=Probe(), length=length, block=max(1, length // 2), cache=cache)),
     ]
     requests = [Request(*probe, memo=False) for probe in probes]
-    # This warms up, and counts as a search does. In a batch a rule takes half the time that it takes alone,
-    # where each pass drives its code from the processor's cache. The rest must go into the price of a read.
-    works = [decoded.work for decoded in engine.decode(requests)]
+    works = _count_as_a_search_does(engine, requests)
     rounds: list[list[float]] = []
     began = time.perf_counter()
     while len(rounds) < 2 or time.perf_counter() - began < _CALIBRATION_S:
@@ -97,6 +97,20 @@ def calibrate(
     trimmed = len(rounds) // 8
     seconds = np.sort(rounds, axis=0)[trimmed : len(rounds) - trimmed].mean(0) / concurrency
     return list(zip(works, seconds.tolist(), strict=True))
+
+
+def _count_as_a_search_does(engine: Engine, requests: list[Request]) -> list[Work]:
+    """In a batch, and a large one if the model is quick. This also warms the engine up.
+
+    There a rule takes less time than alone, where each pass drives its code from the processor's cache.
+    The difference must end up in the price of a read.
+    """
+    for copies in (1, 4, 16):
+        began = time.perf_counter()
+        works = [decoded.work for decoded in engine.decode(requests * copies)]
+        if time.perf_counter() - began > _CALIBRATION_S / 4:
+            break
+    return works[-len(requests) :]
 
 
 def _time_together(engine: Engine, requests: Sequence[Request]) -> tuple[float, Decoded]:
