@@ -9,15 +9,19 @@ task:
   targets: {sentiment: positive}
 items: {search: 24, holdout: 60, timing: 4}
 objectives: [control, perplexity, latency]
-constraints: {repetition: {max: 0.1}}
+constraints: {perplexity: {max: 800}}  # About 1.5 times the baseline's.
 recommend: best
 margin: 0.05
-baseline: {rule: {name: quota, order: random}, length: 16, temperature: 1, forbid_eos: true}
+baseline: {rule: {name: quota, order: random}, length: 12, temperature: 1, forbid_eos: true}
 space:
   rule:
     quota: {per_step: [1, 2], order: random}
-  steering: [sae, contrastive, probe, pca]
+  steering:
+    sae: {strength: {low: 4, high: 48, log: true}}
+    contrastive: {strength: {low: 4, high: 32, log: true}}
+    probe: {strength: {low: 4, high: 32, log: true}}
+    pca: {strength: {low: 4, high: 32, log: true}}
 fit:
-  steering: {layer: 15, texts: 500, text_tokens: 32, samples: 64}
+  steering: {layer: 19, k: 64, lr: 0.001, text_tokens: 32}
 budget: {trials: 24}
 finalists: 6

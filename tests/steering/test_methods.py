@@ -40,7 +40,7 @@ def part():
     return random_part(backbone("llada").info)
 
 
-@pytest.mark.parametrize("model", ["llada", "dream"])
+@pytest.mark.parametrize("model", ["llada", "dream", "mdlm", "sedd"])
 @pytest.mark.parametrize("name", plugins.names("steering"))
 def test_strength_0_is_unsteered_decoding_and_more_moves_the_output(model, name):
     part = random_part(backbone(model).info)
