@@ -20,12 +20,14 @@ from maskfront.serving.access import Access, is_loopback
 from maskfront.serving.catalog import Catalog, is_folder
 from maskfront.serving.options import Options
 
-_FEWER_HOPS = {
+_LOW_LATENCY = {
+    # Nothing in a replica blocks its event loop, so Serve need not pass each request between threads.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
     "RAY_SERVE_LOG_TO_STDERR": "0",
+    # At Ray's own 15, any other program on the machine starves the proxy and the model.
+    "RAY_worker_niceness": "0",
 }
-"""Nothing in a replica blocks its event loop, so Serve need not pass each request between threads."""
 _TICK_S = 0.5
 _LINGER_S = 1.0
 """For the last bytes to get from the replica through the proxy."""
@@ -44,7 +46,7 @@ def run_server(options: Options, host: str, port: int, drain_s: float, announce:
 
     tell(f"Starting Ray, and loading {catalog.first.release.environment.model} in {catalog.dtype}")
     stop_telemetry()
-    for key, value in _FEWER_HOPS.items():
+    for key, value in _LOW_LATENCY.items():
         os.environ.setdefault(key, value)
     url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
     with _deployed(options, catalog, host, port) as server, _stop_requests() as stops:
