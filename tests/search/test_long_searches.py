@@ -1,5 +1,6 @@
 """What keeps a late trial as cheap as an early one must not change what the search finds."""
 
+import optuna
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from maskfront.records.rows import Trial
 from maskfront.search import pareto
 from maskfront.search.contenders import Contenders
 from maskfront.search.plan import make_plan
+from maskfront.search.sampler import BranchSampler
 from maskfront.search.searcher import Searcher
 from maskfront.search.spec import read_spec
 
@@ -36,6 +38,27 @@ def test_the_front_kept_trial_by_trial_is_that_of_all_trials_in_any_order(plan, 
     feasible = [trial for trial in admitted if trial.figures["quality"] >= 3] or admitted
     front = pareto.undominated([[-one.figures["quality"], one.figures["latency_est_s"]] for one in feasible])
     assert Contenders(plan, random.sample(trials, len(trials))).finalists() == [feasible[at] for at in front]
+
+
+@given(st.lists(st.sets(st.sampled_from("abcdef")), max_size=8))
+def test_parameters_are_grouped_as_optuna_groups_them(uses):
+    sampler, study = BranchSampler(0), optuna.create_study()
+    for names in uses:
+        sampler.note(used := dict.fromkeys(names, optuna.distributions.FloatDistribution(0, 1)))
+        study.add_trial(
+            optuna.trial.create_trial(params=dict.fromkeys(names, 0), distributions=used, value=0)
+        )
+    theirs = optuna.search_space._GroupDecomposedSearchSpace().calculate(study).search_spaces
+    assert sorted(map(sorted, sampler.groups)) == sorted(map(sorted, theirs))
+
+
+def test_proposals_gather_where_the_trials_were_good(plan):
+    searcher, misses = Searcher(plan.space, plan.model.info, 2, 0), []
+    for _ in range(50):
+        proposed = searcher.propose(lambda _: True)
+        misses.append(miss := abs(proposed.rule.tau - 0.8))
+        searcher.observe(proposed.as_dict(), [miss, miss], {})
+    assert sorted(misses[30:])[10] < sorted(misses[:10])[5] / 2
 
 
 def test_the_study_stays_small_and_keeps_the_best_trials(plan):

@@ -5,7 +5,6 @@ and a starting point all take the path that a fresh proposal takes, and the stud
 """
 
 import contextlib
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
@@ -18,6 +17,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from maskfront.backbones.info import BackboneInfo
 from maskfront.methods import Range, Recipe
 from maskfront.search.pickers import Picker, Question, from_optuna, lookup
+from maskfront.search.sampler import BranchSampler
 from maskfront.search.space import DeadEnd, Space
 
 _TPE_TRIES, _RANDOM_TRIES = 4, 1000
@@ -30,11 +30,8 @@ class Searcher:
     def __init__(self, space: Space, backbone: BackboneInfo, objectives: int, seed: int) -> None:
         self._space, self._backbone, self._random = space, backbone, Random(seed)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            sampler = optuna.samplers.TPESampler(
-                seed=seed % 2**32, multivariate=True, group=True, constant_liar=False
-            )
-        self.study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
+        self._sampler = BranchSampler(seed % 2**32)
+        self.study = optuna.create_study(directions=["minimize"] * objectives, sampler=self._sampler)
         self._seen: list[tuple[float, optuna.trial.FrozenTrial]] = []
         """The study's trials, each with how far it breaks the constraints."""
 
@@ -81,6 +78,7 @@ class Searcher:
                     constraints=dict(excesses) or None,
                 )
                 self.study.add_trial(trial)
+                self._sampler.note(distributions)
                 self._seen.append((sum(max(0, excess) for excess in excesses.values()), trial))
         if len(self._seen) >= _REMEMBERED + _SLACK:
             self._forget()
@@ -94,7 +92,7 @@ class Searcher:
         order = sorted(range(len(values)), key=lambda at: (breaches[at], ranks[at], self._random.random()))
         kept = order[:_BEST] + self._random.sample(order[_BEST:], _REMEMBERED - _BEST)
         self._seen = [self._seen[at] for at in sorted(kept)]
-        self.study = optuna.create_study(directions=self.study.directions, sampler=self.study.sampler)
+        self.study = optuna.create_study(directions=self.study.directions, sampler=self._sampler)
         self.study.add_trials(trial for _, trial in self._seen)
 
     def _pickers(self) -> Iterator[Picker]:
