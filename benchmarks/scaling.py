@@ -5,7 +5,7 @@ the scorer, the folder and MLflow on SQLite.
     python benchmarks/scaling.py trials     # the driver's memory and time a trial, 2,000 trials against 200
     python benchmarks/scaling.py costs      # the driver's processor time for a trial, a chunk and a decode
 
-Each sweep has a process, a Ray and a MASKFRONT_HOME of its own. The workers hold logical GPUs.
+Each sweep has a process, a Ray and a MASKFRONT_HOME of its own. The workers hold logical GPUs. Linux only.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -22,6 +23,12 @@ import numpy as np
 
 ROOT = Path(__file__).parents[1]
 DECODE_S, ITEMS = 0.05, 128
+
+
+def mirror_seconds():
+    """The processor time of the thread that writes to MLflow, which on SQLite is MLflow's whole store."""
+    (thread,) = (thread for thread in threading.enumerate() if thread.name == "mlflow")
+    return time.clock_gettime(time.pthread_getcpuclockid(thread.ident))
 
 
 def sweep(workers, trials, items, seconds):
@@ -37,7 +44,7 @@ def sweep(workers, trials, items, seconds):
     class Stopwatch(Observer):
         def standing(self, standing):
             for done in range(len(marks), standing.done + 1):
-                marks[done] = (time.perf_counter(), time.process_time())
+                marks[done] = (time.perf_counter(), time.process_time(), mirror_seconds())
 
     spec = {
         "model": "tiny",
@@ -51,7 +58,7 @@ def sweep(workers, trials, items, seconds):
     front = run_sweep(make_plan(read_spec(spec), None), Stopwatch(), waiting(seconds))
     assert front.trials == trials == len(marks) - 1
     assert front.environment.workers == workers
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     chunks = len(list(Path(front.folder).glob("outputs/search-*")))
     return {"marks": list(marks.values()), "peak": peak, "chunks": chunks, "end": time.perf_counter()}
 
@@ -67,7 +74,7 @@ def measured(workers, trials, items, seconds=0.0):
             command, env=inherited | variables, stdout=subprocess.PIPE, check=True
         ).stdout
     result = json.loads(printed.splitlines()[-1])
-    result["clock"], result["cpu"] = np.array(result["marks"]).T
+    result["clock"], result["cpu"], result["mirror"] = np.array(result["marks"]).T
     return result
 
 
@@ -90,23 +97,25 @@ def by_trials(scale):
     rows = []
     for trials in (200, max(200, round(2000 * scale))):
         run = measured(1, trials, 16)
-        rows.append(
-            [10 * (run[kind][-1] - run[kind][-101]) for kind in ("clock", "cpu")] + [run["peak"] / 1e6]
-        )
+        clock, cpu, mirror = (10 * (run[kind][-1] - run[kind][-101]) for kind in ("clock", "cpu", "mirror"))
+        rows.append((clock, cpu, run["peak"]))
         print(
-            "{} trials: {:.1f} ms a trial, {:.1f} ms of the driver's CPU; peak memory {:.0f} MB; "
-            "{:.1f} s from the last trial to the end".format(trials, *rows[-1], run["end"] - run["clock"][-1])
+            f"{trials} trials: {clock:.1f} ms a trial; the driver's CPU {cpu:.1f} ms, of which MLflow's "
+            f"{mirror:.1f}; peak memory {run['peak'] / 1e6:.0f} MB; the whole search "
+            f"{run['clock'][-1] - run['clock'][0]:.0f} s, and {run['end'] - run['clock'][-1]:.0f} s after it"
         )
     print("Ratios: time {:.2f}, CPU {:.2f}, memory {:.2f}".format(*np.divide(*rows[::-1])))
 
 
 def by_costs(scale):
+    print("The driver's processor time, without MLflow's thread:")
     amounts, costs = [], []
-    for workers, items in ((1, 16), (1, 512), (4, 64)):
+    for workers, items in ((1, 16), (1, 512), (4, 16)):
         trials = max(30, round(100 * scale))
         run = measured(workers, trials, items)
         amounts.append([1, run["chunks"] / trials, items])
-        costs.append(1000 * (run["cpu"][-1] - run["cpu"][20]) / (trials - 20))
+        own = run["cpu"] - run["mirror"]
+        costs.append(1000 * (own[-1] - own[20]) / (trials - 20))
         print(f"{workers} worker(s), {items} items, {amounts[-1][1]:.1f} chunks: {costs[-1]:.1f} ms a trial")
     print(
         "So {:.1f} ms a trial, {:.2f} ms a chunk and {:.3f} ms a decode".format(

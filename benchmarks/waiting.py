@@ -59,7 +59,8 @@ class Waiting(Worker):
     async def decode(self, requests):
         async with self._device:
             await asyncio.sleep(self.seconds * len(requests))
-        return [self._decoded(request) for request in requests]
+        key, steps = requests[0].recipe.key, steps_of(requests[0].recipe)  # A call holds one recipe.
+        return [self._decoded(request, key, steps) for request in requests]
 
     async def calibrate(self, prompts, length, concurrency):
         return [(Work(steps=steps, passes=steps), steps / 100) for steps in (1, length)]
@@ -68,11 +69,11 @@ class Waiting(Worker):
         return [(steps_of(request.recipe) / 100, request.recipe.length) for request in requests]
 
     async def replay(self, request):
-        return [self._decoded(request).ids]
+        return [self._decoded(request, request.recipe.key, steps_of(request.recipe)).ids]
 
-    def _decoded(self, request):
-        recipe, prompt, steps = request.recipe, tuple(request.prompt_ids), steps_of(request.recipe)
-        is_right = share(prompt, recipe.key) < (steps / recipe.length) ** 0.3
+    def _decoded(self, request, key, steps):
+        prompt = tuple(request.prompt_ids)
+        is_right = share(prompt, key) < (steps / request.recipe.length) ** 0.3
         text = self._answers.get(prompt, "") if is_right else "0"
         ids = self._model.tokenizer.encode(text)
         return Decoded(ids, text, Work(steps=steps, passes=steps), [0] * len(ids))
