@@ -175,8 +175,8 @@ class Mirror:
         self._children = children
 
     def _open(self) -> dict[int, tuple[str, str | None]]:
-        """MLflow cannot create a run only if it is new, so a request that was sent again or arrived late may
-        have made a twin. The oldest of each stays."""
+        """MLflow cannot create a run only if it is new, so a request that went unanswered and arrived late
+        may have made a twin. The oldest of each stays."""
         manifest, client = self._manifest, connect()
         self._client, self._experiment = client, experiment_id(client, manifest.name)
         parents = [run.info.run_id for run in self._search(_SWEEP, _checked_id(manifest.id))]

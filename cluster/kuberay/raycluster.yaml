@@ -1,0 +1,49 @@
+# A cluster that stays, for `ray job submit`. Reach it with:
+#   kubectl port-forward service/maskfront-ray-head-svc 8265
+#   export RAY_AUTH_TOKEN=$(kubectl get secret maskfront-ray --output 'jsonpath={.data.auth_token}' | base64 -d)
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: maskfront-ray
+spec:
+  rayVersion: "2.61.0"
+  authOptions: {mode: token}
+  enableInTreeAutoscaling: true
+  autoscalerOptions: {idleTimeoutSeconds: 300}
+  headGroupSpec:
+    serviceType: ClusterIP
+    rayStartParams: {num-cpus: "0"}  # Keeps models and scorers off it.
+    template:
+      spec:
+        containers:
+          - name: ray
+            image: YOUR_IMAGE  # Built from cluster/Dockerfile.
+            envFrom: &settings
+              - secretRef: {name: maskfront-settings, optional: true}
+            resources:
+              requests: {cpu: "4", memory: 16Gi}
+              limits: {memory: 16Gi}
+            volumeMounts: &mounts
+              - {name: models, mountPath: /models}
+        volumes: &volumes
+          - {name: models, persistentVolumeClaim: {claimName: maskfront-models}}
+  workerGroupSpecs:
+    - groupName: gpu
+      replicas: 0
+      minReplicas: 0
+      maxReplicas: 8
+      rayStartParams: {}
+      template:
+        spec:
+          # Choose one kind of GPU, and spot nodes, by your cloud's labels.
+          # nodeSelector: {cloud.google.com/gke-spot: "true", cloud.google.com/gke-accelerator: nvidia-tesla-a100}
+          tolerations:
+            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+          containers:
+            - name: ray
+              image: YOUR_IMAGE
+              envFrom: *settings
+              resources:
+                limits: {cpu: "6", memory: 48Gi, nvidia.com/gpu: "1"}
+              volumeMounts: *mounts
+          volumes: *volumes
