@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 from maskfront.errors import UserError
 
 LASTING = "a folder on shared storage, or an s3:// or gs:// URI"
+_MOUNTS = Path("/proc/self/mountinfo")
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(s3|gs):/")
 """`Path` turns `s3://bucket` into `s3:/bucket`, which must not become a folder called `s3:`."""
 
@@ -54,10 +55,10 @@ def refuse_if_it_vanishes(path: Path, mend: str = f"Give --out {LASTING}.") -> N
         raise UserError(f"{path} {reason}. {mend}")
 
 
-def _belongs_to_pod(path: Path, mounts: Path = Path("/proc/self/mountinfo")) -> bool:
+def _belongs_to_pod(path: Path) -> bool:
     """Whether it is on the container's root, in memory or on an `emptyDir`, and not on a lasting volume."""
     deepest, passing = -1, False
-    for line in mounts.read_text().splitlines():
+    for line in _MOUNTS.read_text().splitlines():
         where, _, what = line.partition(" - ")
         root, point = where.split()[3:5]
         mount = PurePosixPath(point.replace(r"\040", " "))
