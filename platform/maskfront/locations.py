@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 from maskfront.errors import UserError
 
 LASTING = "a folder on shared storage, or an s3:// or gs:// URI"
+_JOBS_COPY = re.compile(r"/session_[^/]+/runtime_resources\w*(/|$)")
 _MOUNTS = Path("/proc/self/mountinfo")
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(s3|gs):/")
 """`Path` turns `s3://bucket` into `s3:/bucket`, which must not become a folder called `s3:`."""
@@ -41,9 +42,17 @@ def in_a_job() -> bool:
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
+def portable(path: Path) -> str:
+    """An absolute path as a spec keeps it. A job's working folder has another name on each node and at each
+    submission, so what lies in it stays relative."""
+    if _JOBS_COPY.search(path.as_posix()) and path.is_relative_to(here := Path.cwd()):
+        return f"./{path.relative_to(here).as_posix()}"
+    return str(path)
+
+
 def why_it_vanishes(path: Path) -> str | None:
     """What will take an absolute path away once this job has ended, if anything is known to."""
-    if re.search(r"/session_[^/]+/runtime_resources(/|$)", path.as_posix()):
+    if _JOBS_COPY.search(path.as_posix()):
         return "is in the job's copy of its working folder, which Ray deletes when the job ends"
     if "RAY_USAGE_STATS_KUBERAY_IN_USE" in os.environ and _belongs_to_pod(path):  # KubeRay always sets it.
         return "is on this pod's own disk, which is deleted with the pod"

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 import pydantic
 
 from maskfront.errors import UserError, suggest
+from maskfront.locations import portable
 from maskfront.text_files import read_text, without_fence
 from maskfront.yaml_text import KeyPath as KeyPath
 from maskfront.yaml_text import load_yaml
@@ -48,7 +49,7 @@ _document_folder: ContextVar[Path] = ContextVar("document_folder")
 
 def _nearby(name: str) -> str:
     candidates = (folder / Path(name).expanduser() for folder in (_document_folder.get(Path()), Path()))
-    return next((str(path.resolve()) for path in candidates if os.path.lexists(path)), name)
+    return next((portable(path.resolve()) for path in candidates if os.path.lexists(path)), name)
 
 
 NearbyPath = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_nearby)]

@@ -1,4 +1,4 @@
-"""The files in cluster/ cannot be launched here, so they are held to their makers' schemas and to our rules."""
+"""The files in cluster/ are never launched, so they are held to their makers' schemas and our rules."""
 
 import copy
 import json

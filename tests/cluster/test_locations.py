@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from maskfront import locations
+from maskfront.search.plan import make_plan
+from maskfront.search.spec import read_spec
 from tests.commands import assert_refused, run
 
 ROOT = Path(__file__).parents[2]
@@ -61,6 +63,17 @@ def in_a_job(tmp_path, monkeypatch):
 def test_state_that_would_go_with_the_job_is_refused(in_a_job, monkeypatch, name, value, mend):
     monkeypatch.setenv(name, value)
     assert_refused(run("sweep", "--dry-run"), "Ray deletes when the job ends", mend)
+
+
+def test_a_job_that_is_submitted_again_asks_the_same_question(in_a_job, tmp_path, monkeypatch):
+    Path("specs").mkdir()
+    Path("specs/items.csv").write_text("prompt,answer\n" + "".join(f"sudoku {n},{n}\n" for n in range(40)))
+    Path("specs/own.yaml").write_text("model: tiny\ntask: {name: exact_match, data: items.csv, length: 16}")
+    first = make_plan(read_spec("specs/own.yaml"), tmp_path / "out")
+    asked = (first.spec.as_dict(), first.scorer_fingerprint)
+    monkeypatch.chdir(Path.cwd().rename(Path.cwd().with_name("_ray_pkg_2")))
+    second = make_plan(read_spec("specs/own.yaml"), tmp_path / "out")
+    assert (second.spec.as_dict(), second.scorer_fingerprint) == asked
 
 
 def test_defaults_that_may_not_last_are_warned_of(in_a_job, monkeypatch, tmp_path):

@@ -1,4 +1,4 @@
-"""Against a real S3-compatible store, and a real MLflow server on PostgreSQL that keeps its artifacts there."""
+"""Against a real S3-compatible store, and a real MLflow server on PostgreSQL with its artifacts there."""
 
 import http.server
 import json
@@ -158,7 +158,7 @@ class TestOneWriter:
 
 @contextmanager
 def line_to(server, fate):
-    """A URL for the server. `fate(path, deliver)` delivers each request or not, and returns the reply or None."""
+    """A URL for the server. `fate(path, deliver)` may deliver each request, and may return a reply."""
 
     class Line(http.server.BaseHTTPRequestHandler):
         def relay(self):

@@ -1,6 +1,7 @@
 """Against real MLflow, on SQLite."""
 
 import json
+import socket
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -115,6 +116,22 @@ def test_a_server_that_is_down_costs_a_warning_and_shows_no_password(folder, clo
     with pytest.raises(UserError, match="Check MLFLOW_TRACKING_URI") as refusal:
         comparison_page(folder)
     assert "hunter2" not in f"{during}{after}{refusal.value}"
+
+
+def test_a_server_that_hangs_is_not_waited_for(folder, monkeypatch):
+    monkeypatch.setattr("maskfront.records.mirroring._SILENCE_S", 0.2)
+    warnings = []
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        closing(Mirroring(folder, folder.manifest(), warnings.append)) as mirroring,
+    ):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        mirroring.update(folder.trials())
+        with silent.accept()[0]:
+            mirroring.wait()
+            mirroring.finish(folder.trials(), folder.front())
+            (warning,) = warnings
+    assert "it does not answer" in warning
 
 
 def test_a_nested_rule_is_flattened():

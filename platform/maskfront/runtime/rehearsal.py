@@ -137,7 +137,9 @@ def autoscaling_config(
         "max_workers": workers,
         "idle_timeout_minutes": idle_s / 60,
         "provider": {
-            "type": "fake_multinode",
+            "type": "external",
+            "module": "maskfront.runtime.rehearsal_nodes.Nodes",
+            "launch_multiple": True,
             "gcs_address": address,
             "use_node_id_as_ip": True,
             "disable_node_updaters": True,

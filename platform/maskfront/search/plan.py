@@ -99,8 +99,7 @@ class Plan:
                 if source := plugins.own_source(method.group, type(method)):
                     hashes[method.name] = fingerprint(source.hex())
                 if (path := file_named_by(method)) and (part := self.part(method)):
-                    named = getattr(method, "part", "")
-                    hashes[named if locations.is_uri(named) else str(path)] = part.digest
+                    hashes[getattr(method, "part", str(path))] = part.digest
         return hashes
 
     def admits(self, recipe: str) -> bool:
