@@ -68,7 +68,9 @@ def test_state_that_would_go_with_the_job_is_refused(in_a_job, monkeypatch, name
 def test_a_job_that_is_submitted_again_asks_the_same_question(in_a_job, tmp_path, monkeypatch):
     Path("specs").mkdir()
     Path("specs/items.csv").write_text("prompt,answer\n" + "".join(f"sudoku {n},{n}\n" for n in range(40)))
-    Path("specs/own.yaml").write_text("model: tiny\ntask: {name: exact_match, data: items.csv, length: 16}")
+    spec = "model: tiny\ntask: {name: exact_match, data: items.csv}\n"
+    spec += "space: {length: 16}\nbaseline: {rule: quota, length: 16}"
+    Path("specs/own.yaml").write_text(spec)
     first = make_plan(read_spec("specs/own.yaml"), tmp_path / "out")
     asked = (first.spec.as_dict(), first.scorer_fingerprint)
     monkeypatch.chdir(Path.cwd().rename(Path.cwd().with_name("_ray_pkg_2")))

@@ -80,7 +80,7 @@ def test_a_sweep_leaves_all_its_results_in_the_bucket_and_the_database(
     assert [trial.status for trial in folder.trials()] == ["complete"] * 3
     assert folder.part_path("learn2pd").is_file()
     assert len(folder.outputs(2, "search")) == 8
-    assert pq.read_table(f"{uri}/outputs", filters=[("split", "=", "search")]).num_rows == 3 * 8
+    assert pq.read_table(folder.path / "outputs", filters=[("split", "=", "search")]).num_rows == 3 * 8
     assert mirrored(database, "stored") == [0, 1, 2, None]
     client, bucket = connect(), Bucket(f"s3://{BUCKET}")
     experiment = client.get_experiment_by_name("maskfront/stored").experiment_id

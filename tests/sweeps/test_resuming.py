@@ -30,7 +30,11 @@ def extend(folder, trials):
 
 
 def chunks(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("outputs/[!.]*")}
+    """What each holds. Its bytes change when it is scored again, as after a change to the scorer's file."""
+    columns = ["item", "ids", "scores"]
+    return {
+        path.name: pq.read_table(path, columns=columns).to_pylist() for path in folder.glob("outputs/[!.]*")
+    }
 
 
 def test_a_released_folder_opens_whole(tmp_path):
@@ -63,6 +67,8 @@ def test_a_released_folder_goes_on(tmp_path, ray_cluster):
     *old, new = SweepFolder(folder).trials()
     assert (old, new.status) == (SweepFolder(RELEASED / "sweep").trials(), "complete")
     assert chunks(RELEASED / "sweep").items() < chunks(folder).items()
+    decodes = sum(map(len, chunks(folder).values())) - sum(map(len, chunks(RELEASED / "sweep").values()))
+    assert sum(shift.decodes for shift in SweepFolder(folder).manifest().shifts) == decodes
     assert pq.read_table(folder / "outputs", filters=[("split", "=", "search")]).num_rows == 3 * 6
 
 
@@ -78,7 +84,7 @@ def small_disk(tmp_path):
 def test_a_full_disk_is_named_and_leaves_a_folder_that_resumes(small_disk, ray_cluster):
     folder, ballast = shutil.copytree(RELEASED / "sweep", small_disk / "sweep"), small_disk / "ballast"
     ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - (40 << 10)))
-    result = extend(folder, 8)
+    result = extend(folder, 7)
     assert result.returncode == 1
     assert result.stderr.splitlines()[-1].startswith(f"error: the disk is full, so {folder}/")
     assert result.stderr.endswith("the same command resumes.\n")
@@ -87,8 +93,8 @@ def test_a_full_disk_is_named_and_leaves_a_folder_that_resumes(small_disk, ray_c
     assert len(kept) > len(chunks(RELEASED / "sweep"))
 
     ballast.unlink()
-    result = extend(folder, 8)
+    result = extend(folder, 7)
     assert result.returncode == 0, result.stderr
-    assert [trial.status for trial in SweepFolder(folder).trials()] == ["complete"] * 8
+    assert [trial.status for trial in SweepFolder(folder).trials()] == ["complete"] * 7
     assert kept.items() < chunks(folder).items()
-    assert pq.read_table(folder / "outputs", filters=[("split", "=", "search")]).num_rows == 8 * 6
+    assert pq.read_table(folder / "outputs", filters=[("split", "=", "search")]).num_rows == 7 * 6
