@@ -4,5 +4,5 @@ working_dir: .
 excludes: [/benchmarks, /docs, /tests]
 env_vars:
   PYTHONPATH: platform:workloads
-# For nodes that have Ray but not maskfront's dependencies. Each new node then spends minutes on this.
+# For nodes that have Ray but not maskfront's dependencies. It has never been run.
 # pip: ["-r ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/requirements.lock"]

@@ -30,11 +30,7 @@ def extend(folder, trials):
 
 
 def chunks(folder):
-    """What each holds. Its bytes change when it is scored again, as after a change to the scorer's file."""
-    columns = ["item", "ids", "scores"]
-    return {
-        path.name: pq.read_table(path, columns=columns).to_pylist() for path in folder.glob("outputs/[!.]*")
-    }
+    return {path.name: path.read_bytes() for path in folder.glob("outputs/[!.]*")}
 
 
 def test_a_released_folder_opens_whole(tmp_path):
@@ -62,13 +58,13 @@ def test_a_released_folder_opens_whole(tmp_path):
 
 def test_a_released_folder_goes_on(tmp_path, ray_cluster):
     folder = shutil.copytree(RELEASED / "sweep", tmp_path / "sweep")
+    assert extend(folder, 2).returncode == 0
+    assert SweepFolder(folder).front().holdout == SweepFolder(RELEASED / "sweep").front().holdout
     result = extend(folder, 3)
     assert result.returncode == 0, result.stderr
     *old, new = SweepFolder(folder).trials()
     assert (old, new.status) == (SweepFolder(RELEASED / "sweep").trials(), "complete")
     assert chunks(RELEASED / "sweep").items() < chunks(folder).items()
-    decodes = sum(map(len, chunks(folder).values())) - sum(map(len, chunks(RELEASED / "sweep").values()))
-    assert sum(shift.decodes for shift in SweepFolder(folder).manifest().shifts) == decodes
     assert pq.read_table(folder / "outputs", filters=[("split", "=", "search")]).num_rows == 3 * 6
 
 

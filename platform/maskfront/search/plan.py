@@ -1,5 +1,6 @@
 """Everything about a sweep that can be settled, and refused, before Ray starts or a weight loads."""
 
+import contextlib
 import json
 import math
 import os
@@ -87,8 +88,12 @@ class Plan:
 
     @cached_property
     def scorer_fingerprint(self) -> str:
-        task = self.spec.task
-        return fingerprint(task.as_dict(), task.scorer_source().hex())
+        settings, source = self.spec.task.as_dict(), self.spec.task.scorer_source()
+        # Release 0.1.0 hashed its own scorers' code too. Its folders keep that value, and so their scores.
+        with contextlib.suppress(UserError):  # A damaged front is refused where it is needed.
+            if not source and (front := self.folder.front()) and front.environment.task == settings:
+                return front.environment.scorer_fingerprint
+        return fingerprint(settings, source.hex())
 
     @cached_property
     def sources(self) -> dict[str, str]:
