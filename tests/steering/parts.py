@@ -28,10 +28,17 @@ def random_part(info, *, activation=None, seed=0):
         probe_TD=unit_rows(targets),
         pca_TD=unit_rows(targets),
     )
-    return Part(KIND, info.identity, learnt.tensors, learnt.config)
+    return Part(KIND, info.identity, learnt.tensors, learnt.config | {"texts": {}, "settings": {}})
 
 
 def planted(letters, count, seed):
     """Puzzles of `tiny` that use only these letters."""
     rng = np.random.default_rng(seed)
     return [f"shuffle {''.join(rng.choice(list(letters), 6))}" for _ in range(count)]
+
+
+def labelled(path, **letters):
+    """A file with a class for each set of letters."""
+    rows = [f"{text},{label}\n" for label, some in letters.items() for text in planted(some, 60, 0)]
+    path.write_text("text,label\n" + "".join(rows))
+    return path

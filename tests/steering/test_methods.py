@@ -63,6 +63,20 @@ def test_the_push_is_the_weighted_sum_of_the_selected_columns(part):
     assert found == pytest.approx(2 * expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("count", [4, 64])
+def test_without_suppression_only_the_features_that_favour_the_target_are_pushed(part, count):
+    gaps = part.tensors["gaps"][0]
+    best = [feature for feature in np.argsort(-gaps)[:count] if gaps[feature] > 0]
+    steering = {
+        "attributes": WARM,
+        "strength": 1,
+        "schedule": "uniform",
+        "n_features": count,
+        "suppress": False,
+    }
+    assert pushes(steering, part)[0] == pytest.approx(gaps[best] @ part.tensors["columns"][best], abs=1e-4)
+
+
 def test_a_flat_profile_with_a_ratio_of_1_is_the_uniform_baseline():
     flat = random_part(backbone("llada").info, activation=np.arange(8))
     uniform = pushes({"attributes": BOTH, "schedule": "uniform"}, flat)

@@ -7,15 +7,9 @@ import pytest
 from maskfront.home import home
 from maskfront.records.tracking import connect
 from tests.commands import assert_refused, run, sets
-from tests.steering.parts import planted
+from tests.steering.parts import labelled, planted
 
 SMALL = sets(dict_size=64, k=8, steps=60, batch_size=128, lr=0.003, samples=4, tokens=1, layer=3)
-
-
-def labelled(path, **letters):
-    rows = [f"{text},{label}\n" for label, some in letters.items() for text in planted(some, 60, 0)]
-    path.write_text("text,label\n" + "".join(rows))
-    return path
 
 
 @pytest.fixture

@@ -78,7 +78,7 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
     if as_json:
         typer.echo(json.dumps(asdict(ahead), indent=2))
         return
-    fitting = f", after fitting {', '.join(ahead.parts_to_fit)}" if ahead.parts_to_fit else ""
+    fitting = f", plus the fit of {', '.join(ahead.parts_to_fit)}" if ahead.parts_to_fit else ""
     lines = {
         "Folder": ahead.folder,
         "Model": ahead.model,
@@ -86,6 +86,7 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         "Baseline": f"{plan.baseline.label}, length {plan.baseline.length}",
         "Rules": ", ".join(ahead.rules),
         "Guidance": ", ".join(ahead.guidance),
+        "Steering": ", ".join(ahead.steering),
         "Trials": f"{ahead.trials}, of which {ahead.trials_done} are done",
         "Time": f"roughly {duration(ahead.seconds)}{fitting}, from {ahead.seconds_basis}",
         "Margin": f"{ahead.margin:g}",

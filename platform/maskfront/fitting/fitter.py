@@ -53,10 +53,19 @@ class Fitter(Settings):
     prompts: int = pydantic.Field(1000, ge=2, description="The most training prompts to decode.")
 
     reads_labels: ClassVar[bool] = False
-    """Whether it learns from the task's labelled texts."""
+    """Whether it learns from the task's labelled texts. Its prompts then teach it nothing about the task,
+    so they may be held-out items."""
 
     def objection(self, backbone: BackboneInfo, texts: Texts) -> str | None:
         """Why it cannot be fitted to this backbone and these texts. Asked before any weight loads."""
+        return None
+
+    def mismatch(self, part: Part, texts: Texts) -> str | None:
+        """How a stored part differs from what these settings and texts ask for, to follow "it was fitted"."""
+        return None
+
+    def loss(self, part: Part, texts: Texts) -> str | None:
+        """What a stored part can do that a new fit on these texts could not."""
         return None
 
     def findings(self, part: Part) -> list[str]:

@@ -15,6 +15,19 @@ from maskfront.methods.part import Part
 from maskfront.settings import NearbyPath, named
 
 
+def _as_sorted_names(value: Any) -> Any:
+    """YAML reads a class called 1 or true as no text, and the order of the attributes means nothing."""
+    if not isinstance(value, Mapping):
+        raise ValueError("should map each attribute to its target, such as {sentiment: positive}.")
+    return {
+        str(name): str(target).lower() if isinstance(target, int) else target
+        for name, target in sorted(value.items(), key=lambda pair: str(pair[0]))
+    }
+
+
+Targets = Annotated[dict[str, str], pydantic.BeforeValidator(_as_sorted_names)]
+
+
 @dataclass(frozen=True)
 class Timetable:
     """When an attribute forms and when it is pushed, over equal bins of progress from 0 to 1."""
@@ -30,21 +43,10 @@ class Steering(Method):
 
     group = "steering"
 
-    attributes: dict[str, str] = parameter({}, "the class to steer each attribute to; in a sweep, the task's")
+    attributes: Targets = parameter({}, "the class to steer each attribute to; in a sweep, the task's")
     part: NearbyPath | None = parameter(
         None, "a fitted part's file; by default the one fitted for this backbone, or shipped with it"
     )
-
-    @pydantic.field_validator("attributes", mode="before")
-    @classmethod
-    def _as_sorted_names(cls, value: Any) -> Any:
-        """YAML reads a class called 1 as a number, and the order of the attributes means nothing."""
-        if not isinstance(value, Mapping):
-            raise ValueError("should map each attribute to its target, such as {sentiment: positive}.")
-        return {
-            str(name): str(target) if isinstance(target, int) else target
-            for name, target in sorted(value.items(), key=lambda pair: str(pair[0]))
-        }
 
     @property
     def idle(self) -> bool:
@@ -53,7 +55,7 @@ class Steering(Method):
 
     def aimed(self, targets: Mapping[str, str]) -> Self:
         """A copy that steers to these targets."""
-        return self.model_copy(update={"attributes": self._as_sorted_names(targets)})
+        return self.model_copy(update={"attributes": _as_sorted_names(targets)})
 
     def objection(self, part: Part) -> str | None:
         """Why these parameters cannot work with this part, if they cannot."""

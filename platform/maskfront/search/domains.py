@@ -70,8 +70,8 @@ def read_entries(group: plugins.Group, given: Any) -> Entries:
     """`{name: {parameter: domain}}`, a list of names, one name, one `{name: ...}`, or `all`."""
     if given == "all":
         given = [NONE] * (group != "rules") + plugins.names(group)
-    if group == "steering" and isinstance(given, Mapping) and "attributes" in given:
-        given = unnamed_as_default(given)
+    if group == "steering":
+        given = [*map(_with_name, given)] if isinstance(given, list) else _with_name(given)
     if isinstance(given, Mapping) and "name" not in given:
         listed = [((name,), str(name), entry) for name, entry in given.items()]
     elif isinstance(given, list):
@@ -88,6 +88,13 @@ def read_entries(group: plugins.Group, given: Any) -> Entries:
             is_none = group != "rules" and name == NONE
             by_name[name] = {} if is_none else _read_entry(method_class(group, name), entry or {})
     return Entries(group, by_name)
+
+
+def _with_name(steering: Any) -> Any:
+    """A mapping of parameters, and not of methods, is an entry of the default method."""
+    parameters = plugins.load("defaults", "steering").model_fields
+    is_entry = isinstance(steering, Mapping) and not parameters.keys().isdisjoint(steering)
+    return unnamed_as_default(steering) if is_entry else steering
 
 
 def takes_a_rule(field: FieldInfo) -> bool:

@@ -19,8 +19,8 @@ from maskfront.runtime.cluster import cluster
 from maskfront.runtime.loop import BackgroundLoop
 from maskfront.runtime.pool import Pool
 from maskfront.runtime.signals import interrupt_on_sigterm, terminable
-from maskfront.search.items import Case, divide, fingerprint
-from maskfront.search.labelled import labelled_ids
+from maskfront.search.items import Case, Division, divide, fingerprint
+from maskfront.search.labelled import check_fit, labelled_ids
 from maskfront.search.observer import Observer
 from maskfront.search.spec import Spec
 
@@ -53,7 +53,12 @@ async def fit_part(
     }
     key = fingerprint(backbone, type(fitter).__name__, fitter.model_dump(mode="json"), setting)
     part = await pool.fit(fitter, setting, observer.progress, key)
-    return replace(part, items=[case.id for case in cases])
+    return replace(part, items=[] if fitter.reads_labels else [case.id for case in cases])
+
+
+def cases_for(fitter: Fitter, items: Division, length: int) -> list[Case]:
+    cases = items.for_fitting(fitter.prompts, length)
+    return cases or (items.holdout[: fitter.prompts] if fitter.reads_labels else [])
 
 
 def fit_alone(
@@ -61,11 +66,14 @@ def fit_alone(
 ) -> tuple[Path, Part]:
     """Fit on items that a sweep with this spec would not hold out. Store the part, and log it."""
     model, fitter = describe(spec.model), spec.fitter(kind)
-    cases = divide(spec.task, model, spec.items, spec.seed).for_fitting(fitter.prompts, length)
+    cases = cases_for(fitter, divide(spec.task, model, spec.items, spec.seed), length)
     texts = labelled_ids(fitter, spec.task, model)
+    check_fit(fitter, model, texts)
     path = out.expanduser().resolve() if out else stored_path(kind, model)
     if path.is_dir():
         raise UserError(f"--out {path} is a folder. Give a file, such as {path / kind}.safetensors.")
+    if not out and fitter.reads_labels and path.is_file():
+        _refuse_to_lose(path, fitter.loss(Part.load(path, kind, model.info), texts))
     locations.refuse_if_it_vanishes(path.resolve(), "Give --out a path on shared storage.")
     writable_folder(path.parent)
     fetch_weights(model)
@@ -88,7 +96,7 @@ def fit_alone(
                 seed=spec.seed,
                 observer=observer,
                 texts=texts,
-                backbone=model.info.identity,
+                backbone=f"{model.info.identity} {spec.dtype}",
             )
         )
     part.save(path)
@@ -99,3 +107,11 @@ def fit_alone(
     except Exception as error:
         observer.warn(f"the part is saved, but MLflow did not record it ({type(error).__name__}).")
     return path, part
+
+
+def _refuse_to_lose(path: Path, loss: str | None) -> None:
+    if loss:
+        raise UserError(
+            f"this fit would replace {path}, which also {loss}. Give those texts again, or write the new "
+            "part elsewhere with --out, or delete the old one."
+        )

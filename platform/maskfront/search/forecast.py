@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Forecast:
     """The size at which `margin` is confirmed that often."""
     seconds: float
     seconds_basis: str
+    steering: list[str] = field(default_factory=list)
 
 
 def forecast(plan: Plan) -> Forecast:
@@ -68,6 +69,7 @@ def forecast(plan: Plan) -> Forecast:
         holdout_needed=statistics.items_needed(plan.margin) if plan.margin >= _FINEST_MARGIN else None,
         seconds=_START_S + min(search_s, 3600 * (spec.budget.hours or np.inf)) + finals_s,
         seconds_basis=basis,
+        steering=list(plan.space.entries["steering"].by_name) if plan.space else [],
     )
 
 

@@ -7,11 +7,13 @@ from maskfront.tasks import Task
 
 
 def labelled_ids(fitter: Fitter, task: Task, model: Description) -> Texts:
-    """The task's labelled texts, if the fitter reads any. A fit that cannot work is refused here."""
-    texts = {
+    """Empty unless the fitter reads labels."""
+    return {
         attribute: {name: [model.encode(text, chat=False) for text in some] for name, some in classes.items()}
         for attribute, classes in (task.labelled() if fitter.reads_labels else {}).items()
     }
+
+
+def check_fit(fitter: Fitter, model: Description, texts: Texts) -> None:
     if objection := fitter.objection(model.info, texts):
         raise UserError(objection)
-    return texts

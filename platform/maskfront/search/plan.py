@@ -16,12 +16,12 @@ from maskfront.errors import UserError
 from maskfront.fitting.fitter import Texts
 from maskfront.fitting.store import file_named_by, known_parts
 from maskfront.home import home
-from maskfront.methods import Choice, Method, Part, Range, Recipe, Rule, Steering
+from maskfront.methods import Choice, Method, Part, Range, Recipe
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
 from maskfront.records.tracking import check_store_lasts
 from maskfront.search.items import Case, Division, divide, fingerprint
-from maskfront.search.labelled import labelled_ids
+from maskfront.search.parts import find_parts
 from maskfront.search.space import DeadEnd, Space
 from maskfront.search.spec import Spec
 
@@ -42,7 +42,7 @@ class Plan:
     parts: dict[str, Part] = field(default_factory=dict)
     """By kind, or by the path that a recipe names."""
     texts: dict[str, Texts] = field(default_factory=dict)
-    """By kind, the labelled texts of each part that is still to be fitted."""
+    """By kind, the labelled texts that a part is, or must have been, fitted on."""
     _admitted: dict[str, bool] = field(default_factory=dict)
 
     @property
@@ -52,7 +52,7 @@ class Plan:
 
     @property
     def widest(self) -> int:
-        blocks = [recipe.block_size for recipe in (self.baseline, *self.first) if recipe.rule.needs.part]
+        blocks = [recipe.block_size for recipe in (self.baseline, *self.first) if recipe.fitted]
         searched = (_largest(self.space.domains["block"]) or self.longest) if self.space else 0
         return min(self.longest, max(1, searched, *blocks))
 
@@ -194,8 +194,7 @@ def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | No
     what = fingerprint(info.identity, plan.search_fingerprint, spec.dtype, compared)[:8]
     plan.folder = SweepFolder(location or home() / "sweeps" / f"{spec.name}-{what}")
     plan.stored_manifest()
-    _find_parts(plan)
-    plan.texts = {kind: labelled_ids(spec.fitter(kind), spec.task, model) for kind in plan.parts_to_fit}
+    find_parts(plan)
     return plan
 
 
@@ -229,36 +228,6 @@ def _viable_space(spec: Spec, model: Description) -> Space:
         if space.names_its_rules:
             warnings.warn(f"{message} It is left out of the search.", stacklevel=2)
     return space
-
-
-def _find_parts(plan: Plan) -> None:
-    """The folder's own part stays. Another is taken if it can serve and the spec asks for no fit."""
-    held_out = {case.id for case in plan.items.holdout}
-    recipes = [recipe for recipe in (plan.baseline, *plan.first) if recipe.fitted]
-    for kind in plan.parts_to_fit:
-        if (own := plan.folder.part_path(kind)).is_file():
-            plan.parts[kind] = Part.load(own, kind, plan.model.info)
-        elif kind not in plan.spec.fit:
-            users = [method for recipe in recipes for method in recipe.fitted if method.needs.part == kind]
-            for known in known_parts(kind, plan.model):
-                objects = any(_objection(plan, method, known) for method in users)
-                if not objects and held_out.isdisjoint(known.items):
-                    plan.parts.setdefault(kind, known)
-    for recipe in recipes:
-        if conflict := plan.conflict(recipe):
-            raise UserError(f"{recipe.label}: {conflict}")
-        for part in filter(None, map(plan.part, recipe.fitted)):
-            if leaked := held_out.intersection(part.items):
-                raise UserError(
-                    f"the {part.kind} part was fitted on {len(leaked)} of the held-out items. Use a smaller "
-                    "`items.holdout`, or let a sweep in a new folder fit its own."
-                )
-
-
-def _objection(plan: Plan, method: Method, part: Part) -> str | None:
-    if isinstance(method, Steering):
-        return method.objection(part)
-    return method.objection(plan.longest, plan.widest, part) if isinstance(method, Rule) else None
 
 
 def _largest(domain: Range | Choice) -> int:

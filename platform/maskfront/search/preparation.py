@@ -7,7 +7,7 @@ from maskfront.errors import UserError
 from maskfront.runtime.pool import Pool
 from maskfront.search.coordinator import Coordinator
 from maskfront.search.costs import fit_prices
-from maskfront.search.fits import fit_part
+from maskfront.search.fits import cases_for, fit_part
 from maskfront.search.observer import Observer
 from maskfront.tasks.checks import check_scorer
 
@@ -84,13 +84,13 @@ async def _provide_parts(coordinator: Coordinator, observer: Observer) -> None:
         plan.parts[kind] = await fit_part(
             coordinator.pool,
             fitter,
-            plan.items.for_fitting(fitter.prompts, plan.longest),
+            cases_for(fitter, plan.items, plan.longest),
             length=plan.longest,
             block=plan.widest,
             seed=plan.spec.seed,
             observer=observer,
             texts=plan.texts.get(kind),
-            backbone=plan.model.info.identity,
+            backbone=f"{plan.model.info.identity} {plan.spec.dtype}",
         )
         for line in fitter.findings(plan.parts[kind]):
             observer.stage(line)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import pydantic
@@ -94,6 +95,22 @@ class Space:
                 if name != NONE:
                     with suppress(DeadEnd):
                         yield self._switched_on(rule, key, name, backbone)
+        yield from self._listed_parts_and_targets(backbone)
+
+    def _listed_parts_and_targets(self, backbone: BackboneInfo) -> Iterator[Recipe]:
+        """Where a method has a choice of these, each is a starting point, and so is checked up front."""
+        for key, entries in (("rule", self.rules), ("steering", self.entries["steering"])):
+            for name, given in entries.by_name.items():
+                listed = {
+                    field: domain.values
+                    for field in ("part", "attributes")
+                    if isinstance(domain := given.get(field), Choice) and len(domain.values) > 1
+                }
+                for values in product(*listed.values()) if listed else ():
+                    with suppress(DeadEnd):
+                        yield self.near(
+                            {key: {"name": name, **dict(zip(listed, values, strict=True))}}, backbone
+                        )
 
     def _switched_on(self, rule: Mapping[str, Any], key: str, name: str, backbone: BackboneInfo) -> Recipe:
         """A method that is off by default starts from the middle of its ranges."""

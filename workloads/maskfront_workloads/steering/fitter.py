@@ -1,8 +1,10 @@
 """`maskfront fit steering`: one autoencoder, and from it a direction and a profile for every target."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pydantic
@@ -92,7 +94,12 @@ class SteeringFitter(Fitter):
         rows = [contrasts.contrast(classes, label) for classes in corpora.values() for label in classes]
         table = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
         activation = profile.measure(
-            bench, autoencoder, folder / "profile.npz", layer=layer, samples=self.samples, bins=self.bins
+            bench,
+            autoencoder,
+            folder / f"profile-{self._earlier and self._earlier.digest}.npz",
+            layer=layer,
+            samples=self.samples,
+            bins=self.bins,
         )
         ranked = np.argsort(-np.abs(table["effects"]), axis=1, kind="stable")
         kept, arrays = np.unique(ranked[:, : MOST_FEATURES * len(corpora)]), autoencoder.as_arrays()
@@ -115,7 +122,13 @@ class SteeringFitter(Fitter):
         }
         small = arrays["columns"].size <= _LARGEST_KEPT
         stored = arrays if (small if self.keep_dictionary is None else self.keep_dictionary) else {}
-        config = {"k": autoencoder.k, "length": bench.length, "block": bench.block, "seed": bench.seed}
+        config: dict[str, Any] = {
+            "k": autoencoder.k,
+            "length": bench.length,
+            "block": bench.block,
+            "seed": bench.seed,
+        }
+        config |= {"texts": _digests(bench.texts)}
         return Part(
             KIND,
             bench.backbone.identity,
@@ -123,6 +136,19 @@ class SteeringFitter(Fitter):
             learnt.config | config | {"settings": self.model_dump(mode="json", exclude={"dictionary"})},
             metrics | findings.as_metrics(learnt),
         )
+
+    def mismatch(self, part: Part, texts: Texts) -> str | None:
+        for attribute, digest in _digests(texts).items():
+            if part.config["texts"].get(attribute, digest) != digest:
+                return f"on other texts or labels of '{attribute}'"
+        for key, value in self.model_dump(mode="json", exclude_unset=True).items():
+            if (earlier := part.config["settings"].get(key, value)) != value:
+                return f"with {key} {'at its default' if earlier is None else earlier}, not {value}"
+        return None
+
+    def loss(self, part: Part, texts: Texts) -> str | None:
+        lost = [attribute for attribute in Learnt.of(part).classes if attribute not in texts]
+        return f"steers {', '.join(lost)}" if lost else None
 
     def findings(self, part: Part) -> list[str]:
         return list(findings.as_lines(Learnt.of(part), part.metrics))
@@ -161,3 +187,10 @@ class SteeringFitter(Fitter):
             batch_size=self.batch_size or (1024 if on_cpu else 4096),
             lr=self.lr,
         )
+
+
+def _digests(texts: Texts) -> dict[str, str]:
+    return {
+        attribute: hashlib.sha256(json.dumps(classes, sort_keys=True).encode()).hexdigest()[:16]
+        for attribute, classes in texts.items()
+    }

@@ -70,28 +70,29 @@ class Learnt:
     def objection(self, targets: Mapping[str, str]) -> str | None:
         for attribute, name in targets.items():
             if attribute not in self.classes:
-                return (
-                    f"the steering part knows no attribute '{attribute}'. {suggest(attribute, self.classes)} "
-                    "`maskfront fit steering` fits others."
-                )
+                return f"the steering part has no attribute '{attribute}'. {suggest(attribute, self.classes)}"
             if name not in (known := self.classes[attribute]):
                 return f"the attribute '{attribute}' has no class '{name}'. {suggest(name, known)}"
         return None
 
-    def aims(self, targets: Mapping[str, str], count: int = USUAL_FEATURES) -> dict[str, Aim]:
-        """By attribute, for targets that are steered together."""
+    def aims(
+        self, targets: Mapping[str, str], count: int = USUAL_FEATURES, *, suppress: bool = True
+    ) -> dict[str, Aim]:
+        """By attribute, for targets that are steered together. `suppress` admits features that oppose them."""
         rows = {attribute: self.targets.index((attribute, name)) for attribute, name in targets.items()}
-        chosen = select({attribute: self.effects_TF[row] for attribute, row in rows.items()}, count)
-        return {attribute: self._aim(rows[attribute], features) for attribute, features in chosen.items()}
+        effects_TF = self.effects_TF if suppress else self.effects_TF.clip(min=0)
+        chosen = select({attribute: effects_TF[row] for attribute, row in rows.items()}, count)
+        return {
+            name: self._aim(rows[name], some, effects_TF[rows[name], some]) for name, some in chosen.items()
+        }
 
-    def _aim(self, row: int, features: Array) -> Aim:
-        effects = self.effects_TF[row, features]
+    def _aim(self, row: int, features: Array, effects: Array) -> Aim:
         # The sum has the same commitment as the mean, and is defined where no feature favours the target.
         activation_J = self.activation_JF[:, features[effects > 0]].sum(1, dtype="float64")
         return Aim(
             row=row,
             columns_ND=self.columns_FD[features],
-            gaps_N=self.gaps_TF[row, features],
+            gaps_N=self.gaps_TF[row, features] * (effects != 0),
             effect=float(abs(effects).mean()),
             commitment_J=commitment(activation_J),
         )

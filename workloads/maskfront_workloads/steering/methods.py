@@ -70,9 +70,13 @@ class _Directions(Steering):
             for attribute, aim in aims.items()
         }
 
-    def _aims(self, part: Part, count: int = USUAL_FEATURES) -> Mapping[str, Aim]:
-        key = (*self.attributes.items(), count)
-        return part.built(key, lambda: Learnt.of(part).aims(self.attributes, count))
+    def _aims(self, part: Part) -> Mapping[str, Aim]:
+        count, suppress = self._selection()
+        key = (*self.attributes.items(), count, suppress)
+        return part.built(key, lambda: Learnt.of(part).aims(self.attributes, count, suppress=suppress))
+
+    def _selection(self) -> tuple[int, bool]:
+        return USUAL_FEATURES, True
 
     def _weights(self, aims: Mapping[str, Aim]) -> dict[str, Array]:
         return {attribute: self._schedule(aim) for attribute, aim in aims.items()}
@@ -99,6 +103,9 @@ class Sae(_Directions):
     n_features: int = parameter(
         USUAL_FEATURES, "features for each attribute", search=Range(5, 100, "log"), ge=1, le=MOST_FEATURES
     )
+    suppress: bool = parameter(
+        True, "also push down the features that speak against the target", search=Choice(True, False)
+    )
     w_min: float = parameter(
         0.05, "weights below this are set to 0", search=Range(0, 0.3), when=_is_adaptive, ge=0, le=1
     )
@@ -109,8 +116,8 @@ class Sae(_Directions):
         False, "rescale the weights to the uniform schedule's mean square", when=_is_adaptive
     )
 
-    def _aims(self, part: Part, count: int = USUAL_FEATURES) -> Mapping[str, Aim]:
-        return super()._aims(part, self.n_features)
+    def _selection(self) -> tuple[int, bool]:
+        return self.n_features, self.suppress
 
     def _weights(self, aims: Mapping[str, Aim]) -> dict[str, Array]:
         floor = self.r_min if self.schedule == "adaptive" else 1
