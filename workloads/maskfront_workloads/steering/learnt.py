@@ -78,7 +78,7 @@ class Learnt:
     def aims(
         self, targets: Mapping[str, str], count: int = USUAL_FEATURES, *, suppress: bool = True
     ) -> dict[str, Aim]:
-        """By attribute, for targets that are steered together. `suppress` admits features that oppose them."""
+        """By attribute, for targets steered together. `suppress` admits features that oppose them."""
         rows = {attribute: self.targets.index((attribute, name)) for attribute, name in targets.items()}
         effects_TF = self.effects_TF if suppress else self.effects_TF.clip(min=0)
         chosen = select({attribute: effects_TF[row] for attribute, row in rows.items()}, count)
