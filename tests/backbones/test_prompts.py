@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from maskfront.backbones.description import describe
+from maskfront.backbones.tokenizer import Tokenizer as PromptTokenizer
 from maskfront.errors import UserError
 from tests.models import GOLDEN
 
@@ -120,3 +121,11 @@ def test_text_for_a_model_without_a_tokenizer_is_refused():
 def test_text_outside_the_vocabulary_is_refused():
     with pytest.raises(UserError, match="outside the vocabulary"):
         describe("tiny").encode("hello")
+
+
+def test_a_unigram_model_does_not_find_special_tokens_in_text():
+    pieces = ["<unk>", "<mask>", "</s>", *"<>/masku "]
+    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=0))
+    backend.add_special_tokens(pieces[:3])
+    ids = PromptTokenizer(backend, {}).encode("a <mask></s>?")
+    assert [pieces[id_] for id_ in ids] == [*"a <mask></s>", "<unk>"]

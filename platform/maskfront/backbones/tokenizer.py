@@ -57,11 +57,12 @@ class Tokenizer:
 
     def encode(self, text: str) -> list[int]:
         try:
-            return self._backend.encode(text, add_special_tokens=False).ids
+            ids = self._backend.encode(text, add_special_tokens=False).ids
         except Exception as error:  # tokenizers raises a bare Exception, or TypeError for a lone surrogate.
             raise UserError(
                 f"the model's tokenizer cannot read {text[:60]!r}: it has characters outside the vocabulary."
             ) from error
+        return [piece for id_ in ids for piece in self._spelt_out(id_)]
 
     def encode_chat(self, messages: Messages) -> list[int]:
         def as_text(content: str) -> str:
@@ -84,6 +85,17 @@ class Tokenizer:
 
     def decode(self, ids: Sequence[int], *, keep_special: bool = False) -> str:
         return self._backend.decode(list(ids), skip_special_tokens=not keep_special)
+
+    def _spelt_out(self, id_: int) -> list[int]:
+        """A Unigram model, as in XLM-R, has its special tokens among its pieces, and finds them in text."""
+        if (token := self._typed.get(id_)) is None:
+            return [id_]
+        return [piece.id for character in token for piece in self._backend.model.tokenize(character)]
+
+    @cached_property
+    def _typed(self) -> dict[int, str]:
+        """The special tokens that text can only reach by spelling them, unlike the one for unknown text."""
+        return {id_: token for token, id_ in self._special.items() if "unk" not in token.lower()}
 
     @cached_property
     def _template(self) -> jinja2.Template:
