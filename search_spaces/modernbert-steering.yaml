@@ -17,7 +17,7 @@ space:
   rule:
     quota: {per_step: [1, 2], order: random}
   steering:
-    sae: {strength: {low: 4, high: 48, log: true}}
+    sae: {strength: {low: 4, high: 96, log: true}}
     contrastive: {strength: {low: 4, high: 32, log: true}}
     probe: {strength: {low: 4, high: 32, log: true}}
     pca: {strength: {low: 4, high: 32, log: true}}

@@ -14,6 +14,7 @@ import pydantic
 from maskfront.tasks import Item, NearbyPath, Pools, Row, Score, Scorer, read_lines, read_table
 from maskfront_workloads.tasks.prompt_table import PromptTable
 
+OPENINGS = Path(__file__).with_name("openings.txt")
 _NGRAM = 3
 _LIST_SPAN = 6
 """A token that has stood in every second place for this long separates a list."""
@@ -94,7 +95,7 @@ class Continuation(PromptTable):
     min_tokens: int = pydantic.Field(12, ge=1)
     """The judge's tokens with a letter in them that a continuation should have."""
 
-    openings: ClassVar[Path] = Path(__file__).with_name("openings.txt")
+    openings: ClassVar[Path] = OPENINGS
     metrics: ClassVar[Mapping[str, Literal["max", "min"]]] = {
         "quality": "max",
         "log_perplexity": "min",
