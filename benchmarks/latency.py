@@ -9,6 +9,7 @@ each recipe alone, in turns.
 
 import argparse
 import gc
+import time
 from contextlib import suppress
 from random import Random
 
@@ -57,7 +58,12 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--each", action="store_true", help="also print a line for each recipe")
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="for one thread on a machine that is not idle"
+    )
     options = parser.parse_args()
+    if options.cpu_time:
+        time.perf_counter = time.thread_time
     torch.set_num_threads(options.threads)
     model, task, length, count = STUDIES[options.study]
     backbone = load_backbone(model)
