@@ -11,25 +11,33 @@ TARGETS = [{"sentiment": "negative"}, {"sentiment": "positive"}, {"topic": "spor
 STEERING = {"name": "sae", "schedule": "uniform", "n_features": 100}
 PUSHES = (45, 65, 95, 135)
 """Lengths to try, weakest first. The residual stream at this layer is about 340 long."""
+MOST_PERPLEXITY = 1.35
+CHOSEN = {"negative": {**STEERING, "n_features": 5, "suppress": False, "strength": 88}}
+"""Most features that tell negative from positive are positive ones, and suppressing them gives neutral text.
+On the search prompts, strength 76 kept the unsteered perplexity and 104 raised it 1.8 times."""
 SEARCH, HELD_OUT = Draw("search", 24, [0]), Draw("holdout", 20, range(6))
 
 
 def tuned(lab: Lab, targets: Targets) -> dict:
-    """The weakest push that closes two thirds of the gap to full confidence, on the search prompts."""
+    """On the search prompts, push until two thirds of the gap to full confidence close or fluency suffers."""
     (aim,) = Learnt.of(lab.part).aims(targets, STEERING["n_features"]).values()
-    wanted = 1 - (1 - mean(lab.run(None, targets, SEARCH))) / 3
+    plain, chosen = lab.run(None, targets, SEARCH), None
     for push in PUSHES:
         steering = {**STEERING, "strength": round(push / float(np.linalg.norm(aim.direction_D)))}
-        if mean(lab.run(steering, targets, SEARCH)) >= wanted:
+        outputs = lab.run(steering, targets, SEARCH)
+        if np.exp(mean(outputs, "log_perplexity") - mean(plain, "log_perplexity")) > MOST_PERPLEXITY:
             break
-    return steering
+        chosen = steering
+        if mean(outputs) >= 1 - (1 - mean(plain)) / 3:
+            break
+    return chosen or steering
 
 
 def table(lab: Lab) -> Iterator[str]:
     yield "| Target | Strength | Unsteered | Steered | Perplexity | Plain perplexity | Distinct bigrams |"
     yield "|---" * 7 + "|"
     for targets in TARGETS:
-        steering = tuned(lab, targets)
+        steering = CHOSEN.get(*targets.values()) or tuned(lab, targets)
         plain, steered = (lab.run(one, targets, HELD_OUT) for one in (None, steering))
         before, after = (lab.task.summarise(outputs, plain) for outputs in (plain, steered))
         ratios = {
