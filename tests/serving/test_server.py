@@ -221,6 +221,7 @@ def test_sampling_that_differs_from_the_recipes_is_marked_and_follows_the_seed(c
     assert texts(seed=-1) == texts(seed=-1) != texts(seed=2)
     assert texts() != texts()
     assert len(set(texts(top_p=0))) == 1 < len(set(texts(seed=1)))
+    assert complete(client, temperature=1e-320).choices == complete(client).choices
     assert complete(client, temperature=0, top_p=0.5, seed=1234).maskfront["confirmed"] is True
 
 

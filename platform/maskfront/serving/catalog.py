@@ -30,7 +30,7 @@ class Catalog:
 
     def __init__(self, options: Options) -> None:
         self._registry: Registry | None = None
-        self._dtype_is_given = options.dtype is not None
+        self._dtype_is_given = options.dtype not in (None, "auto")
         self._pinned, self._opening = OrderedDict[int, Edition](), asyncio.Lock()
         self._refused: dict[Version, str] = {}
         self.problem: str | None = None
@@ -42,13 +42,14 @@ class Catalog:
         else:
             self._usual = parse_reference(options.name) or Reference(options.name)
             self._registry = registry = Registry()
-            which = self._usual.version
-            version = registry.find(self._usual.name, "recommended" if which is None else which)
+            version = registry.find(self._usual.name, which := self._usual.which)
             model = find_model(registry.release(version).backbone, options.model)
-            self.first, self.aliases = Edition.of_version(registry, version, model), {}
+            self.first = Edition.of_version(registry, version, model)
+            self.aliases = {which: self.first} if isinstance(which, str) else {}
             self._pinned[version.number] = self.first
         self.first.offer(self._usual)
-        self.name, self.dtype = self._usual.name, options.dtype or self.first.release.dtype
+        self.name = self._usual.name
+        self.dtype = str(options.dtype) if self._dtype_is_given else self.first.release.dtype
 
     async def find(self, model: str) -> tuple[Edition, Offer]:
         """By the `model` of a request."""
@@ -58,8 +59,7 @@ class Catalog:
         if reference.version is None:
             point = self._usual.point if reference.point is None else reference.point
             reference = replace(self._usual, point=point)
-        which = "recommended" if reference.version is None else reference.version
-        if isinstance(which, int):
+        if isinstance(which := reference.which, int):
             edition = await self._numbered(which)
         elif which in self.aliases:
             edition = self.aliases[which]

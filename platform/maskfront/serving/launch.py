@@ -50,7 +50,8 @@ def run_server(options: Options, host: str, port: int, drain_s: float, announce:
         os.environ.setdefault(key, value)
     url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
     with _deployed(options, catalog, host, port) as server, _stop_requests() as stops:
-        announce(f"Serving {catalog.name} at {url}v1, with a playground at {url}")
+        what = catalog.first.version or f"the sweep in {name}"
+        announce(f"Serving {what} as '{catalog.name}' at {url}v1, with a playground at {url}")
         asyncio.run(_attend(server, stops, drain_s, tell))
 
 

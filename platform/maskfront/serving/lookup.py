@@ -49,20 +49,16 @@ def published_recipe(recipe: str, model: Description) -> Preset | None:
     from maskfront.records.registry import Registry
 
     registry = Registry()
-    return _preset(registry, _version(registry, reference), reference, model)
+    return _preset(registry, registry.find(reference.name, reference.which), reference, model)
 
 
 def _published_model(registry: "Registry", reference: Reference, device: str, dtype: str) -> Model:
     from maskfront.serving.weights import find_model
 
-    version = _version(registry, reference)
+    version = registry.find(reference.name, reference.which)
     model = find_model(registry.release(version).backbone)
     usual = _preset(registry, version, reference, model)
     return Model(model, device=device, dtype=dtype, presets=published_recipe, usual=usual)
-
-
-def _version(registry: "Registry", reference: Reference) -> "Version":
-    return registry.find(reference.name, "recommended" if reference.version is None else reference.version)
 
 
 def _preset(registry: "Registry", version: "Version", reference: Reference, model: Description) -> Preset:

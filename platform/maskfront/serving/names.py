@@ -17,6 +17,10 @@ class Reference:
     point: str | int | None = None
     """A role, `baseline` or a trial. By default the role that the alias is named after, or `recommended`."""
 
+    @property
+    def which(self) -> str | int:
+        return "recommended" if self.version is None else self.version
+
 
 def parse_reference(text: str) -> Reference | None:
     if not (match := _REFERENCE.fullmatch(text)):

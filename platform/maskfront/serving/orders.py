@@ -22,7 +22,8 @@ from maskfront.serving.worker import Order
 
 _MOST_CHARACTERS_A_TOKEN = 32
 """A longer text is refused unread, since the tokenizer would hold up every other request."""
-_LEAST_TOP_P = 1e-9
+_LEAST_TOP_P, _LEAST_TEMPERATURE = 1e-9, 1e-6
+"""OpenAI takes a `top_p` of 0, and logits overflow at a lower temperature. Both pick the likeliest token."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def _overridden(body: Body, edition: Edition, offer: Offer) -> tuple[Recipe, lis
     """The recipe as the request wants it, and the parameters that make it decode otherwise than measured."""
     recipe, overrides = offer.recipe, []
     if body.temperature is not None and body.temperature != recipe.temperature:
-        recipe = recipe.model_copy(update={"temperature": body.temperature})
+        temperature = body.temperature and max(body.temperature, _LEAST_TEMPERATURE)
+        recipe = recipe.model_copy(update={"temperature": temperature})
         overrides.append("temperature")
     if body.top_p is not None and recipe.temperature and body.top_p != recipe.top_p:
         recipe = recipe.model_copy(update={"top_p": max(body.top_p, _LEAST_TOP_P)})
