@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shutil
 from pathlib import Path
@@ -11,8 +12,10 @@ from maskfront.records.registry import Registry
 from maskfront.records.release import read_release
 from maskfront.records.server import tracking_server
 from maskfront.records.tracking import connect
+from maskfront.serving.catalog import Catalog
 from maskfront.serving.edition import Edition
 from maskfront.serving.names import Reference
+from maskfront.serving.options import Options
 from tests.commands import assert_refused, run
 from tests.serving import fronts
 from tests.serving.fronts import SUDOKU, point, swept, usual_points
@@ -71,6 +74,10 @@ def test_rolling_back_returns_to_what_was_served_before(tmp_path):
     run("rollback", "puzzles", "--to", 3)
     listed = [json.loads(line) for line in run("versions", "puzzles", "--json").stdout.splitlines()]
     assert [(one["version"], len(one["aliases"])) for one in listed] == [(3, 3), (2, 0), (1, 0)]
+    assert "puzzles@1" in run("rollback", "puzzles").stdout
+    run("rollback", "puzzles", "--to", 2)
+    run("rollback", "puzzles", "--to", 3)
+    assert "puzzles@2" in run("rollback", "puzzles").stdout
     assert_refused(run("rollback", "puzzles", "--to", 7), "no version 7")
     assert_refused(run("rollback", "puzles"), "Did you mean 'puzzles'")
 
@@ -97,7 +104,7 @@ def test_a_published_name_brings_its_model_recipe_dtype_and_prompt_format(tmp_pa
     ):
         row = json.loads(run("generate", *naming, SUDOKU, "--json").stdout)
         assert (row["text"], row["steps"]) == (expected.text, expected.steps)
-    assert_refused(run("generate", "--recipe", "puzzles@bets", SUDOKU), "Did you mean 'best'")
+    assert_refused(run("generate", "--recipe", "puzzles@bets", SUDOKU), "It has: best, fastest")
     assert_refused(run("generate", "--recipe", "eb", SUDOKU), "give --model")
     with pytest.raises(UserError, match="were measured on sha256"):
         maskfront.load(str(Path(__file__).parents[1] / "golden" / "llada")).request([5], "puzzles@best")
@@ -150,6 +157,29 @@ def test_what_has_changed_since_the_sweep_is_refused(tmp_path, monkeypatch):
     code.write_text(code.read_text().replace("[:1]", "[:2]"))
     for command in (["publish", folder], ["serve", "own", "--port", 0]):
         assert_refused(run(*command), "code of 'edited_later:Gated' has changed")
+
+
+def test_a_chat_template_that_was_edited_later_is_not_used(tmp_path):
+    model = shutil.copytree(TINY, tmp_path / "model")
+    folder, settings = swept(tmp_path / "sweep", [point(0, {})], model=model), model / "tokenizer_config.json"
+    maskfront.publish(folder)
+    catalog, asked = Catalog(Options(name="puzzles")), maskfront.load("puzzles").request(SUDOKU)
+    settings.write_text(settings.read_text().replace("{{ bos_token }}", ""))
+    assert maskfront.load("puzzles").request(SUDOKU) == asked
+    with pytest.raises(UserError, match="chat template"):
+        maskfront.load(str(model)).request(SUDOKU, "puzzles@1")
+    maskfront.publish(folder)
+    asyncio.run(catalog.refresh(print))
+    assert catalog.aliases["recommended"].version.number == 1
+    assert "puzzles@2 is not served: it was measured with another tokenizer" in catalog.problem
+
+
+def test_exploratory_verdicts_are_marked(tmp_path):
+    front = swept(tmp_path / "sweep", usual_points()[:1]) / "front.json"
+    front.write_text(front.read_text().replace('"exploratory": false', '"exploratory": true'))
+    result = run("publish", front.parent)
+    assert "verdicts are exploratory" in result.stderr
+    assert "confirmed, exploratory" in result.stdout
 
 
 def test_bad_input_is_refused_before_anything_starts(tmp_path, closed_port, monkeypatch):

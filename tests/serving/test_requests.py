@@ -149,6 +149,7 @@ def test_a_budget_gets_a_faster_point_as_the_load_grows(edition):
         ).point.trial
 
     assert [chosen(35, others) for others in range(3)] == [fronts.BEST, fronts.RECOMMENDED, fronts.FASTEST]
+    assert chosen(1e6, model="puzzles:fastest") == fronts.FASTEST
     assert chosen(1e6, attributes={"tone": "cold"}) == fronts.STEERED
     for budget_ms, others, status in [(35, 3, 429), (9, 0, 400), (9, 3, 400)]:
         with pytest.raises(ApiError) as refused:
@@ -165,6 +166,10 @@ def test_the_pace_learns_the_machine_and_the_gain_from_batching():
     assert pace.expected_s(fast, 20) == pytest.approx(9 * fast.latency_s, 0.02)
     pace.observe(slow, 8, 0, 3600)
     assert pace.expected_s(fast, 0) < 5 * fast.latency_s
+    for others in (0, 1):  # This machine is the cause, and not the load.
+        with pytest.raises(ApiError, match="Raise `max_latency_ms`"):
+            pace.best_within(fast.latency_s, [slow, fast], others)
+    pace.learnt_at -= 61
     assert pace.best_within(fast.latency_s, [slow, fast], 0) == fast
 
 

@@ -57,7 +57,15 @@ def world(tmp_path_factory, empty_store):
         with (
             (folder / "log").open("w") as log,
             serving(
-                "puzzles", "--max-queue", QUEUE, "--max-body-bytes", 20000, key=KEY, stderr=log
+                "puzzles",
+                "--max-queue",
+                QUEUE,
+                "--max-body-bytes",
+                20000,
+                "--reload-wait-s",
+                120,
+                key=KEY,
+                stderr=log,
             ) as server,
             openai.OpenAI(
                 base_url=f"{server.url}/v1",
@@ -361,19 +369,20 @@ def test_it_listens_on_loopback_alone_and_only_the_actor_has_torch(server):
     assert list(filter(has_torch, everyone)) == server.processes("ray::StreamingWorker")
 
 
-def test_a_killed_actor_gives_retryable_errors_and_is_replaced(client, server, gate):
-    expected = complete(client).choices[0].text
+def test_a_killed_actor_is_replaced_and_its_requests_are_finished_or_told_to_retry(client, server, gate):
     with ThreadPoolExecutor(1) as thread, complete(client, GATED, stream=True) as held:
         whole = thread.submit(complete, client, GATED)
         wait_until(lambda: server.metric("engine_decodes") == 2)
         server.processes("ray::StreamingWorker")[0].kill()
         with pytest.raises(openai.APIError, match="has died"):
             list(held)
-        response = whole.exception().response
-    assert (response.status_code, response.headers["Retry-After"]) == (503, "3")
-    assert [server.http.get(path).status_code for path in ("/ready", "/health")] == [503, 200]
-    wait_until(lambda: server.http.get("/ready").is_success)
-    assert complete(client).choices[0].text == expected
+        with pytest.raises(openai.InternalServerError) as refused:
+            complete(client, ours={"max_latency_ms": 1e6})
+        assert (refused.value.status_code, refused.value.response.headers["Retry-After"]) == (503, "3")
+        assert [server.http.get(path).status_code for path in ("/ready", "/health")] == [503, 200]
+        gate.unlink()
+        assert whole.result().choices == complete(client, GATED).choices
+    assert server.http.get("/ready").is_success
     assert (server.metric("worker_deaths"), server.metric("queue")) == (1, 0)
 
 

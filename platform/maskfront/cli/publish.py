@@ -79,5 +79,6 @@ def _print(title: str, version: "Version", release: "Release", as_json: bool, **
     for role, trial in release.roles.items():
         point = points[trial]
         verdict = point.verdict if point.verdict == "confirmed" else f"UNCONFIRMED ({point.verdict})"
+        verdict += ", exploratory" * release.is_exploratory
         figures = f"quality {point.quality:.3f}  {duration(point.latency_s):>8}"
         typer.echo(f"  {role:<11}  trial {trial:<3}  {figures}  {verdict}  {point.label}")

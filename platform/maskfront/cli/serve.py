@@ -42,6 +42,10 @@ def serve(
     timeout_s: Annotated[
         float | None, typer.Option(help="A slower request gets 504.", show_default="600")
     ] = None,
+    reload_wait_s: Annotated[
+        float | None,
+        typer.Option(help="How long a request waits for a dead actor's successor.", show_default="10"),
+    ] = None,
     drain_s: Annotated[float, typer.Option(min=0, help="How long SIGTERM waits for open requests.")] = 60,
 ) -> None:
     """Serve a front through OpenAI's API, with a playground at /."""
@@ -61,6 +65,7 @@ def serve(
         "max_prompt_tokens": max_prompt_tokens,
         "max_body_bytes": max_body_bytes,
         "timeout_s": timeout_s,
+        "reload_wait_s": reload_wait_s,
     }
     settings = {"name": name} | {key: value for key, value in given.items() if value is not None}
     options = Document(settings, "serve").parse_as(Options)

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,8 +37,8 @@ class Version:
     run_id: str
     """Unlike the number, it is not given out again after a name has been deleted."""
     backbone: str
-    replaced: int | None
-    """The version that `recommended` was on when this one was published."""
+    replaced: int | None = field(compare=False)
+    """The version that `recommended` was on when this one was published, or chosen by its number."""
 
     def __str__(self) -> str:
         return f"{self.name}@{self.number}"
@@ -70,7 +70,7 @@ class Registry:
         if isinstance(which, int):
             return self.version(name, which)
         if which not in aliases:
-            raise NotPublished(f"'{name}' has no alias '{which}'. {suggest(which, aliases)}")
+            raise NotPublished(f"'{name}' has no alias '{which}'. It has: {', '.join(sorted(aliases))}.")
         return aliases[which]
 
     def version(self, name: str, number: int) -> Version:
@@ -114,8 +114,12 @@ class Registry:
             source = f"{run.artifact_uri}/{_RELEASE}"
             return _version(client.create_model_version(name, source, run.run_id, tags, description=note))
 
-    def promote(self, version: Version) -> None:
+    def promote(self, version: Version, replacing: Version | None = None) -> None:
         with self._asking():
+            if replacing and replacing != version:
+                self._client.set_model_version_tag(
+                    version.name, str(version.number), _REPLACED, replacing.number
+                )
             for role in ROLES:
                 self._client.set_registered_model_alias(version.name, role, str(version.number))
 

@@ -27,6 +27,8 @@ class Backbone(pydantic.BaseModel):
     source: str
     """A hub id with its commit, a registered name, or a folder of the machine that published."""
     identity: str
+    tokenizer: str | None = None
+    """A hash of its files and of the chat template, which a folder's identity leaves out."""
     weights: Weights | None = None
 
 
@@ -50,6 +52,11 @@ class Release(pydantic.BaseModel):
     holdout: Holdout | None
     example: str = ""
     """One of the task's prompts."""
+
+    @property
+    def is_exploratory(self) -> bool:
+        """The held-out items had been used before, so the verdicts' error of 5% does not hold."""
+        return bool(self.holdout and self.holdout.exploratory)
 
     @property
     def named_points(self) -> dict[str, int]:

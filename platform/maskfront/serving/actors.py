@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -72,6 +73,7 @@ class Actors:
         self._stored_parts = WeakKeyDictionary[Part, PartRef]()
         self._watches: list[asyncio.Task[None]] = []
         self.ready: list[_Member] = []
+        self._hired = asyncio.Event()
         self.deaths = 0
         self.pace = Pace()
 
@@ -97,7 +99,7 @@ class Actors:
         parts = [self._stored(request.part), self._stored(request.steering_part)]
         order = replace(order, request=replace(request, part=None, steering_part=None))
         for _ in range(2):
-            if begun or not self.ready:
+            if begun or not await self._has_one_soon():
                 break
             member = min(self.ready, key=lambda one: one.decodes)
             call = (member.actor.stream if order.stream else member.actor.answer).remote(order, parts)
@@ -133,10 +135,20 @@ class Actors:
         message = "a backbone actor has died, and the model is being loaded again. Retry."
         return ApiError(503, message, "backbone_unavailable", retry_after_s=_RETRY_S)
 
+    async def _has_one_soon(self) -> bool:
+        """A replica that refused at once would look idle to Serve, and draw the others' requests."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._options.reload_wait_s):
+                while not self.ready:
+                    self._hired.clear()
+                    await self._hired.wait()
+        return bool(self.ready)
+
     async def _hire(self) -> _Member:
         member = _Member(self._kind.remote(self._residence))
         await reply(member.actor.load.remote(self._backbone, self._options.model))
         self.ready.append(member)
+        self._hired.set()
         return member
 
     async def _watch(self, member: _Member | None) -> None:

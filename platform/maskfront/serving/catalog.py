@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from maskfront.errors import UserError, suggest
-from maskfront.records.registry import NotPublished, Registry, RegistryDown, Version
+from maskfront.errors import UserError
+from maskfront.records.registry import NotPublished, Registry, Version
 from maskfront.records.release import ROLES
 from maskfront.records.storage import MANIFEST
 from maskfront.serving.edition import Edition, Offer
 from maskfront.serving.names import Reference, parse_reference
 from maskfront.serving.options import Options
 from maskfront.serving.packing import pack
-from maskfront.serving.weights import find_model
+from maskfront.serving.weights import find_model, tokenizer_hash
 
 _VERSIONS_KEPT = 4
 """Beside those that an alias is on."""
@@ -32,7 +32,6 @@ class Catalog:
         self._registry: Registry | None = None
         self._dtype_is_given = options.dtype not in (None, "auto")
         self._pinned, self._opening = OrderedDict[int, Edition](), asyncio.Lock()
-        self._refused: dict[Version, str] = {}
         self.problem: str | None = None
         """Why what is served is not what the aliases name, if it is not."""
         if is_folder(options.name):
@@ -48,6 +47,9 @@ class Catalog:
             self.aliases = {which: self.first} if isinstance(which, str) else {}
             self._pinned[version.number] = self.first
         self.first.offer(self._usual)
+        self._tokenizer = tokenizer_hash(
+            self.first.model.checkpoint
+        )  # As loaded. Its files may change later.
         self.name = self._usual.name
         self.dtype = str(options.dtype) if self._dtype_is_given else self.first.release.dtype
 
@@ -64,7 +66,9 @@ class Catalog:
         elif which in self.aliases:
             edition = self.aliases[which]
         else:
-            raise NotPublished(f"'{self.name}' has no alias '{which}'. {suggest(which, self.aliases)}")
+            raise NotPublished(
+                f"'{self.name}' has no alias '{which}'. It has: {', '.join(sorted(self.aliases))}."
+            )
         return edition, edition.offer(reference)
 
     async def refresh(self, tell: Callable[[str], None]) -> None:
@@ -112,20 +116,15 @@ class Catalog:
         return self._pinned[number]
 
     async def _open(self, version: Version) -> Edition:
-        if version not in self._refused:
-            try:
-                return await asyncio.to_thread(self._read, version)
-            except RegistryDown:
-                raise
-            except UserError as error:  # It would be the same at every poll.
-                self._refused[version] = str(error)
-        raise UserError(self._refused[version])
+        return await asyncio.to_thread(self._read, version)
 
     def _read(self, version: Version) -> Edition:
         assert self._registry is not None
         release, restart = self._registry.release(version), "Restart the server to load it."
         if release.backbone.identity != self.first.release.backbone.identity:
             raise UserError(f"it was measured on other weights, {release.backbone.identity}. {restart}")
+        if release.backbone.tokenizer not in (None, self._tokenizer):
+            raise UserError(f"it was measured with another tokenizer or chat template. {restart}")
         if release.dtype != self.dtype and not self._dtype_is_given:
             raise UserError(
                 f"it was measured in {release.dtype}, and the model is in {self.dtype}. {restart}"

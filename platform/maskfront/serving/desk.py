@@ -44,9 +44,12 @@ class Desk:
             logging.WARNING if text.startswith("warning") else logging.INFO, text
         )
 
-    def check_ready(self) -> None:
+    def check_open(self) -> None:
         if self.draining:
             raise ApiError(503, "the server is shutting down. Retry.", "draining", retry_after_s=1)
+
+    def check_ready(self) -> None:
+        self.check_open()
         if not self.actors.ready:
             raise self.actors.unavailable()
 
@@ -67,10 +70,12 @@ class Desk:
         """Starts the request's decodes. Leaving the block, for whatever reason, ends them."""
         choices = count_choices(body, self.options)
         edition, offer = await self.find(body.model)
-        self.check_ready()
-        actors = self.actors
-        others = max(actors.lightest_load, self.queued // len(actors.ready))
-        own = (choices - 1) // len(actors.ready)
+        self.check_open()
+        if body.max_latency_ms:  # It cannot wait for an actor to load.
+            self.check_ready()
+        actors, ready = self.actors, len(self.actors.ready) or 1
+        others = max(actors.lightest_load, self.queued // ready)
+        own = (choices - 1) // ready
         if self.queued + choices > self.options.max_queue:
             message = f"the queue holds its {self.options.max_queue} decodes. Retry."
             raise ApiError(

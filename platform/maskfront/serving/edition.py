@@ -12,7 +12,6 @@ from maskfront.records.registry import NotPublished, Registry, Version
 from maskfront.records.release import ROLES, Release
 from maskfront.serving.names import Reference
 from maskfront.serving.packing import Package, recipe_of
-from maskfront.serving.weights import checked_model
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,11 @@ class Edition:
     def __init__(
         self, release: Release, version: Version | None, model: Description, locate: Callable[[str], Path]
     ) -> None:
-        """`version` is None for a sweep's folder. `locate` finds a file by its path within the release."""
-        self.release, self.version = release, version
-        self.model = checked_model(model, release.backbone)
+        """`model` has been checked to be the release's. `version` is None for a sweep's folder.
+
+        `locate` finds a file by its path within the release.
+        """
+        self.release, self.version, self.model = release, version, model
         self._locate, self._parts = locate, dict[str, Part]()
         self.offers = {point.trial: self._offer(point) for point in release.points}
 

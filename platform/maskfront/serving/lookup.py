@@ -63,8 +63,9 @@ def _published_model(registry: "Registry", reference: Reference, device: str, dt
 
 def _preset(registry: "Registry", version: "Version", reference: Reference, model: Description) -> Preset:
     from maskfront.serving.edition import Edition
+    from maskfront.serving.weights import checked_model
 
-    edition = Edition.of_version(registry, version, model)
+    edition = Edition.of_version(registry, version, checked_model(model, registry.release(version).backbone))
     offer, release = edition.offer(reference), edition.release
     if offer.point.verdict != "confirmed":
         warnings.warn(

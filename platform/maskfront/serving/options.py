@@ -37,6 +37,8 @@ class Options(Settings):
     max_queue: int = pydantic.Field(256, ge=1)
     """Decodes that are running or waiting, in one replica."""
     timeout_s: float = pydantic.Field(600, gt=0)
+    reload_wait_s: float = pydantic.Field(10, ge=0)
+    """How long a decode waits for an actor, when all have died."""
     poll_s: float = pydantic.Field(2, gt=0)
     """How often the aliases are read."""
 

@@ -16,6 +16,7 @@ from maskfront.methods import Recipe
 from maskfront.serving.bodies import Body
 from maskfront.serving.edition import Edition, Offer
 from maskfront.serving.failures import ApiError
+from maskfront.serving.names import parse_reference
 from maskfront.serving.options import Options
 from maskfront.serving.pace import Pace
 from maskfront.serving.worker import Order
@@ -46,11 +47,15 @@ def count_choices(body: Body, options: Options) -> int:
 
 
 def offer_within_budget(body: Body, edition: Edition, pace: Pace, others: float, own: float) -> Offer:
-    """Of the points that keep the sweep's constraints, and that steer if the request does."""
+    """Of the points that keep the sweep's constraints, and steer if the request does; or the one named."""
     assert body.max_latency_ms is not None
-    offers = [offer for offer in edition.offers.values() if offer.recipe.steering or not body.attributes]
+    reference = parse_reference(body.model)
+    offers = (
+        [*edition.offers.values()] if not reference or reference.point is None else [edition.offer(reference)]
+    )
+    offers = [offer for offer in offers if offer.recipe.steering or not body.attributes]
     if not offers:
-        raise _cannot_steer(str(edition))
+        raise _cannot_steer(body.model)
     points = [offer.point for offer in offers]
     points = [point for point in points if not point.broken_constraints] or points
     return edition.offers[pace.best_within(body.max_latency_ms / 1000, points, others, own).trial]
@@ -88,6 +93,7 @@ def commission(body: Body, edition: Edition, offer: Offer, options: Options, dty
         "label": recipe.label,
         "verdict": offer.point.verdict,
         "confirmed": offer.point.verdict == "confirmed" and not overrides,
+        "exploratory": release.is_exploratory,
         "overrides": overrides,
         "seed": seed if recipe.is_random else None,
     }
@@ -126,8 +132,6 @@ def _encode(
     with _blaming(param):
         if isinstance(prompt, list) and isinstance(prompt[0], int):
             ids, item = given, fingerprint(given)
-            if model.info.mask_id in ids:
-                raise UserError(f"token {model.info.mask_id} is the mask, which a prompt cannot hold.")
         else:
             texts = [prompt] if isinstance(prompt, str) else [message["content"] for message in given]
             if (size := sum(map(len, texts)) + len(prefill)) > _MOST_CHARACTERS_A_TOKEN * most:
@@ -138,6 +142,8 @@ def _encode(
             ids += model.tokenizer.encode(prefill) if prefill and model.tokenizer else []
         if len(ids) > most:
             raise too_long(f"{len(ids)} tokens")
+        if model.info.mask_id in ids:
+            raise UserError(f"token {model.info.mask_id} is the mask, which a prompt cannot hold.")
         model.check_fits(ids, 0)
     return ids, item
 

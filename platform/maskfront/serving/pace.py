@@ -1,5 +1,7 @@
 """How long a point is expected to take here and now, and which one fits a budget."""
 
+import math
+import time
 from collections.abc import Sequence
 
 from maskfront.records.front import Point
@@ -10,6 +12,7 @@ _WEIGHT = 0.2
 """Of the latest decode, in the running means."""
 _MOST_SURPRISE = 4
 """One decode that was held up must not turn every budget away."""
+_TRUSTED_S = 60
 
 
 class Pace:
@@ -21,6 +24,7 @@ class Pace:
 
     def __init__(self) -> None:
         self.alone = self.crowding = 1.0
+        self.learnt_at = -math.inf
 
     def expected_s(self, point: Point, others: float) -> float:
         return point.latency_s * self.alone * (1 + self.crowding * others)
@@ -33,6 +37,7 @@ class Pace:
         slowdown = min(seconds / usual, _MOST_SURPRISE * self.alone * (1 + self.crowding * others))
         if others < 0.5:
             self.alone += _WEIGHT * (slowdown - self.alone)
+            self.learnt_at = time.monotonic()
         else:
             self.crowding += _WEIGHT * (max(0, slowdown / self.alone - 1) / others - self.crowding)
 
@@ -41,8 +46,8 @@ class Pace:
         if fitting := [point for point in points if self.expected_s(point, others + own) <= budget_s]:
             return max(fitting, key=merit)
         fastest = min(points, key=lambda point: point.latency_s)
-        idle_s = self.expected_s(fastest, own) / max(1, self.alone)
-        if idle_s <= budget_s and not others:
+        idle_s, is_stale = self.expected_s(fastest, own), time.monotonic() - self.learnt_at > _TRUSTED_S
+        if is_stale and not others and idle_s / self.alone <= budget_s:
             return fastest  # The sweep's figure fits. If none were let through, `alone` could never recover.
         message = (
             f"no recipe is expected to answer within {1000 * budget_s:g} ms: the fastest would take "

@@ -1,5 +1,6 @@
 """Turns a finished sweep into a release: its points, their roles, and the files that go with them."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from maskfront.records.folder import SweepFolder, finished_sweep
 from maskfront.records.front import Front, Point
 from maskfront.records.manifest import Manifest
 from maskfront.records.release import Backbone, Release, part_file
-from maskfront.serving.weights import find_model
+from maskfront.serving.weights import find_model, tokenizer_hash
 from maskfront.settings import Document
 
 _EVIDENCE = ("front.json", "report.html", "trials.parquet", "sweep.json")
@@ -50,7 +51,11 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
     release = Release(
         name=front.name,
         sweep=manifest.id,
-        backbone=Backbone(source=description.checkpoint.source, identity=identity),
+        backbone=Backbone(
+            source=description.checkpoint.source,
+            identity=identity,
+            tokenizer=tokenizer_hash(description.checkpoint),
+        ),
         dtype=front.environment.dtype or "auto",
         chat=description.chats if chat is None else chat,
         seed=manifest.spec.get("seed", 0),
@@ -64,7 +69,7 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
         points=[_with_own_parts(point, folder, manifest, description, files) for point in points],
         environment=front.environment,
         holdout=front.holdout,
-        example=replay.prompt if replay and len(replay.prompt) <= _LONGEST_EXAMPLE else "",
+        example=_example(replay.prompt) if replay else "",
     )
     return Package(release, files, description, front)
 
@@ -84,6 +89,13 @@ def recipe_of(point: Point, sources: dict[str, str]) -> Recipe:
                 "Install the version that was swept, or sweep again."
             )
     return built
+
+
+def _example(prompt: str) -> str:
+    """The folder keeps a chat as `role: text` paragraphs. The example is the user's last turn."""
+    plain, *turns = re.split(r"(?:^|\n\n)(system|user|assistant): ", prompt)
+    text = dict(zip(turns[::2], turns[1::2], strict=True)).get("user", plain)
+    return text if len(text) <= _LONGEST_EXAMPLE else ""
 
 
 def _with_own_parts(

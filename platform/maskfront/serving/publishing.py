@@ -36,6 +36,8 @@ def publish(
         _warn(
             f"{left_out} of the front's points are not confirmed, and are left out; see --allow-unconfirmed."
         )
+    if release.is_exploratory:
+        _warn("the verdicts are exploratory, since the held-out items were used before. They are marked so.")
     if release.sources:
         _warn(f"code is not published: install {', '.join(release.sources)} wherever this is to be served.")
     if not registry.uri.startswith("sqlite:") and registry.is_on_this_disk(version):
@@ -48,12 +50,13 @@ def roll_back(name: str, to: int | None = None) -> tuple[Version, Release]:
     """Move the aliases to a version, by default the one that they were on before the present one."""
     registry = Registry()
     present = registry.aliases(checked_name(name)).get("recommended")
-    to = to or (present.replaced if present else None)
-    if to is None:
+    number = to or (present.replaced if present else None)
+    if number is None:
         raise UserError(f"no version of '{name}' was served before {present or 'now'}. Choose one with --to.")
-    version = registry.version(name, to)
+    version = registry.version(name, number)
     release = registry.release(version)
-    registry.promote(version)
+    # Going back leaves the trail as it is, so that a version that was taken back is not returned to.
+    registry.promote(version, present if to else None)
     _warn_of_other_weights(present, version)
     return version, release
 

@@ -11,6 +11,8 @@ from maskfront.serving.orders import Commission
 from maskfront.serving.worker import Piece
 
 Json = dict[str, Any]
+_PROMPT_KEYS = ("name", "template", "shots", "stop")
+"""Of a task's settings, those that a client needs to ask as the sweep did."""
 
 
 class Reply:
@@ -84,6 +86,7 @@ def model_card(name: str, edition: Edition, offer: Offer, created: int, limits: 
         "backbone": release.backbone.identity,
         "dtype": release.dtype,
         "chat": release.chat,
+        "task": {key: value for key, value in release.environment.task.items() if key in _PROMPT_KEYS},
         "example": release.example,
         "holdout": release.holdout and release.holdout.model_dump(),
         "front": [_point(edition, other) for other in edition.offers.values()],

@@ -121,7 +121,8 @@ async function open() {
       }),
     );
     $("#sides").replaceChildren();
-    sides = ["baseline", "recommended"].map((role) => new Side(model.front, role));
+    const keepsBaseline = model.roles.includes("baseline");
+    sides = ["baseline", keepsBaseline ? "fastest" : "recommended"].map((role) => new Side(model.front, role));
     $("#run").disabled = false;
   } catch (error) {
     $("#problem").textContent = error.message;
