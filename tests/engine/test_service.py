@@ -1,6 +1,9 @@
 import threading
 
+import pytest
+
 from maskfront.engine.engine import Engine
+from maskfront.engine.request import DecodeError
 from maskfront.engine.service import EngineService
 from tests.models import backbone, decode, request
 
@@ -33,3 +36,14 @@ def test_what_a_watcher_raises_ends_its_own_decode():
     assert isinstance(watched.exception(60), ZeroDivisionError)
     assert other.result(60).steps == 16
     assert service.engine.passes_run == 3 + 16
+
+
+@pytest.mark.parametrize("ending", [SystemExit, KeyboardInterrupt])
+def test_the_engine_outlives_what_would_end_its_thread(ending):
+    def end(_):
+        raise ending
+
+    service = EngineService(Engine(backbone("tiny")))
+    for future in (service.submit(request(PROMPT, "quota"), end), service.alone(end)):
+        assert isinstance(future.exception(60), DecodeError)
+    assert service.submit(request(PROMPT, "quota")).result(60).steps == 16

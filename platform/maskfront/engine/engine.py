@@ -15,7 +15,7 @@ from maskfront.engine.decode import Decode
 from maskfront.engine.memo import Memo
 from maskfront.engine.query import Pass, Query
 from maskfront.engine.reading import Table, Wanted, read
-from maskfront.engine.request import Decoded, Request
+from maskfront.engine.request import Decoded, DecodeError, Request
 
 MAX_RUNNING = 256
 
@@ -66,6 +66,8 @@ class Job:
             self.outcome = stop.value
         except Exception as error:  # A faulty rule fails its own decode and no other.
             self.outcome = error
+        except SystemExit as error:
+            self.outcome = DecodeError(f"a method of the recipe called sys.exit({error.code!r})")
         decode.work.rule_s += time.thread_time() - began
 
     def release(self) -> None:
@@ -108,6 +110,11 @@ class Engine:
         (self._running if job in self._running else self._waiting).remove(job)
         job.outcome = CancelledError()
         job.release()
+
+    def clear(self) -> None:
+        """Forget every job, in whatever state a failure has left it."""
+        self._waiting.clear()
+        self._running.clear()
 
     def decode(self, requests: Iterable[Request]) -> Iterator[Decoded]:
         """Results in the order of the requests, which are drawn only as there is room for them."""

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from maskfront.engine.engine import Engine, Job, OnStep
-from maskfront.engine.request import Decoded, Request
+from maskfront.engine.request import Decoded, DecodeError, Request
 
 T = TypeVar("T")
 _Call = Callable[[Engine], Any]
@@ -35,20 +35,25 @@ class EngineService:
 
     def _serve(self) -> None:
         while True:
-            self._take_mail()
-            for job in [job for job, future in self._futures.items() if future.cancelled()]:
-                self.engine.cancel(job)
-                self._futures.pop(job).set_running_or_notify_cancel()
-            if self.engine.busy:
-                for job in self.engine.step():
-                    _settle(self._futures.pop(job), job.result)
-            elif self._calls:
-                self._run_call(*self._calls.popleft())
+            try:
+                self._turn()
+            except BaseException as error:  # If this thread ended, every caller would wait for ever.
+                self.engine.clear()
+                while self._futures:
+                    _fail(self._futures.popitem()[1], error)
 
-    def _run_call(self, call: _Call, future: Future[Any]) -> None:
-        _settle(future, lambda: call(self.engine))
-        while self.engine.busy:  # A call that failed may have left jobs behind.
-            self.engine.step()
+    def _turn(self) -> None:
+        self._take_mail()
+        for job in [job for job, future in self._futures.items() if future.cancelled()]:
+            self.engine.cancel(job)
+            self._futures.pop(job).set_running_or_notify_cancel()
+        if self.engine.busy:
+            for job in self.engine.step():
+                _settle(self._futures.pop(job), job.result)
+        elif self._calls:
+            call, future = self._calls.popleft()
+            _settle(future, lambda: call(self.engine))
+            self.engine.clear()  # A call that failed may have left jobs behind.
 
     def _take_mail(self) -> None:
         while not self._inbox.empty() or not (self.engine.busy or self._calls):
@@ -58,16 +63,24 @@ class EngineService:
                 continue
             try:
                 self._futures[self.engine.submit(*work)] = future
-            except Exception as error:
-                if future.set_running_or_notify_cancel():
-                    future.set_exception(error)
+            except BaseException as error:
+                _fail(future, error)
 
 
 def _settle(future: Future[T], outcome: Callable[[], T]) -> None:
     """A future stays pending up to here, since one that is running can no longer be cancelled."""
-    if not future.set_running_or_notify_cancel():
-        return
-    try:
-        future.set_result(outcome())
-    except Exception as error:
-        future.set_exception(error)
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(outcome())
+        except BaseException as error:
+            future.set_exception(_ordinary(error))
+
+
+def _fail(future: Future[Any], error: BaseException) -> None:
+    if future.set_running_or_notify_cancel():
+        future.set_exception(_ordinary(error))
+
+
+def _ordinary(error: BaseException) -> Exception:
+    """Raised as it is, a `SystemExit` or the like would end the caller's event loop."""
+    return error if isinstance(error, Exception) else DecodeError(f"the engine was interrupted by {error!r}")

@@ -68,7 +68,7 @@ class Actors:
             share=min(1, gpus or 1),
         )
         self._kind = ray.remote(StreamingWorker).options(
-            num_cpus=cpus, num_gpus=gpus, max_concurrency=2 * options.max_queue + 16
+            num_cpus=cpus, num_gpus=gpus, max_concurrency=2 * options.max_queue + 16, enable_task_events=False
         )
         self._stored_parts = WeakKeyDictionary[Part, PartRef]()
         self._watches: list[asyncio.Task[None]] = []
