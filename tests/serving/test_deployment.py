@@ -64,7 +64,8 @@ def test_a_folder_is_served_under_its_specs_name_with_no_address_but_loopback(tm
     ]
     result = subprocess.run(
         [*isolated, *traced, sys.executable, "-c", CLIENT, swept(tmp_path / "sweep")],
-        env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)},  # Without the tests' own guards.
+        # Without the tests' own guards. Through Serve's proxy, as on a cluster, which the other tests bypass.
+        env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0"},
         cwd=ROOT,
         capture_output=True,
         text=True,

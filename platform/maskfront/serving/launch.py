@@ -48,11 +48,27 @@ def run_server(options: Options, host: str, port: int, drain_s: float, announce:
     stop_telemetry()
     for key, value in _LOW_LATENCY.items():
         os.environ.setdefault(key, value)
+    proxy_port = _bypass_proxy(host, port) if options.local_only and not given_cluster() else port
     url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
-    with _deployed(options, catalog, host, port) as server, _stop_requests() as stops:
+    with _deployed(options, catalog, host, proxy_port) as server, _stop_requests() as stops:
         what = catalog.first.version or f"the sweep in {name}"
         announce(f"Serving {what} as '{catalog.name}' at {url}v1, with a playground at {url}")
         asyncio.run(_attend(server, stops, drain_s, tell))
+
+
+def _bypass_proxy(host: str, port: int) -> int:
+    """Let the one replica listen on `port` itself, and return another for Serve's proxy.
+
+    The proxy costs each request two calls between processes, and has nothing to balance here.
+    """
+    if os.environ.setdefault("RAY_SERVE_ENABLE_DIRECT_INGRESS", "1") != "1":
+        return port
+    os.environ["RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT"] = str(port)
+    os.environ["RAY_SERVE_DIRECT_INGRESS_MAX_HTTP_PORT"] = str(port + 1)
+    os.environ["RAY_SERVE_PORT_QUARANTINE_S"] = "0"  # A replica's successor takes its port at once.
+    while (other := _free_port(host, 0)) == port:
+        pass
+    return other
 
 
 async def _attend(server: Any, stops: list[int], drain_s: float, tell: Say) -> None:
