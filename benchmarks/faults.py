@@ -34,7 +34,7 @@ from maskfront.runtime.rehearsal import rehearsal
 VICTIMS = ("driver", "actor", "node", "tracking server")
 SEARCH, HOLDOUT, FINALISTS = 96, 400, 3
 DEADLINE_S = 1200
-QUICK_TO_NOTICE = {"RAY_health_check_period_ms": "1000", "RAY_health_check_initial_delay_ms": "1000"}
+PATIENT = {"AUTOSCALER_HEARTBEAT_TIMEOUT_S": "30"}  # As on a real cluster: a busy node is not a dead one.
 
 
 class Tracking:
@@ -120,8 +120,8 @@ class Ordeal:
     def _look(self):
         for path in self.out.glob("outputs/[!.]*.parquet"):
             if path not in self.seen:
-                self.seen[path] = (path.stat().st_mtime_ns, path.read_bytes())
-                self.rows += pq.read_metadata(path).num_rows
+                self.seen[path] = decodes_in(path)
+                self.rows += len(self.seen[path])
 
     def _kill(self, victim):
         if victim == "driver":
@@ -154,13 +154,10 @@ class Ordeal:
         units = Counter((row["trial"], row["split"], row["item"], row["repeat"]) for row in rows)
         searched = [folder.outputs(trial.trial, "search") for trial in trials]
         held_out = [folder.outputs(point.trial, "holdout") for point in front.points]
-        changed = (
-            not path.exists() or (path.stat().st_mtime_ns, path.read_bytes()) != first
-            for path, first in self.seen.items()
-        )
+        changed = (not path.exists() or decodes_in(path) != first for path, first in self.seen.items())
         means = (fmean(output.scores["quality"] for output in outputs) for outputs in searched)
         return {
-            "finished chunks lost or rewritten": sum(changed),
+            "finished chunks lost or decoded again": sum(changed),
             "items stored twice": sum(count - 1 for count in units.values()),
             "items missing": sum(max(0, SEARCH - len(some)) for some in searched)
             + sum(max(0, HOLDOUT - len(some)) for some in held_out),
@@ -191,6 +188,11 @@ class Ordeal:
         return sum(of_trial[key] != (key in wanted) for key in wanted | set(of_trial)) + unfinished
 
 
+def decodes_in(chunk):
+    """A decode that ran again would have taken another time. Scores may come later."""
+    return pq.read_table(chunk, columns=["item", "ids", "rule_s"]).to_pylist()
+
+
 def titled(cluster, *titles):
     found = []
     for process in cluster.processes():
@@ -212,7 +214,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sweeps", type=int, default=3)
     parser.add_argument("--each", type=int, default=2, help="Kills of each kind in a sweep.")
-    parser.add_argument("--trials", type=int, default=60)
+    parser.add_argument("--trials", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0, help="Of the first sweep.")
     parser.add_argument("--keep", type=Path, help="A new folder, to keep the sweeps and their logs.")
     options = parser.parse_args()
@@ -225,7 +227,7 @@ def main():
         connect()
         stack.callback(tracking.kill)
         tracking.wait()
-        cluster = stack.enter_context(rehearsal(2, idle_s=60, environment=QUICK_TO_NOTICE))
+        cluster = stack.enter_context(rehearsal(2, idle_s=60, environment=PATIENT))
         for seed in range(options.seed, options.seed + options.sweeps):
             print(f"Sweep with seed {seed}", flush=True)
             ordeal, began = (

@@ -3,7 +3,6 @@ the scorer, the folder and MLflow on SQLite.
 
     python benchmarks/scaling.py workers    # throughput with 8 workers against 1
     python benchmarks/scaling.py trials     # the driver's memory and time a trial, 2,000 trials against 200
-    python benchmarks/scaling.py costs      # the driver's processor time for a trial, a chunk and a decode
 
 Each sweep has a process, a Ray and a MASKFRONT_HOME of its own. The workers hold logical GPUs. Linux only.
 """
@@ -59,8 +58,7 @@ def sweep(workers, trials, items, seconds):
     assert front.trials == trials == len(marks) - 1
     assert front.environment.workers == workers
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    chunks = len(list(Path(front.folder).glob("outputs/search-*")))
-    return {"marks": list(marks.values()), "peak": peak, "chunks": chunks, "end": time.perf_counter()}
+    return {"marks": list(marks.values()), "peak": peak, "end": time.perf_counter()}
 
 
 def measured(workers, trials, items, seconds=0.0):
@@ -107,25 +105,8 @@ def by_trials(scale):
     print("Ratios: time {:.2f}, CPU {:.2f}, memory {:.2f}".format(*np.divide(*rows[::-1])))
 
 
-def by_costs(scale):
-    print("The driver's processor time, without MLflow's thread:")
-    amounts, costs = [], []
-    for workers, items in ((1, 16), (1, 512), (4, 16)):
-        trials = max(30, round(100 * scale))
-        run = measured(workers, trials, items)
-        amounts.append([1, run["chunks"] / trials, items])
-        own = run["cpu"] - run["mirror"]
-        costs.append(1000 * (own[-1] - own[20]) / (trials - 20))
-        print(f"{workers} worker(s), {items} items, {amounts[-1][1]:.1f} chunks: {costs[-1]:.1f} ms a trial")
-    print(
-        "So {:.1f} ms a trial, {:.2f} ms a chunk and {:.3f} ms a decode".format(
-            *np.linalg.solve(amounts, costs)
-        )
-    )
-
-
 def main():
-    studies = {"workers": by_workers, "trials": by_trials, "costs": by_costs}
+    studies = {"workers": by_workers, "trials": by_trials}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--scale", type=float, default=1.0, help="Below 1, fewer trials, for a quick look.")

@@ -94,6 +94,16 @@ def test_decodes_without_a_memo_are_spread_evenly():
     assert [(chunk.worker, len(chunk.units)) for chunk in dispatch.hand_out()] == [(n, 10) for n in range(4)]
 
 
+def test_after_one_clean_retry_all_workers_take_the_recipe_again():
+    dispatch = crewed(range(3))
+    dispatch.add(range(3 * CHUNK))
+    for chunk in list(dispatch.hand_out()):
+        dispatch.blame(chunk)
+    (retry,) = dispatch.hand_out()
+    dispatch.done(retry)
+    assert {(chunk.worker, chunk.alone) for chunk in dispatch.hand_out()} == {(n, False) for n in range(3)}
+
+
 def test_a_chunk_that_always_fails_is_tried_in_smaller_batches_on_one_worker_at_a_time():
     dispatch = crewed(range(3))
     dispatch.add(range(3 * CHUNK))

@@ -1,4 +1,4 @@
-"""A backbone actor that only waits, and to which things happen. A request's `length` or `tau` says what."""
+"""A backbone actor that only waits, and to which things happen. A request's `length` says what."""
 
 import asyncio
 import os
@@ -6,16 +6,17 @@ import os
 import numpy as np
 
 from benchmarks.waiting import Waiting
+from maskfront.engine.request import DecodeError
 from maskfront.fitting import Fitter, Request
 from maskfront.methods import Part, Recipe
 
-SLOW, CRASHES, GREEDY, TOO_GREEDY = 11, 12, 13, 14
+SLOW, CRASHES, GREEDY, TOO_GREEDY, POISONS = 11, 12, 13, 14, 15
 ROOM = 20
 """The greedy decodes that fit the memory at once."""
 
 
 class Accident(Waiting):
-    greedy = parts_received = 0
+    is_poisoned, parts_received = False, 0
 
     async def keep(self, part):
         self.parts_received += 1
@@ -25,6 +26,9 @@ class Accident(Waiting):
         length = requests[0].recipe.length
         if length == CRASHES:
             os._exit(1)
+        if length == POISONS or self.is_poisoned:
+            self.is_poisoned = True
+            return "AcceleratorError: CUDA error: device-side assert triggered"
         if length == TOO_GREEDY or (length == GREEDY and len(requests) > ROOM):
             return "OutOfMemoryError: CUDA out of memory."
         await asyncio.sleep(0.5 * (length == SLOW))
@@ -52,6 +56,8 @@ class Motley(Accident):
         if not self.token.exists():
             self.token.touch()
             os._exit(1)
+        if any(request.recipe.rule.name == "factor" for request in requests):
+            raise DecodeError("OutOfMemoryError")
         return await super().time_alone(requests)
 
     async def decode(self, requests):

@@ -1,6 +1,7 @@
 """The pool on real Ray, with actors that load no model and so start quickly."""
 
 import asyncio
+import errno
 import os
 import signal
 import time
@@ -14,9 +15,11 @@ from benchmarks.waiting import TASK, steps_of
 from maskfront.engine.request import DecodeError, Request
 from maskfront.errors import UserError
 from maskfront.methods import Part, Recipe
+from maskfront.records.manifest import Manifest
 from maskfront.runtime import placement, waiting
 from maskfront.runtime.pool import Pool
 from maskfront.runtime.workers import Workers
+from maskfront.search.coordinator import Coordinator
 from maskfront.search.observer import Observer
 from maskfront.search.plan import make_plan
 from maskfront.search.spec import read_spec
@@ -81,9 +84,12 @@ def test_the_pool_grows_with_the_queue_replaces_the_dead_and_shrinks_to_nothing(
     with_pool(scenario, min=0, max=2, idle_seconds=2)
 
 
-def test_a_shortage_of_memory_shrinks_the_batch_and_a_deadly_recipe_fails_alone():
+@pytest.mark.parametrize(
+    ("deadly", "reason"), [(mishaps.CRASHES, "took down its worker"), (mishaps.POISONS, "CUDA")]
+)
+def test_a_shortage_of_memory_shrinks_the_batch_and_a_deadly_recipe_fails_alone(deadly, reason):
     async def scenario(pool):
-        lengths = (mishaps.GREEDY, mishaps.TOO_GREEDY, mishaps.CRASHES, 16)
+        lengths = (mishaps.GREEDY, mishaps.TOO_GREEDY, deadly, 16)
         work = (decoded(pool, requests(40, length)) for length in lengths)
         return await asyncio.gather(*work, return_exceptions=True), pool.shifts
 
@@ -91,7 +97,7 @@ def test_a_shortage_of_memory_shrinks_the_batch_and_a_deadly_recipe_fails_alone(
     assert (len(greedy), len(innocent)) == (40, 40)
     assert (type(too_greedy), type(crashing)) == (DecodeError, DecodeError)
     assert "out of memory, even with one decode alone" in str(too_greedy)
-    assert "took down its worker" in str(crashing)
+    assert reason in str(crashing)
     assert sum(shift["ended"] == "lost" for shift in shifts) <= 3
 
 
@@ -140,7 +146,13 @@ def test_a_sweep_outlives_its_hardware_a_trials_worker_and_a_finalist(tmp_path):
         "task": TASK,
         "items": {"search": 30, "holdout": 30, "timing": 2},
         "baseline": {"length": 16},
-        "space": {"rule": {"threshold": {"tau": [0.5, 0.6, 0.7, 0.8]}, "eb": {"gamma": [0.1, 0.2, 0.3]}}},
+        "space": {
+            "rule": {
+                "threshold": {"tau": 0.5},
+                "factor": {"factor": [1, 2, 3], "strict": True},
+                "eb": {"gamma": [0.1, 0.2, 0.3]},
+            }
+        },
         "budget": {"trials": 8},
         "workers": {"gpus": 0},
     }
@@ -153,7 +165,48 @@ def test_a_sweep_outlives_its_hardware_a_trials_worker_and_a_finalist(tmp_path):
     assert (lost.ended, front.environment.hardware) == ("lost", last.hardware)
     assert any("All latencies are taken again" in warning for warning in observer.warnings)
     assert trials[0].figures["latency_est_s"] == pytest.approx(2 * steps_of(plan.baseline) / 100)
-    assert (lost.decodes, last.decodes > 0) == (8 * 30, True)
+    assert 8 * 30 <= lost.decodes <= (8 + 2) * 30, "only the two trials in flight may be decoded again"
     failed = [trial for trial in trials if trial.status != "complete"]
-    assert {trial.reason for trial in failed} == {"on a held-out item: DecodeError: the logits hold NaN"}
+    assert {trial.reason for trial in failed} == {
+        "on a held-out item: DecodeError: the logits hold NaN",
+        "while it was timed: OutOfMemoryError",
+    }
     assert {point.recipe["rule"]["name"] for point in front.front} <= {"quota", "threshold"}
+
+
+def test_decodes_are_stored_before_a_slow_scorer_answers_and_a_full_disk_stops_them(tmp_path, monkeypatch):
+    spec = {
+        "model": "tiny",
+        "task": TASK,
+        "items": {"search": 900, "holdout": 0},
+        "baseline": {"length": mishaps.SLOW},
+    }
+    plan = make_plan(read_spec(spec), tmp_path)
+
+    class Slow:
+        answer = asyncio.Event()
+
+        async def score(self, items, outputs):
+            await self.answer.wait()
+            return [{"quality": 1.0}] * len(items)
+
+    def full(outputs):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    async def scenario(pool):
+        manifest = Manifest(name="", spec={}, model="", model_identity="", task="", search_fingerprint="")
+        coordinator = Coordinator(plan, manifest, pool, Slow())
+        trial = coordinator.enter(plan.baseline, "baseline")
+        running = asyncio.ensure_future(coordinator.outputs(trial, "search", plan.items.search[:70]))
+        await until(lambda: len(plan.folder.outputs(0, "search")) == 70)
+        Slow.answer.set()
+        await running
+        assert [output.scores for output in plan.folder.outputs(0, "search")] == [{"quality": 1.0}] * 70
+
+        monkeypatch.setattr(plan.folder, "write_chunk", full)
+        with pytest.raises(OSError, match="No space left"):
+            await coordinator.outputs(trial, "holdout", plan.items.search)
+        assert pool.shifts[0]["decodes"] < 70 + 900
+
+    with plan.folder.locked():
+        with_pool(scenario)

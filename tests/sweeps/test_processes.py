@@ -88,7 +88,7 @@ def test_ctrl_c_and_sigterm_end_it_cleanly_and_the_gpu_hours_add_up_to_their_cap
             try:
                 wait_until(lambda enough=enough: len(folder.trials()) >= enough, driver)
                 children = psutil.Process(driver.pid).children(recursive=True)
-                os.killpg(driver.pid, ending) if ending == signal.SIGINT else driver.terminate()
+                os.killpg(driver.pid, ending)  # As a terminal or Slurm does, so Ray's processes get it too.
                 *progress, last = driver.communicate(timeout=120)[1].splitlines()
             finally:
                 driver.kill()

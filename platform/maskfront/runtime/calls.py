@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import ray
 from ray import exceptions
 from ray.exceptions import RayTaskError
 
 from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
+from maskfront.runtime.signals import terminated
 
 DEATHS = (
     exceptions.RayActorError,
@@ -27,6 +29,11 @@ async def reply(reference: Any) -> Any:
         if isinstance(error.cause, UserError | DecodeError):
             raise error.cause from None
         raise
+
+
+def kill(actor: Any) -> None:
+    if not terminated.is_set():
+        ray.kill(actor)
 
 
 def in_brief(error: BaseException) -> str:

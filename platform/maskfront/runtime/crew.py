@@ -17,7 +17,8 @@ from maskfront.runtime.worker import Residence, Worker
 from maskfront.runtime.workers import Workers
 
 _TICK_S = 0.25
-_FAILED_LOADS = 3
+_FAILED_LOADS, _REST_S = 3, 600
+"""After so many failures in a row, the crew makes do for so long with the workers that it has."""
 
 
 class Crew:
@@ -108,7 +109,8 @@ class Crew:
         while not self.error:
             await asyncio.sleep(_TICK_S)
             wanted = min(self.most, max(self._workers.min, self._demand()))
-            self._ask(wanted)
+            is_resting = self._failed_loads >= _FAILED_LOADS and time.monotonic() - self._failed_at < _REST_S
+            self._ask(min(wanted, 1) if is_resting else wanted)
             self._let_go(wanted)
             seated = sum(bool(member.place) for member in self.members)
             await wait.mind(seated, len(self.members) - seated, self.tell)
@@ -171,8 +173,8 @@ class Crew:
         self._end(member, "failed")
         if member.asked_at > self._failed_at:  # Those that were loading together fail for one reason.
             self._failed_loads, self._failed_at = self._failed_loads + 1, time.monotonic()
-        is_final = self._failed_loads >= _FAILED_LOADS or not (self._first or isinstance(error, DEATHS))
-        if is_final and not self.ready:
+        is_hopeless = self._failed_loads >= _FAILED_LOADS and not any(one.place for one in self.members)
+        if is_hopeless or (self.is_our_own and not self._first and isinstance(error, UserError)):
             if isinstance(error, UserError):
                 raise error
             raise UserError(
@@ -181,8 +183,6 @@ class Crew:
             ) from error
         if member.place:  # Else Ray had put it on a node that was already lost.
             self.tell(f"A worker on node {member.node[-8:]} could not load the model: {in_brief(error)}")
-        if is_final:
-            self.most = len(self.ready)
 
     async def node_is_gone(self, member: Member, error: BaseException) -> bool:
         """Whether an actor died with its node, in which case nothing that it ran is to blame."""

@@ -96,6 +96,10 @@ class Dispatch:
     def done(self, chunk: Chunk) -> None:
         if load := self._returned(chunk):
             load.window = min(WINDOW, load.window + math.ceil(load.window / 16))
+        if chunk.alone:  # So the recipe is probably innocent, and its first offenders may run anywhere again.
+            order = chunk.order
+            order.waiting[:0] = [unit for unit in order.suspects if unit.strikes == 1]
+            order.suspects = [unit for unit in order.suspects if unit.strikes > 1]
 
     def lost(self, chunk: Chunk) -> None:
         """Through no fault of its own, as when its node was preempted."""

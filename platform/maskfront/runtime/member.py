@@ -8,11 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal
 
-import ray
-
 from maskfront.engine.request import Request
 from maskfront.methods import Part
-from maskfront.runtime.calls import reply
+from maskfront.runtime.calls import kill, reply
 
 Ending = Literal["finished", "idle", "lost", "failed"]
 
@@ -96,7 +94,7 @@ class Member:
     def end(self, why: Ending) -> None:
         self.ended, self._left = why, time.monotonic()
         for actor in (self.actor, *self.guests):
-            ray.kill(actor)
+            kill(actor)
 
 
 def _stub(part: Part | None) -> Part | None:

@@ -27,6 +27,8 @@ _DECODES_PER_WORKER = 16
 """With fewer outstanding, another worker would only shrink the batches."""
 _CRASHES = 3
 _SHORTAGE = re.compile(r"\w*MemoryError|RuntimeError: .*(out of memory|can't allocate memory|ALLOC_FAILED)")
+_POISON = re.compile(r"(Accelerator|Runtime)Error: CUDA error")
+"""After one of these, every later call on that GPU would fail too, whatever its recipe."""
 
 
 class HardwareChanged(Exception):
@@ -64,10 +66,10 @@ class Pool:
         return sum(one.decoding_s for one in history) / max(1, sum(one.decodes for one in history))
 
     async def describe(self, on_wait: Callable[[str], None] | None = None) -> list[dict[str, Any]]:
-        """Each ready actor's hardware and counts, as soon as there is one. The first takes the timings."""
+        """Each ready actor's hardware and counts, as soon as there is one, or on our own Ray all of them."""
         self.crew.tell = on_wait or self.crew.tell
         while True:
-            first = await self._until(lambda: self._of_the_kind() or self.crew.ready)
+            first = await self._until(self._loaded)
             members = [first, *(member for member in self.crew.ready if member is not first)]
             self._hardware = first.facts["hardware"]
             with suppress(*DEATHS):
@@ -223,6 +225,9 @@ class Pool:
         else:
             if isinstance(answer, str) and _SHORTAGE.match(answer):
                 self._blame(chunk, f"it ran out of memory, even with one decode alone. {answer}")
+            elif isinstance(answer, str) and _POISON.match(answer):
+                self.crew.lose(member, DecodeError(answer))
+                self._blame(chunk, answer)
             elif isinstance(answer, str):
                 self._dispatch.done(chunk)
                 self._report(chunk.order, DecodeError(answer))
@@ -258,11 +263,17 @@ class Pool:
         alike = [member for member in self.crew.ready if member.facts["hardware"] == self._hardware]
         return sorted(alike, key=lambda member: member is not self._timer)
 
+    def _loaded(self) -> list[Member]:
+        """Those of the kind that takes the timings, if there are any. Our own Ray's come up together."""
+        if self.crew.is_our_own and not all(member.facts for member in self.crew.members):
+            return []
+        return self._of_the_kind() or self.crew.ready
+
     def _take_timer(self) -> list[Member]:
         """The one to take a timing, if any can now. A worker that is loading slows down its whole node."""
         loading = {member.node for member in self.crew.members if not member.facts}
-        quiet = [member for member in self._of_the_kind() or self.crew.ready if member.node not in loading]
-        if not quiet or (loading and self.crew.is_our_own):
+        quiet = [member for member in self._loaded() if member.node not in loading]
+        if not quiet:
             return []
         if self._hardware not in (None, quiet[0].facts["hardware"]):
             raise HardwareChanged(f"the last worker with {self._hardware} is gone")

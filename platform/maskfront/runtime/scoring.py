@@ -11,7 +11,7 @@ import ray
 
 from maskfront.errors import UserError
 from maskfront.runtime import placement
-from maskfront.runtime.calls import DEATHS, in_brief, reply
+from maskfront.runtime.calls import DEATHS, in_brief, kill, reply
 from maskfront.runtime.member import Member
 from maskfront.runtime.parcels import Recipient
 from maskfront.runtime.pool import Pool
@@ -89,7 +89,7 @@ class _Post:
 
     def close(self) -> None:
         if self._actor:
-            ray.kill(self._actor)
+            kill(self._actor)
         self._actor = None
 
     async def _place(self) -> None:

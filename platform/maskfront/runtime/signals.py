@@ -5,10 +5,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+terminated = threading.Event()
+"""SIGTERM may have ended Ray's processes too, and a call to them would hang. Actors die with the driver."""
+
 
 @contextmanager
 def terminable() -> Iterator[None]:
     before = signal.getsignal(signal.SIGTERM)
+    terminated.clear()
     try:
         interrupt_on_sigterm()
         yield
@@ -20,4 +24,9 @@ def terminable() -> Iterator[None]:
 def interrupt_on_sigterm() -> None:
     """Needed again once Ray has started, which installs a handler that exits without a word."""
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _interrupt)
+
+
+def _interrupt(*_: object) -> None:
+    terminated.set()
+    raise KeyboardInterrupt

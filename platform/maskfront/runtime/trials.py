@@ -15,10 +15,11 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
-from maskfront.runtime.calls import DEATHS
+from maskfront.runtime.calls import DEATHS, kill
 from maskfront.runtime.cluster import on_this_node
+from maskfront.runtime.signals import terminated
 
-_BARRIER_S = 60
+_BARRIER_S = 300
 _ROUND = 1000
 """Tune keeps every trial that it has run, so a long search is several experiments of this many."""
 _TUNE_SETTINGS = {
@@ -127,7 +128,7 @@ class _Scheduler(FIFOScheduler):
 
     def dismiss_workers(self) -> None:
         """After Ctrl-C Tune leaves them behind, which matters where Ray outlives the sweep."""
-        if self._controller:
+        if self._controller and not terminated.is_set():
             self._controller._actor_manager.cleanup()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -185,5 +186,5 @@ class Trials:
         return bool(searcher.answered or not searcher.lost)
 
     def close(self) -> None:
-        ray.kill(self._desk)
+        kill(self._desk)
         self._scheduler.dismiss_workers()

@@ -8,6 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from maskfront.engine.request import Decoded, DecodeError, Request
@@ -23,6 +24,9 @@ from maskfront.search.items import Case, fingerprint
 from maskfront.search.meter import Meter
 from maskfront.search.plan import Plan
 from maskfront.tasks import Scored
+
+_SCORING_S = 1
+"""A chunk that takes longer to score is stored unscored first, so that a slow scorer puts none at risk."""
 
 
 class Coordinator:
@@ -127,12 +131,14 @@ class Coordinator:
         known = {(output.item, output.repeat): output for output in await self._stored(trial, split)}
         missing = [(case, repeat) for case, repeat in wanted if (case.id, repeat) not in known]
         requests = [self.request(recipe, case, repeat, memo=split == "search") for case, repeat in missing]
-        storing = []
+        storing: list[asyncio.Task[list[Output]]] = []
         try:
             async with aclosing(self.pool.stream(requests, chunk)) as chunks:
                 async for finished in chunks:
                     decodes = [(*missing[index], decoded) for index, decoded in finished]
                     storing.append(asyncio.create_task(self._store(trial, split, decodes)))
+                    if any(task.done() and task.exception() for task in storing):
+                        break  # A full disk or a broken scorer: decode no more.
         finally:  # Every chunk is awaited, so that none is still being written when a failure is recorded.
             stored = await asyncio.gather(*storing, return_exceptions=True)
         for result in stored:
@@ -160,11 +166,25 @@ class Coordinator:
             )
             for case, repeat, decoded in decodes
         ]
+        scoring = asyncio.ensure_future(self._score(outputs))
         try:
-            await self._score(outputs)
+            if (await asyncio.wait([scoring], timeout=_SCORING_S))[1]:
+                await self._write(outputs)
+            await scoring
         finally:  # The decodes are kept even if the scorer fails. They are scored when the sweep resumes.
-            await asyncio.shield(asyncio.to_thread(self.plan.folder.write_chunk, outputs))
+            scoring.cancel()
+            await self._write(outputs)
         return outputs
+
+    async def _write(self, outputs: Sequence[Output]) -> None:
+        """A write that is cancelled is still finished, so two of one chunk never overlap."""
+        writing = asyncio.get_running_loop().run_in_executor(
+            None, self.plan.folder.write_chunk, [replace(one) for one in outputs]
+        )
+        try:
+            await asyncio.shield(writing)
+        finally:
+            await asyncio.wait([writing])
 
     async def _stored(self, trial: Trial, split: Split) -> list[Output]:
         """The stored outputs, scored again wherever the scorer or the item's reference has changed."""

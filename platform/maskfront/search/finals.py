@@ -27,7 +27,7 @@ from maskfront.search.coordinator import CHUNK, Coordinator
 from maskfront.search.figures import item_qualities
 from maskfront.search.items import fingerprint
 from maskfront.search.observer import Observer
-from maskfront.search.timings import measured_figures, timings_of
+from maskfront.search.timings import Untimeable, measured_figures, timings_of
 
 _PACKAGES = ("torch", "transformers", "ray", "optuna", "mlflow")
 
@@ -99,12 +99,22 @@ class Finals:
         else:
             finalists = [coordinator.enter(recipe, "given") for recipe in self._plan.first]
         timed = list({trial.trial: trial for trial in (self._baseline, *finalists)}.values())
-        timings = await timings_of(coordinator, timed, self._observer)
+        try:
+            timings = await timings_of(coordinator, timed, self._observer)
+        except Untimeable as error:
+            if error.trial is self._baseline or not self._plan.space:
+                raise
+            self._fail(error.trial, f"while it was timed: {error.reason}")
+            raise _FinalistFailed from error
         if not self._plan.space:
             return timings, timed
         figures = [trial.figures | measured_figures(timings[trial.trial]) for trial in finalists]
         losses = [[goal.sign * known[goal.measured] for goal in spec.goals] for known in figures]
         return timings, [finalists[index] for index in pareto.undominated(losses)]
+
+    def _fail(self, trial: Trial, reason: str) -> None:
+        self._coordinator.fail(trial, reason)
+        self._observer.warn(f"trial {trial.trial} failed {reason}")
 
     async def _in_testing_order(self, rivals: list[Trial]) -> list[Trial]:
         if not (self._plan.space and self._plan.items.holdout):
@@ -144,8 +154,7 @@ class Finals:
             except DecodeError as error:
                 if trial is self._baseline or not self._plan.space:
                     raise
-                self._coordinator.fail(trial, f"on a held-out item: {error}")
-                self._observer.warn(f"trial {trial.trial} failed {trial.reason}")
+                self._fail(trial, f"on a held-out item: {error}")
             self._observer.progress("recipes", len(outputs), len(trials))
 
         await asyncio.gather(*map(decode, trials))

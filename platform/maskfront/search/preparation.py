@@ -16,6 +16,8 @@ async def prepare(coordinator: Coordinator, observer: Observer) -> str:
     """Returns the kind of device that the workers use."""
     plan, manifest, pool = coordinator.plan, coordinator.manifest, coordinator.pool
     observer.stage(f"Loading {plan.model.info.name} on {_size_of(pool)}")
+    if plan.spec.workers.max is None and not pool.crew.is_our_own:
+        observer.stage("Set `workers.max` to ask the cluster for more")
     loading = asyncio.ensure_future(pool.describe(observer.stage))
     items = [case.item for case in plan.items.search or plan.items.holdout]
     try:

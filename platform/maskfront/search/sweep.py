@@ -100,8 +100,6 @@ def _run(
             f"The sweep took {front.gpu_hours:.3g} GPU-hours against a budget of {cap:g}: fitting, the "
             "baseline, the timing and the confirmation are never cut short."
         )
-    if front.gpu_hours:
-        observer.stage(f"The workers held {front.gpu_hours:.3g} GPU-hours")
     return front
 
 

@@ -1,15 +1,31 @@
 """The finalists' latency, measured: one request at a time, warm, with the memo off, on one kind of worker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from statistics import fmean
 
 import numpy as np
 
+from maskfront.engine.request import DecodeError
 from maskfront.records.manifest import Timing
 from maskfront.records.rows import Trial
 from maskfront.search.coordinator import Coordinator
 from maskfront.search.items import fingerprint
 from maskfront.search.observer import Observer
+
+
+class Untimeable(DecodeError):
+    def __init__(self, trial: Trial, reason: str) -> None:
+        super().__init__(f"trial {trial.trial}, while it was timed: {reason}")
+        self.trial, self.reason = trial, reason
+
+
+@contextmanager
+def _blaming(trial: Trial) -> Iterator[None]:
+    try:
+        yield
+    except DecodeError as error:
+        raise Untimeable(trial, str(error)) from error
 
 
 def measured_figures(timing: Timing) -> dict[str, float]:
@@ -41,16 +57,23 @@ async def _measure(
     timings = {trial.trial: Timing() for trial in trials}
     for done, case in enumerate(plan.timed, 1):
         requests = [coordinator.request(recipe, case) for recipe in recipes]
-        results = await pool.on_first("time_alone", requests, warm_for=tuple(timings))
+        try:
+            results = await pool.on_first("time_alone", requests, warm_for=tuple(timings))
+        except DecodeError:
+            for trial, request in zip(trials, requests, strict=True):
+                with _blaming(trial):
+                    await pool.on_first("time_alone", [request])
+            raise
         for timing, (seconds, tokens) in zip(timings.values(), results, strict=True):
             timing.seconds.append(seconds)
             timing.answer_tokens += tokens
         observer.progress("items timed", done, len(plan.timed))
     if plan.spec.wants_throughput:
-        for done, (timing, recipe) in enumerate(zip(timings.values(), recipes, strict=True), 1):
+        for done, (trial, recipe) in enumerate(zip(trials, recipes, strict=True), 1):
             requests = [coordinator.request(recipe, case) for case in plan.timed]
-            timing.throughput_rps = await pool.on_first(
-                "time_under_load", requests, plan.spec.concurrency, warm_for=tuple(timings)
-            )
+            with _blaming(trial):
+                timings[trial.trial].throughput_rps = await pool.on_first(
+                    "time_under_load", requests, plan.spec.concurrency, warm_for=tuple(timings)
+                )
             observer.progress("recipes timed under load", done, len(recipes))
     return timings
