@@ -196,7 +196,7 @@ def test_a_shipped_spec_is_swept_to_its_report(name, smaller, tmp_path):
     assert {trial.status for trial in folder.trials()} == {"complete"}
     assert_covers(spec.search_space(), [json.loads(trial.recipe) for trial in folder.trials()])
     held_out = {item for item, row in folder.items().items() if row["split"] == "holdout"}
-    for kind in spec.fit:
+    for kind in spec.fit.keys() - {"steering"}:  # Steering learns from labelled texts, not from items.
         fitted_on = Part.load(folder.part_path(kind), kind, describe(spec.model).info).items
         assert len(fitted_on) > 8
         assert held_out.isdisjoint(fitted_on)
