@@ -21,3 +21,8 @@ settings.load_profile("seeded")
 def maskfront_home(tmp_path_factory):
     os.environ["MASKFRONT_HOME"] = str(path := tmp_path_factory.mktemp("home"))
     return path
+
+
+def pytest_collection_modifyitems(items):
+    """The files that start clusters go first, so that no core is left waiting for one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("cluster", "serving", "sweeps"))
