@@ -67,10 +67,11 @@ def test_after_kill_9_the_same_command_loses_and_repeats_nothing(tmp_path):
 
 
 ON_STAND_INS = """
-import functools
+import functools, signal
 from benchmarks.waiting import waiting
 from maskfront.cli import main
 from maskfront.search import sweep
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it as ignored.
 sweep.run_sweep = functools.partial(sweep.run_sweep, worker=waiting(0.002))
 main()
 """
