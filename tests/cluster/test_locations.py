@@ -90,7 +90,7 @@ def test_defaults_that_may_not_last_are_warned_of(in_a_job, monkeypatch, tmp_pat
 @pytest.mark.parametrize(
     ("path", "lasts"),
     [
-        ("/root/a", False),
+        ("/home/ray/a", False),
         ("/dev/shm/a", False),
         ("/scratch/a", False),
         ("/our results/a", True),

@@ -4,7 +4,6 @@ import ipaddress
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +17,7 @@ from ray.serve.schema import ServeDeploySchema
 
 from maskfront.errors import UserError
 from tests.serving.fronts import swept
+from tests.tracing import traced
 
 ROOT = Path(__file__).parents[2]
 CLIENT = """
@@ -44,26 +44,9 @@ def test_the_config_fits_serves_schema_and_builds_the_deployment_that_it_scales(
 
 
 def test_a_folder_is_served_under_its_specs_name_with_no_address_but_loopback(tmp_path):
-    # A network namespace of its own, so that a regression is seen here and reaches nobody.
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if (
-        not all(map(shutil.which, ("strace", "unshare", "ip")))
-        or subprocess.run([*isolated, "true"]).returncode
-    ):
-        pytest.skip("needs strace, ip and network namespaces")
     log = tmp_path / "calls"
-    traced = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-qq",
-        "-o",
-        log,
-        "-e",
-        "trace=connect,bind,sendto,sendmsg,sendmmsg",
-    ]
     result = subprocess.run(
-        [*isolated, *traced, sys.executable, "-c", CLIENT, swept(tmp_path / "sweep")],
+        [*traced(log), sys.executable, "-c", CLIENT, swept(tmp_path / "sweep")],
         # Without the tests' own guards. Through Serve's proxy, as on a cluster, which the other tests bypass.
         env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0"},
         cwd=ROOT,

@@ -20,6 +20,7 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.tracking import connect
 from maskfront_workloads.tiny import CHECKPOINT
 from tests.commands import MASKFRONT, sets
+from tests.tracing import traced
 
 SMALL = {"items": "{search: 40, holdout: 8, timing: 1}", "finalists": 2, "workers__max": 1}
 
@@ -148,28 +149,11 @@ def test_workers_get_a_rule_a_scorer_a_part_and_a_model_that_only_the_driver_can
 
 
 def test_local_mode_uses_no_address_but_loopback(tmp_path):
-    # A network namespace of its own, so that a regression is seen here and reaches nobody.
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if (
-        not all(map(shutil.which, ("strace", "unshare", "ip")))
-        or subprocess.run([*isolated, "true"]).returncode
-    ):
-        pytest.skip("needs strace, ip and network namespaces")
     log = tmp_path / "calls"
-    traced = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-qq",
-        "-o",
-        str(log),
-        "-e",
-        "trace=connect,bind,sendto,sendmsg,sendmmsg",
-    ]
     # Without the tests' own guards, and without the variables that make MLflow keep quiet under CI.
     bare = {key: os.environ[key] for key in ("PATH", "MASKFRONT_HOME")} | {"HOME": str(tmp_path)}
     subprocess.run(
-        [*isolated, *traced, *command(tmp_path / "out", budget__trials=2)],
+        [*traced(log), *command(tmp_path / "out", budget__trials=2)],
         env=bare,
         check=True,
         capture_output=True,
