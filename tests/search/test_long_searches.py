@@ -1,5 +1,7 @@
 """What keeps a late trial as cheap as an early one must not change what the search finds."""
 
+from typing import get_args
+
 import optuna
 import pytest
 from hypothesis import given
@@ -11,7 +13,7 @@ from maskfront.search.contenders import Contenders
 from maskfront.search.plan import make_plan
 from maskfront.search.sampler import BranchSampler
 from maskfront.search.searcher import Searcher
-from maskfront.search.spec import read_spec
+from maskfront.search.spec import Sampler, read_spec
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +54,30 @@ def test_parameters_are_grouped_as_optuna_groups_them(uses):
     assert sorted(map(sorted, sampler.groups)) == sorted(map(sorted, theirs))
 
 
-def test_proposals_gather_where_the_trials_were_good(plan):
-    searcher, misses = Searcher(plan.space, plan.model.info, 2, 0), []
+@pytest.mark.parametrize("sampler", get_args(Sampler))
+def test_every_sampler_proposes_new_recipes_of_a_conditional_space(sampler):
+    plan, seen = make_plan(read_spec("demo", [f"sampler={sampler}"]), None), set()
+    searcher = Searcher(plan.space, plan.model.info, 2, 0, plan.spec.sampler)
+    for number in range(12 if sampler == "gp" else 36):
+        proposed = searcher.propose(lambda one: one.key not in seen)
+        seen.add(proposed.key)
+        assert plan.admits(proposed.key)
+        searcher.observe(proposed.as_dict(), [number % 5, number % 7], {"quality": number % 3 - 1})
+    assert len(seen) == len(searcher.study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
+
+
+@pytest.mark.parametrize("sampler", ["nsga2", "nsga3"])
+def test_genetic_samplers_breed_from_the_trials_that_they_are_told_of(sampler):
+    plan = make_plan(read_spec("demo", ["space={block: [8, 16], rule: {threshold: {}}}"]), None)
+    searcher = Searcher(plan.space, plan.model.info, 2, 0, sampler)
+    for _ in range(16):
+        searcher.observe(recipe(plan, 0.8).as_dict(), [0, 0], {})
+    assert sum(searcher.propose(lambda _: True).rule.tau == 0.8 for _ in range(20)) > 4
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "tpe_independent"])
+def test_proposals_gather_where_the_trials_were_good(plan, sampler):
+    searcher, misses = Searcher(plan.space, plan.model.info, 2, 0, sampler), []
     for _ in range(50):
         proposed = searcher.propose(lambda _: True)
         misses.append(miss := abs(proposed.rule.tau - 0.8))

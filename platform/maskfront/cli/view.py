@@ -43,6 +43,7 @@ class View(Observer):
             else f", about {duration(max(1, round(standing.seconds_left)))} left"
         )
         line = f"{standing.done}/{standing.total} trials{left}, {len(standing.front)} on the front"
+        line += f", {standing.stopped} stopped early" * bool(standing.stopped)
         details: list[RenderableType] = (
             [
                 ProgressBar(standing.total, standing.done, width=40),

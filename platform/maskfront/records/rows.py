@@ -21,12 +21,16 @@ class Trial:
     """As JSON."""
     origin: Literal["baseline", "default", "search", "given"]
     """`default` is a method at its declared defaults, which are its paper's where the paper gives any."""
-    status: Literal["running", "complete", "failed"] = "running"
+    status: Literal["running", "complete", "stopped", "failed"] = "running"
     reason: str | None = None
     mechanisms: dict[str, int] = field(default_factory=dict)
-    """How often each of its methods' mechanisms acted, over all search items."""
+    """How often each of its methods' mechanisms acted, over the search items that it ran."""
     figures: dict[str, float] = field(default_factory=dict)
-    """Means over the search items. Each is a column of its own."""
+    """Means over those items. Each is a column of its own."""
+    stopped_by: int | None = None
+    """The trial that beat it in a race."""
+    stopped_at: int | None = None
+    """After how many items."""
 
     def as_row(self) -> dict[str, Any]:
         row = asdict(self)
@@ -35,7 +39,7 @@ class Trial:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:
-        own = {item.name: row.pop(item.name) for item in fields(cls) if item.name != "figures"}
+        own = {item.name: row.pop(item.name) for item in fields(cls) if item.name in row}
         figures = {name: value for name, value in row.items() if value is not None}
         return cls(**{**own, "mechanisms": json.loads(own["mechanisms"])}, figures=figures)
 
@@ -74,5 +78,6 @@ def trials_table(trials: list[Trial]) -> pa.Table:
         "trial": pa.int64(),
         **dict.fromkeys(texts, pa.string()),
         **dict.fromkeys(figures, pa.float64()),
+        **dict.fromkeys(("stopped_by", "stopped_at"), pa.int64()),
     }
     return pa.Table.from_pylist([trial.as_row() for trial in trials], pa.schema(columns))

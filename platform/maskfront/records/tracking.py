@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _SWEEP, _TRIAL, _STATE, _FRONT = (f"maskfront.{tag}" for tag in ("sweep", "trial", "state", "front"))
 _PARENT = "mlflow.parentRunId"
 _PAGE = 200
+_ENDINGS = {"complete": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
 def tracking_uri() -> str:
@@ -232,7 +233,7 @@ class Mirror:
             run_id = self._client.create_run(
                 self._experiment, None, identity, f"{trial.trial} {params['rule']}"
             ).info.run_id
-        self._client.set_terminated(run_id, "FINISHED" if trial.status == "complete" else "FAILED")
+        self._client.set_terminated(run_id, _ENDINGS[trial.status])
         log(self._client, run_id, params, metrics, {**tags, _STATE: state})
         children[trial.trial] = (run_id, state)
 

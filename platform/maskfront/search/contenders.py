@@ -12,6 +12,12 @@ def losses(spec: Spec, trial: Trial) -> list[float]:
     return [goal.sign * trial.figures[goal.estimated] for goal in spec.goals]
 
 
+def lesson(spec: Spec, trial: Trial, rival: Trial | None) -> list[float]:
+    """The losses that the sampler learns. Luck on a few items must not lift a trial over its winner."""
+    own = losses(spec, trial)
+    return list(map(max, own, losses(spec, rival))) if rival and rival.status == "complete" else own
+
+
 def excesses(spec: Spec, trial: Trial) -> dict[str, float]:
     return {
         name: limit.excess(trial.figures[spec.goal(name).estimated])
@@ -36,7 +42,7 @@ class Contenders:
         spec = self._plan.spec
         if trial.recipe == self._baseline:
             self._bar = trial.figures["quality"] - self._plan.margin
-        is_feasible = max(excesses(spec, trial).values(), default=0) <= 0
+        is_feasible = self._is_feasible(trial)
         if is_feasible < self._any_feasible:
             return
         rivals = self._kept if is_feasible == self._any_feasible else {}
@@ -50,6 +56,17 @@ class Contenders:
         trials, rows = [trial for trial, _ in self._kept.values()], [row for _, row in self._kept.values()]
         hopeful = {index for index, trial in enumerate(trials) if trial.figures["quality"] >= self._bar}
         return [trials[index] for index in pareto.thinned(rows, self._plan.spec.finalists, hopeful)]
+
+    def rivals(self) -> list[Trial]:
+        """Those that a new trial is raced against."""
+        return self.finalists() if self._any_feasible else []
+
+    def may_stop(self, trial: Trial) -> bool:
+        """Whether losing to it keeps another trial off the front."""
+        return trial.status == "complete" and self._is_feasible(trial) and self._plan.admits(trial.recipe)
+
+    def _is_feasible(self, trial: Trial) -> bool:
+        return max(excesses(self._plan.spec, trial).values(), default=0) <= 0
 
 
 def front_so_far(plan: Plan, trials: Sequence[Trial]) -> list[Trial]:

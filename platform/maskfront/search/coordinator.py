@@ -6,7 +6,7 @@ It lives in the driver, on an event loop of its own, because Tune needs the main
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from weakref import WeakValueDictionary
@@ -20,6 +20,7 @@ from maskfront.runtime.dispatch import CHUNK as CHUNK
 from maskfront.runtime.pool import Pool
 from maskfront.runtime.scoring import Scoring
 from maskfront.search import figures
+from maskfront.search.costs import Prices
 from maskfront.search.items import Case, fingerprint
 from maskfront.search.meter import Meter
 from maskfront.search.plan import Plan
@@ -75,21 +76,44 @@ class Coordinator:
         except DecodeError as error:
             self.fail(trial, str(error))
             return
-        baseline = await self._baseline_outputs() if self.plan.spec.task.summary_metrics else []
-        prices, spec = self.manifest.prices, self.plan.spec
-        under_load = prices[str(spec.concurrency)] if spec.wants_throughput else None
-        found = self.means(outputs, baseline) | figures.estimates(outputs, prices["1"], under_load)
-        if (trial.status, trial.figures) != ("complete", found):
-            trial.figures = found
-            self.complete(trial, outputs)
+        await self.record(trial, outputs)
 
-    def complete(self, trial: Trial, outputs: Sequence[Output]) -> None:
+    @property
+    def prices(self) -> tuple[Prices, Prices | None]:
+        """Of a request alone, and under load if the spec asks about that."""
+        prices, spec = self.manifest.prices, self.plan.spec
+        return prices["1"], prices[str(spec.concurrency)] if spec.wants_throughput else None
+
+    async def record(self, trial: Trial, outputs: Sequence[Output], stopped_by: int | None = None) -> None:
+        """Give a trial the figures of its search outputs. A stopped one has those of the first items."""
+        baseline = await self._baseline_outputs() if self.plan.spec.task.summary_metrics else []
+        items = {output.item for output in outputs}
+        found = self.means(outputs, [output for output in baseline if output.item in items])
+        found |= figures.estimates(outputs, *self.prices)
+        status = "complete" if stopped_by is None else "stopped"
+        if (trial.status, trial.figures) != (status, found):
+            trial.figures = found
+            self.complete(trial, outputs, stopped_by)
+
+    def complete(self, trial: Trial, outputs: Sequence[Output], stopped_by: int | None = None) -> None:
         """Record a trial as finished, with what its methods did on these outputs."""
         methods = self.recipe(trial).methods
         counts = Counter({name: 0 for method in methods for name in method.expected_mechanisms})
         for output in outputs:
             counts.update(output.counts)
         trial.status, trial.reason, trial.mechanisms = "complete", None, dict(counts)
+        if stopped_by is not None:
+            trial.stopped_by, trial.stopped_at = stopped_by, len({output.item for output in outputs})
+            trial.status, trial.reason = (
+                "stopped",
+                f"beaten by trial {stopped_by} on {trial.stopped_at} items",
+            )
+        self.plan.folder.write_trial(trial)
+
+    def reopen(self, trial: Trial) -> None:
+        """Let a stopped trial run on. It keeps its outputs."""
+        trial.status, trial.figures = "running", {}
+        trial.reason = trial.stopped_by = trial.stopped_at = None
         self.plan.folder.write_trial(trial)
 
     def fail(self, trial: Trial, reason: str) -> None:
@@ -111,9 +135,18 @@ class Coordinator:
         self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int = CHUNK
     ) -> list[Output]:
         """A trial's scored outputs for `cases`, in their order. Only what the folder lacks is decoded."""
+        (outputs,) = [whole async for whole in self.prefixes(trial, split, cases, [len(cases)], chunk)]
+        return outputs
+
+    async def prefixes(
+        self, trial: Trial, split: Split, cases: Sequence[Case], sizes: Sequence[int], chunk: int = CHUNK
+    ) -> AsyncGenerator[list[Output], None]:
+        """As `outputs`, for ever more of the cases. Nothing is decoded before it is asked for."""
         # Other trials may ask for the baseline's while it runs.
         async with self._turns.setdefault((trial.trial, split), asyncio.Lock()):
-            return await self._outputs(trial, split, cases, chunk)
+            known = {(output.item, output.repeat): output for output in await self._stored(trial, split)}
+            for size in sizes:
+                yield await self._outputs(trial, split, cases[:size], chunk, known)
 
     async def _baseline_outputs(self) -> list[Output]:
         if not self._of_baseline:
@@ -124,11 +157,18 @@ class Coordinator:
                 raise UserError(f"the baseline failed, so the search stops. It said: {error}") from error
         return self._of_baseline
 
-    async def _outputs(self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int) -> list[Output]:
+    async def _outputs(
+        self,
+        trial: Trial,
+        split: Split,
+        cases: Sequence[Case],
+        chunk: int,
+        known: dict[tuple[str, int], Output],
+    ) -> list[Output]:
+        """`known` gains what is decoded."""
         recipe = self.recipe(trial)
         repeats = range(self.plan.spec.repeats if recipe.is_random else 1)
         wanted = [(case, repeat) for case in cases for repeat in repeats]
-        known = {(output.item, output.repeat): output for output in await self._stored(trial, split)}
         missing = [(case, repeat) for case, repeat in wanted if (case.id, repeat) not in known]
         requests = [self.request(recipe, case, repeat, memo=split == "search") for case, repeat in missing]
         storing: list[asyncio.Task[list[Output]]] = []

@@ -9,15 +9,18 @@ from typing import Any
 from maskfront.errors import UserError
 from maskfront.methods import Recipe
 from maskfront.records.rows import Trial
-from maskfront.search.contenders import Contenders
+from maskfront.search.contenders import Contenders, lesson
 from maskfront.search.contenders import excesses as excesses
 from maskfront.search.contenders import front_so_far as front_so_far
 from maskfront.search.contenders import losses as losses
-from maskfront.search.coordinator import Coordinator
+from maskfront.search.coordinator import CHUNK, Coordinator
 from maskfront.search.observer import Observer, Standing
+from maskfront.search.referee import Referee
 from maskfront.search.searcher import Searcher
 
 _FAILURES_IN_A_ROW = 12
+_MOST_AT_ONCE = 8
+"""Each trial is a Tune worker, which costs seconds to start and over 100 MB."""
 
 
 class Exploration:
@@ -29,6 +32,7 @@ class Exploration:
         observer: Observer,
         on_loop: Callable[..., Any],
         on_trial: Callable[[], None],
+        on_gpus: bool = False,
     ) -> None:
         plan = self._plan = coordinator.plan
         assert plan.space, "fixed recipes are compared without a search"
@@ -40,12 +44,18 @@ class Exploration:
         )
         self._spec, self._trials = plan.spec, coordinator.trials
         self._searcher = Searcher(
-            plan.space, plan.model.info, len(plan.spec.goals), plan.spec.seed + len(self._trials)
+            plan.space,
+            plan.model.info,
+            len(plan.spec.goals),
+            plan.spec.seed + len(self._trials),
+            plan.spec.sampler,
         )
+        self._needs_crowd = on_gpus and bool(plan.spec.race)
+        self._referee = Referee(coordinator)
         self._contenders = Contenders(plan)
         self._unfinished = deque(trial for trial in self._trials if trial.status == "running")
         self._ended: deque[Trial] = deque()
-        self._done = 0
+        self._done = self._stopped = 0
         self._is_exhausted = False
         self._starts = self._starting_points()
         self._spent_s, self._began = coordinator.manifest.search_s, time.monotonic()
@@ -61,6 +71,12 @@ class Exploration:
         more = self._within_budget() and not self._is_exhausted
         return not self.error and (bool(self._unfinished) or more or self._is_new(self._plan.baseline))
 
+    @property
+    def at_once(self) -> int:
+        """How many trials to run. A raced one has only a few items out, and a GPU wants a full batch."""
+        workers = len(self._coordinator.pool)
+        return min(_MOST_AT_ONCE, 4 * workers if self._needs_crowd else workers + 1)
+
     def gather(self) -> None:
         """After a round of Tune: take in what has ended, and queue again the trials that Tune lost."""
         self._take_in()
@@ -75,7 +91,8 @@ class Exploration:
     async def evaluate(self, number: int) -> dict[str, Any]:
         trial = self._trials[number]
         try:
-            await self._coordinator.evaluate(trial)
+            share = CHUNK * len(self._coordinator.pool) // self.at_once
+            await self._referee.evaluate(trial, share if self._needs_crowd else 1)
             self._ended.append(trial)
             self._coordinator.manifest.search_s = self._search_s()
         except Exception as error:  # Not the recipe's fault: a lost pool, a broken scorer, a full disk.
@@ -93,7 +110,9 @@ class Exploration:
         left = (total - self._done) * (times[-1] - times[0]) / (len(times) - 1) if len(times) > 3 else None
         if left is not None and budget.hours:
             left = min(left, max(0, 3600 * budget.hours - self._search_s()))
-        return Standing(self._done, total, left, self._contenders.finalists(), self._spec.objectives)
+        return Standing(
+            self._done, total, left, self._contenders.finalists(), self._spec.objectives, self._stopped
+        )
 
     def _take_in(self) -> None:
         while self._ended:
@@ -135,10 +154,12 @@ class Exploration:
 
     def _learn(self, trial: Trial) -> None:
         self._done += trial.status != "running"
+        self._stopped += trial.status == "stopped"
         self._contenders.add(trial)
-        if trial.status == "complete":
+        if trial.status in ("complete", "stopped"):
+            rival = None if trial.stopped_by is None else self._trials[trial.stopped_by]
             self._searcher.observe(
-                json.loads(trial.recipe), losses(self._spec, trial), excesses(self._spec, trial)
+                json.loads(trial.recipe), lesson(self._spec, trial, rival), excesses(self._spec, trial)
             )
 
     def _search_s(self) -> float:

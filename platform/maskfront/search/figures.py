@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from maskfront.errors import suggest
 from maskfront.search.costs import Prices, estimate
@@ -79,6 +80,33 @@ def estimates(outputs: Sequence["Output"], alone: Prices, under_load: Prices | N
     if under_load is not None:
         figures["throughput_est_rps"] = float(1 / estimate(works, under_load).mean())
     return figures
+
+
+def has_item_losses(name: str) -> bool:
+    """Whether a figure follows the mean of something that each item has, and that has a known best value."""
+    return name == "quality" or name.startswith("pass@") or (name in COSTS and name != "latency_p95")
+
+
+def item_losses(
+    outputs: Sequence["Output"], names: Sequence[str], alone: Prices, under_load: Prices | None
+) -> NDArray[np.float64]:
+    """[figure, item]. Less is better, and 0 is the best that can be."""
+    from maskfront.statistics import pass_at_k
+
+    qualities, works = np.array(_by_item(outputs)), [output.work for output in outputs]
+    samples = qualities.shape[1]
+
+    def of(name: str) -> Any:
+        if name == "quality":
+            return 1 - qualities
+        if name.startswith("pass@"):
+            k = min(int(name.removeprefix("pass@")), samples)
+            return [1 - pass_at_k(int(right), samples, k) for right in (qualities == 1).sum(1)]
+        if name in ("passes", "steps"):
+            return [getattr(work, name) for work in works]
+        return estimate(works, under_load if name == "throughput" and under_load else alone)
+
+    return np.array([np.reshape(of(name), (len(qualities), -1)).mean(1) for name in names])
 
 
 def _by_item(outputs: Sequence["Output"]) -> list[list[float]]:

@@ -14,6 +14,8 @@ class Standing:
     seconds_left: float | None
     front: Sequence[Trial]
     objectives: Sequence[str] = ()
+    stopped: int = 0
+    """Of those done, how many lost a race."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from maskfront.search.coordinator import Coordinator
 from maskfront.search.costs import fit_prices
 from maskfront.search.fits import cases_for, fit_part
 from maskfront.search.observer import Observer
+from maskfront.search.referee import review
 from maskfront.tasks.checks import check_scorer
 
 
@@ -54,10 +55,9 @@ async def prepare(coordinator: Coordinator, observer: Observer) -> str:
         ]
     )
     await _provide_parts(coordinator, observer)
-    if plan.space and (stored := [trial for trial in coordinator.trials if trial.status == "complete"]):
-        observer.stage(f"Resuming after {len(stored)} finished trials")
-        for trial in stored:  # Decodes nothing that is stored, but takes in a new scorer, price or objective.
-            await coordinator.evaluate(trial)
+    if plan.space and (ended := sum(one.status in ("complete", "stopped") for one in coordinator.trials)):
+        observer.stage(f"Resuming after {ended} finished trials")
+        await review(coordinator)
     return worker["device"]
 
 

@@ -1,21 +1,60 @@
-"""Optuna's multivariate TPE for a conditional space, at the cost of one branch and not of all.
-
-Parameters that always occur together form a group, and each group is drawn jointly, as with `group=True`.
-Optuna then draws every group for every proposal, though a recipe uses those of only one rule.
-"""
+"""Optuna's samplers, fitted to a conditional space and to a study that is told only of finished trials."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
+
+from maskfront.search.spec import Sampler
 
 Group = dict[str, BaseDistribution]
+_POPULATION = 16
+"""With Optuna's 50, a search of the default size would hardly leave its first generation."""
+
+
+def make_sampler(name: Sampler, seed: int) -> optuna.samplers.BaseSampler:
+    samplers = optuna.samplers
+    makers: dict[Sampler, Callable[[], optuna.samplers.BaseSampler]] = {
+        "tpe": lambda: BranchSampler(seed),
+        "tpe_independent": lambda: samplers.TPESampler(seed=seed, multivariate=False, constant_liar=False),
+        "nsga2": lambda: _Nsga2(seed=seed, population_size=_POPULATION),
+        "nsga3": lambda: _Nsga3(seed=seed, population_size=_POPULATION),
+        "gp": lambda: samplers.GPSampler(seed=seed),
+        "qmc": lambda: samplers.QMCSampler(seed=seed, scramble=True),
+        "random": lambda: samplers.RandomSampler(seed=seed),
+    }
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        return makers[name]()
+
+
+class _InTurn(optuna.samplers.BaseGASampler):
+    """A trial's generation is its place among the finished ones, for Optuna marks only those that it drew."""
+
+    def get_trial_generation(self, study: optuna.Study, trial: FrozenTrial) -> int:
+        return len(study.get_trials(False, [TrialState.COMPLETE])) // _POPULATION
+
+    def get_population(self, study: optuna.Study, generation: int) -> list[FrozenTrial]:
+        return study.get_trials(False, [TrialState.COMPLETE])[generation * _POPULATION :][:_POPULATION]
+
+
+class _Nsga2(_InTurn, optuna.samplers.NSGAIISampler):
+    pass
+
+
+class _Nsga3(_InTurn, optuna.samplers.NSGAIIISampler):
+    pass
 
 
 class BranchSampler(optuna.samplers.BaseSampler):
+    """Multivariate TPE, at the cost of one branch of the space and not of all.
+
+    Parameters that always occur together form a group, and each group is drawn jointly, as with `group=True`.
+    Optuna then draws every group for every proposal, though a recipe uses those of only one rule.
+    """
+
     def __init__(self, seed: int) -> None:
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             self._tpe = optuna.samplers.TPESampler(

@@ -1,4 +1,4 @@
-"""Optuna's multi-objective TPE over a space. It never proposes a recipe twice.
+"""One of Optuna's samplers over a space. It never proposes a recipe twice.
 
 The study learns only through `observe`, from a finished trial's recipe. So a resumed sweep, a wider space
 and a starting point all take the path that a fresh proposal takes, and the study itself needs no storage.
@@ -17,21 +17,24 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from maskfront.backbones.info import BackboneInfo
 from maskfront.methods import Range, Recipe
 from maskfront.search.pickers import Picker, Question, from_optuna, lookup
-from maskfront.search.sampler import BranchSampler
+from maskfront.search.sampler import BranchSampler, make_sampler
 from maskfront.search.space import DeadEnd, Space
+from maskfront.search.spec import Sampler
 
-_TPE_TRIES, _RANDOM_TRIES = 4, 1000
+_SAMPLER_TRIES, _RANDOM_TRIES = 4, 1000
 _BEST, _REMEMBERED, _SLACK = 50, 150, 100
 """A proposal takes TPE time in proportion to the study. So whenever that has grown by `_SLACK`, it is cut
 back to the best trials, from which TPE draws, and a sample of the others, which tell it what to avoid."""
 
 
 class Searcher:
-    def __init__(self, space: Space, backbone: BackboneInfo, objectives: int, seed: int) -> None:
+    def __init__(
+        self, space: Space, backbone: BackboneInfo, objectives: int, seed: int, sampler: Sampler = "tpe"
+    ) -> None:
         self._space, self._backbone, self._random = space, backbone, Random(seed)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._sampler = BranchSampler(seed % 2**32)
-        self.study = optuna.create_study(directions=["minimize"] * objectives, sampler=self._sampler)
+        self._sampler, self._objectives = sampler, objectives
+        self.study = self._new_study(seed % 2**32)
         self._seen: list[tuple[float, optuna.trial.FrozenTrial]] = []
         """The study's trials, each with how far it breaks the constraints."""
 
@@ -77,8 +80,7 @@ class Searcher:
                     values=list(map(float, losses)),
                     constraints=dict(excesses) or None,
                 )
-                self.study.add_trial(trial)
-                self._sampler.note(distributions)
+                self._add(trial)
                 self._seen.append((sum(max(0, excess) for excess in excesses.values()), trial))
         if len(self._seen) >= _REMEMBERED + _SLACK:
             self._forget()
@@ -92,15 +94,25 @@ class Searcher:
         order = sorted(range(len(values)), key=lambda at: (breaches[at], ranks[at], self._random.random()))
         kept = order[:_BEST] + self._random.sample(order[_BEST:], _REMEMBERED - _BEST)
         self._seen = [self._seen[at] for at in sorted(kept)]
-        self.study = optuna.create_study(directions=self.study.directions, sampler=self._sampler)
-        self.study.add_trials(trial for _, trial in self._seen)
+        self.study = self._new_study(self._random.getrandbits(32))
+        for _, trial in self._seen:
+            self._add(trial)
+
+    def _new_study(self, seed: int) -> optuna.Study:
+        sampler = make_sampler(self._sampler, seed)
+        return optuna.create_study(directions=["minimize"] * self._objectives, sampler=sampler)
+
+    def _add(self, trial: optuna.trial.FrozenTrial) -> None:
+        self.study.add_trial(trial)
+        if isinstance(self.study.sampler, BranchSampler):
+            self.study.sampler.note(trial.distributions)
 
     def _pickers(self) -> Iterator[Picker]:
-        for _ in range(_TPE_TRIES):
+        for _ in range(_SAMPLER_TRIES):
             trial = self.study.ask()
             try:
                 yield from_optuna(trial)
             finally:
-                self.study.tell(trial, state=optuna.trial.TrialState.FAIL)  # TPE passes over these.
+                self.study.tell(trial, state=optuna.trial.TrialState.FAIL)  # Samplers pass over these.
         for _ in range(_RANDOM_TRIES):
             yield lambda question: question.at(self._random.random())

@@ -14,12 +14,13 @@ from maskfront.fitting.fitter import fitter_class
 from maskfront.methods import Range, Recipe
 from maskfront.runtime.workers import Workers
 from maskfront.search.blame import blaming
-from maskfront.search.figures import COSTS, Goal, goal
+from maskfront.search.figures import COSTS, Goal, goal, has_item_losses
 from maskfront.search.space import Space
 from maskfront.settings import Document, NearbyPath, SettingError, Settings, read_yaml
 from maskfront.tasks.task import AnyTask
 
 _USUAL_BLOCK = 32
+Sampler = Literal["tpe", "tpe_independent", "nsga2", "nsga3", "gp", "qmc", "random"]
 
 
 class Items(Settings):
@@ -42,6 +43,18 @@ class Budget(Settings):
     hours: float | None = pydantic.Field(None, gt=0)
     gpu_hours: float | None = pydantic.Field(None, gt=0)
     """For the whole sweep. The search keeps back what it expects the timing and the confirmation to take."""
+
+
+class Racing(Settings):
+    """A trial stops on evidence that it leads some point of the front by less than `quality` and `cost`."""
+
+    quality: float = pydantic.Field(0.04, ge=0, lt=1)
+    cost: float = pydantic.Field(0.05, ge=0, lt=1)
+    """As a share of the rival's."""
+    risk: float = pydantic.Field(0.2, gt=0, le=0.5)
+    """The most that the chance may be of stopping a trial with a larger lead over every rival."""
+    first: int = pydantic.Field(16, ge=1)
+    """The items before the first look."""
 
 
 class Limit(Settings):
@@ -84,6 +97,8 @@ class Spec(Settings):
     """Settings of the fitters, by kind."""
     finalists: int = pydantic.Field(10, ge=2)
     """The most points of the front to time and confirm."""
+    sampler: Sampler = "tpe"
+    racing: Racing | bool = True
     budget: Budget = Budget()
     workers: Workers = Workers()
     seed: int = pydantic.Field(0, ge=0, lt=2**32)
@@ -98,6 +113,17 @@ class Spec(Settings):
     @property
     def wants_throughput(self) -> bool:
         return "throughput" in (*self.objectives, *self.constraints)
+
+    @property
+    def unraceable(self) -> list[str]:
+        return [name for name in self.objectives if not has_item_losses(name)]
+
+    @property
+    def race(self) -> Racing | None:
+        """How trials are raced, if they are."""
+        if self.unraceable or not self.racing:
+            return None
+        return Racing() if self.racing is True else self.racing
 
     def baseline_recipe(self) -> Recipe:
         """The baseline, at the space's longest length, or the task's, unless it gives its own."""
@@ -115,8 +141,16 @@ class Spec(Settings):
             return fitter_class(kind).model_validate(self.fit.get(kind, {}))
 
     def as_dict(self) -> dict[str, Any]:
-        rest = self.model_dump(mode="json", exclude={"task", "baseline"})
+        # Keys that a finished folder may lack are left out unless given, so that it stays finished.
+        unsaid = {"sampler", "racing"} - self.model_fields_set
+        rest = self.model_dump(mode="json", exclude={"task", "baseline", *unsaid})
         return {**rest, "task": self.task.as_dict(), "baseline": self.baseline_recipe().as_dict()}
+
+    @pydantic.field_validator("racing", mode="before")
+    @classmethod
+    def _as_one_kind(cls, given: Any) -> Any:
+        """Or an error would name the member of the union, as if it were a key."""
+        return given if isinstance(given, bool) else Racing.model_validate(given)
 
     @pydantic.model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -126,6 +160,12 @@ class Spec(Settings):
                     self.goal(name)
         if len(set(self.objectives)) < len(self.objectives):
             raise SettingError(f"an objective is given twice. Choose from {', '.join(COSTS)}.", "objectives")
+        if "racing" in self.model_fields_set and self.racing and self.unraceable:
+            raise SettingError(
+                f"trials cannot be raced on {self.unraceable[0]}, only on quality, pass@k, latency, "
+                "throughput, passes and steps. Make it a constraint, or leave `racing` out.",
+                "racing",
+            )
         with blaming("space"):
             baseline = self.search_space().baseline
         if conflict := baseline.conflict():

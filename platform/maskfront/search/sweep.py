@@ -24,8 +24,6 @@ from maskfront.search.observer import Observer
 from maskfront.search.plan import Plan
 from maskfront.search.preparation import prepare
 
-_MOST_TRIALS_AT_ONCE = 8
-"""Each is a Tune worker, which costs seconds to start and over 100 MB."""
 _FRUITLESS_ROUNDS = 3
 
 
@@ -109,7 +107,7 @@ def _stages(
     plan = coordinator.plan
     device = loop.run(prepare(coordinator, observer))
     if plan.space:
-        _search(coordinator, loop, observer, lambda: mirroring.update(coordinator.trials))
+        _search(coordinator, loop, observer, lambda: mirroring.update(coordinator.trials), device != "cpu")
     else:
         for recipe in (plan.baseline, *plan.first):
             loop.call(coordinator.enter, recipe, "given")
@@ -120,15 +118,18 @@ def _stages(
 
 
 def _search(
-    coordinator: Coordinator, loop: BackgroundLoop, observer: Observer, on_trial: Callable[[], None]
+    coordinator: Coordinator,
+    loop: BackgroundLoop,
+    observer: Observer,
+    on_trial: Callable[[], None],
+    on_gpus: bool,
 ) -> None:
-    exploration, fruitless = Exploration(coordinator, observer, loop.call, on_trial), 0
+    exploration, fruitless = Exploration(coordinator, observer, loop.call, on_trial, on_gpus), 0
     if exploration.has_work:
         observer.stage("Searching")
         observer.standing(exploration.standing())
     while exploration.has_work:
-        at_once = min(_MOST_TRIALS_AT_ONCE, len(coordinator.pool) + 1)
-        with closing(Trials(at_once)) as trials, loop.running(trials.serve(exploration.evaluate)):
+        with closing(Trials(exploration.at_once)) as trials, loop.running(trials.serve(exploration.evaluate)):
             fruitless = 0 if trials.run(exploration) else fruitless + 1
         exploration.gather()
         if fruitless == _FRUITLESS_ROUNDS:

@@ -3,6 +3,7 @@
 Scores are per item and lie in 0..1. `docs/statistics.md` gives the guarantees and their limits.
 """
 
+from .betting import log_wealth
 from .comparison import Comparison, compare
 from .confirmation import Finding, confirm, testing_order
 from .intervals import Interval, latency_interval, mean_interval
@@ -18,6 +19,7 @@ __all__ = [
     "confirm",
     "items_needed",
     "latency_interval",
+    "log_wealth",
     "mean_interval",
     "pass_at_k",
     "testing_order",

@@ -64,12 +64,12 @@ def pairs(goals: Sequence[Objective]) -> list[tuple[Objective, Objective]]:
     return [(goal, goals[0]) for goal in goals[1:]]
 
 
-def searched(trials: Sequence[Trial], goals: Sequence[Objective]) -> list[Trial]:
-    """The trials that have a search figure for every objective."""
+def searched(trials: Sequence[Trial], goals: Sequence[Objective], status: str = "complete") -> list[Trial]:
+    """The trials of this status that have a search figure for every objective."""
     return [
         trial
         for trial in trials
-        if trial.status == "complete" and all(math.isfinite(goal.of_trial(trial)) for goal in goals)
+        if trial.status == status and all(math.isfinite(goal.of_trial(trial)) for goal in goals)
     ]
 
 

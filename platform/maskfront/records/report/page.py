@@ -31,7 +31,7 @@ def render(folder: SweepFolder) -> str:
         raise UserError(f"the sweep in {folder.path} has not finished. Run its command again to resume it.")
     trials, replay = folder.trials(), folder.replay()
     goals = objectives(front)
-    scored = searched(trials, goals)
+    scored, stopped = searched(trials, goals), searched(trials, goals, "stopped")
     fronts = plots.Fronts(front, trials)
     steering = steered(folder, front, trials)
     scripts = [get_plotlyjs(), *map(_asset, ("plots.js", "replay.js", "copy.js"))]
@@ -42,11 +42,12 @@ def render(folder: SweepFolder) -> str:
         recipe=shipping.recipe_yaml(front),
         command=shipping.command(front, manifest, replay),
         views=[
-            (fronts.measured(x, y), fronts.estimated(scored, x, y) if scored else None)
+            (fronts.measured(x, y), fronts.estimated(scored, x, y, stopped) if scored else None)
             for x, y in pairs(goals)
         ],
-        scored=len(scored),
-        importances=importances(scored, goals),
+        scored=len(scored) + len(stopped),
+        stopped=stopped,
+        importances=importances([*scored, *stopped], goals),
         limits={"trials": FEWEST_TRIALS, "uses": FEWEST_USES, "rough": ROUGH_BELOW},
         progress=plots.progress(hypervolumes(scored, goals)) if len(scored) > 1 else None,
         mechanisms=mechanisms(trials),

@@ -6,6 +6,7 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import moocore
@@ -36,6 +37,7 @@ class _Dot:
     notes: list[str]
     x_bounds: Bounds | None = None
     y_bounds: Bounds | None = None
+    is_faint: bool = False
 
 
 class Fronts:
@@ -77,17 +79,22 @@ class Fronts:
             plot["layout"]["shapes"] = [{"type": "line", "line": line, "layer": "below", **span}]
         return plot
 
-    def estimated(self, trials: Sequence[Trial], x: Objective, y: Objective) -> Plot:
+    def estimated(
+        self, trials: Sequence[Trial], x: Objective, y: Objective, stopped: Sequence[Trial] = ()
+    ) -> Plot:
+        """The `stopped` trials are faint, and never on the line of the unbeaten."""
         dots = []
-        for trial in trials:
+        for trial in (*trials, *stopped):
             recipe = json.loads(trial.recipe)
             settings = ", ".join(f"{name}={value}" for name, value in parameters(recipe).items())
-            notes = [method_names(recipe), settings]
-            dots.append(_Dot(trial.trial, self._series(recipe), x.of_trial(trial), y.of_trial(trial), notes))
+            is_faint = trial.status == "stopped"
+            notes = [method_names(recipe), settings] + [f"Stopped: {trial.reason}"] * is_faint
+            place = x.of_trial(trial), y.of_trial(trial)
+            dots.append(_Dot(trial.trial, self._series(recipe), *place, notes, is_faint=is_faint))
         plot = self._scatter(dots, x, y, (x.search_title, y.search_title), size=8)
         plot["layout"]["annotations"] = _callouts(dots, self._roles, plot["layout"])
         unbeaten = moocore.is_nondominated(losses(trials, (x, y)))
-        edge = sorted((dot for dot, keep in zip(dots, unbeaten, strict=True) if keep), key=lambda dot: dot.x)
+        edge = sorted(compress(dots, unbeaten), key=lambda dot: dot.x)
         line = {"color": _FAINT, "width": 1.5, "shape": "hv" if x.sign == 1 else "vh"}
         plot["data"].insert(0, _trace(edge, "unbeaten", mode="lines", line=line, legendrank=2000))
         return plot
@@ -105,7 +112,12 @@ class Fronts:
                 trace = _trace(
                     own,
                     name,
-                    marker={**marker, "size": size, "line": {"color": "white", "width": 0.5}},
+                    marker={
+                        **marker,
+                        "size": size,
+                        "line": {"color": "white", "width": 0.5},
+                        "opacity": [0.25 if dot.is_faint else 1 for dot in own],
+                    },
                     hoverinfo="text",
                     hovertext=[_hover(dot, titles) for dot in own],
                     error_x=bar | _errors([(dot.x, dot.x_bounds) for dot in own]),
