@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from maskfront.backbones.backbone import load_backbone
 from maskfront.engine import timing
 from maskfront.engine.engine import Engine
 from maskfront.search.costs import estimate, fit_prices
@@ -30,3 +31,20 @@ def test_the_estimate_is_the_mean_time_on_a_machine_whose_speed_wavers(monkeypat
         (decoded,) = engine.decode([request([5] * 12, "quota", **recipe)])
         decoded.work.rule_s, mean = 0, 1.5 * (0.002 * decoded.steps + 2e-5 * decoded.work.rows)
         assert estimate([decoded.work], fit_prices(samples)) == pytest.approx([mean], rel=0.1)
+
+
+def test_a_slow_model_is_calibrated_in_one_round(monkeypatch):
+    net, clock = load_backbone("tiny", device="cpu"), SimpleNamespace(now=0.0)
+    engine, run = Engine(net), net.run
+
+    def priced(feeds):
+        cold = 5 * (engine.passes_run == 0)
+        clock.now += cold + 0.05 + 2e-3 * sum(len(feed.ids) for feed in feeds)
+        return run(feeds)
+
+    monkeypatch.setattr(net, "run", priced)
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    samples = timing.calibrate(engine, [[5] * 4, [5] * 30], 16)
+    assert engine.passes_run == samples[0][0].passes + sum(work.passes for work, _ in samples)
+    for work, seconds in samples:
+        assert seconds == pytest.approx(0.05 * work.steps + 2e-3 * work.rows)

@@ -88,6 +88,12 @@ def calibrate(
         (short, Recipe(rule=Probe(), length=length, block=max(1, length // 2), cache=cache)),
     ]
     requests = [Request(*probe, memo=False) for probe in probes]
+    if engine.backbone.device.type == "cpu":
+        _time_together(engine, requests[:1])
+        once = [_time_together(engine, [request] * concurrency) for request in requests]
+        if sum(seconds for seconds, _ in once) > _CALIBRATION_S:
+            # With passes this long, warmth and the rule's time hardly count, and a round is dear.
+            return [(decoded.work, seconds / concurrency) for seconds, decoded in once]
     works = _count_as_a_search_does(engine, requests)
     rounds: list[list[float]] = []
     began = time.perf_counter()
