@@ -33,6 +33,7 @@ class Decode:
         )
         self._planner = Planner(canvas, recipe, self.work)
         self._nudge: Nudge | None = None
+        self._end_ids = frozenset(backbone.info.end_ids)
         self._commit_steps = np.full(len(canvas.ids), -1)
 
     def run(self) -> Generator[Query, Readout, Decoded]:
@@ -59,8 +60,11 @@ class Decode:
 
     def settled(self) -> int:
         """The text before this position is complete and will not change."""
-        masks = self.canvas.masks_in(self.canvas.generated)
-        return min(self._rule.settled(self.canvas), int(masks[0])) if len(masks) else self.canvas.end
+        canvas = self.canvas
+        text = canvas.ids[canvas.start : canvas.end].tolist()
+        if canvas.mask_id not in text:
+            return canvas.end
+        return min(self._rule.settled(canvas), canvas.start + text.index(canvas.mask_id))
 
     def release(self) -> None:
         """Free the caches at once, however long the caller keeps this object."""
@@ -118,10 +122,11 @@ class Decode:
 
     def _check(self, commit: np.ndarray, revoke: np.ndarray, seen: Readout) -> None:
         canvas, name = self.canvas, self._rule.name
-        touched = np.concatenate([commit, revoke]) if len(revoke) else commit
-        if len(touched) and not canvas.start <= touched.min() <= touched.max() < canvas.end:
+        # At these sizes Python's reductions are several times quicker than NumPy's.
+        touched = commit.ravel().tolist() + revoke.ravel().tolist()
+        if touched and not canvas.start <= min(touched) <= max(touched) < canvas.end:
             raise DecodeError(f"rule '{name}' tried to change a position that is not generated")
-        if (canvas.ids[commit] != canvas.mask_id).any() or (seen.token[commit] < 0).any():
+        if np.count_nonzero((canvas.ids[commit] != canvas.mask_id) | (seen.token[commit] < 0)):
             raise DecodeError(
                 f"rule '{name}' committed a position that is visible, or that it did not look at"
             )
@@ -130,14 +135,15 @@ class Decode:
         canvas = self.canvas
         if not len(canvas.masked) and not len(canvas.masks_in(canvas.generated)):
             return True
-        return self.recipe.stop_at_eos and bool(
-            canvas.is_end(canvas.ids[canvas.start : self.settled()]).any()
-        )
+        if not self.recipe.stop_at_eos or self._end_ids.isdisjoint(canvas.ids[canvas.start :].tolist()):
+            return False
+        return not self._end_ids.isdisjoint(canvas.ids[canvas.start : self.settled()].tolist())
 
     def _result(self) -> Decoded:
         canvas, length = self.canvas, self.recipe.length
         padding = next(iter(canvas.backbone.info.end_ids), canvas.mask_id)
-        canvas.write(canvas.masks_in(canvas.generated), padding)
+        if len(masks := canvas.masks_in(canvas.generated)):
+            canvas.write(masks, padding)
         ids = canvas.ids[canvas.generated].tolist() + [padding] * (length - len(canvas.generated))
         self.work.steps = canvas.steps
         return Decoded(

@@ -209,4 +209,4 @@ class Engine:
         info, look = self.backbone.info, job.query.look
         if self.memo and (key := self._memo_key(job)):
             return self.memo.widen(key, job.query, info.mask_id, info.shifted)
-        return Wanted(job.query, np.unique(look.rows), look.signals)
+        return Wanted.of(job.query, look.rows.tolist(), look.signals)

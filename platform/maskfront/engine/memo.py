@@ -2,8 +2,6 @@
 
 from collections import OrderedDict
 
-import numpy as np
-
 from maskfront.engine.query import Query
 from maskfront.engine.reading import Table, Wanted
 from maskfront.methods import Signal
@@ -23,7 +21,7 @@ class Memo:
 
     def get(self, key: bytes, query: Query) -> Table | None:
         table = self._tables.get(key)
-        if table is None or not set(query.look.rows.tolist()) <= set(table.rows.tolist()):
+        if table is None or not set(table.rows.tolist()).issuperset(query.look.rows.tolist()):
             return None
         self._tables.move_to_end(key)
         self.hits += 1
@@ -32,13 +30,13 @@ class Memo:
     def widen(self, key: bytes, query: Query, mask_id: int, shifted: bool) -> Wanted:
         """What to compute on a miss: every fed mask and every signal, for other recipes to share."""
         look, fed = query.look, query.mix.main.fed
-        rows = [look.rows]
+        rows = look.rows.tolist()
         if known := self._tables.get(key):
-            rows.append(known.rows)
+            rows += known.rows.tolist()
         if query.previous is None:
             first = fed.start + (shifted and fed.start > 0)
-            rows.append(first + np.flatnonzero(query.standing[first : fed.stop] == mask_id))
-        return Wanted(query, np.unique(np.concatenate(rows)), {*_SHARED_SIGNALS, *look.signals})
+            rows += (first + (query.standing[first : fed.stop] == mask_id).nonzero()[0]).tolist()
+        return Wanted.of(query, rows, {*_SHARED_SIGNALS, *look.signals})
 
     def put(self, key: bytes, table: Table) -> None:
         self.misses += 1

@@ -65,17 +65,18 @@ class Planner:
     def _fed(self, look: Look, rows: int) -> slice:
         """The part of the sequence that this step feeds."""
         canvas, cache, size = self._canvas, self._recipe.cache, len(self._canvas.ids)
-        if len(look.rows) and not 0 <= look.rows.min() <= look.rows.max() < rows:
+        asked = look.rows.tolist()
+        if asked and not 0 <= min(asked) <= max(asked) < rows:
             raise DecodeError(f"a look asked for rows outside the sequence of {rows}")
         if cache == "none" or canvas.step == 0:
             return slice(0, size)
         first, stop = int(canvas.block[0]), int(canvas.block[-1]) + 1 if cache == "dual" else size
-        frozen = (look.rows < first) | ((look.rows >= stop) & (look.rows < size))
-        if frozen.any() or look.attention_layers or look.hidden_layers:
+        frozen = [row for row in asked if row < first or stop <= row < size]
+        if frozen or look.attention_layers or look.hidden_layers:
             raise DecodeError(
                 f"a look reaches past what the {cache} cache feeds; declare that in `Needs.reach`"
             )
-        return slice(max(0, first - (self._shifted and first in look.rows)), stop)
+        return slice(max(0, first - (self._shifted and first in asked)), stop)
 
     def _pass(self, look: Look, fed: slice, hidden: Positions | None) -> Pass:
         canvas, is_contrast = self._canvas, hidden is not None

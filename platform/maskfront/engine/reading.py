@@ -1,9 +1,10 @@
 """Applies the head where it is read, and reduces logits on the device to a few numbers a row."""
 
+import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -30,6 +31,10 @@ class Wanted:
     rows: Positions
     signals: Collection[Signal]
 
+    @classmethod
+    def of(cls, query: Query, rows: Iterable[int], signals: Collection[Signal]) -> Self:
+        return cls(query, np.array(sorted(set(rows)), np.int64), signals)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -45,15 +50,15 @@ class Table:
         look = query.look
         names = ["token", "confidence", *look.signals]
         names += ["best"] * ("peak" in look.signals) + ["top_ids", "top_probabilities"] * bool(look.top_k)
-        places = np.searchsorted(self.rows, look.rows)
-        if np.isnan(self.columns["confidence"][places]).any():
+        places = self.rows.searchsorted(look.rows)
+        if math.isnan(sum(self.columns["confidence"][places].tolist())):
             raise DecodeError("the logits hold NaN or infinity; try dtype float32, or weaker guidance")
         arrays: dict[str, Any] = {}
         for name in names:
             column = self.columns[name]
-            blank = -1 if name in _ID_COLUMNS else np.nan
-            arrays[name] = np.full((len(query.standing), *column.shape[1:]), blank, column.dtype)
-            arrays[name][look.rows] = column[places]
+            arrays[name] = array = np.empty((len(query.standing), *column.shape[1:]), column.dtype)
+            array.fill(-1 if name in _ID_COLUMNS else np.nan)
+            array[look.rows] = column[places]
         if self.attention is not None:
             arrays["attention"] = self.attention.copy()
         if self.hidden is not None:
@@ -122,7 +127,8 @@ def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, Tensor]:
     if first.uniforms is not None:
         draws = np.concatenate([w.query.uniforms[w.rows] for w in group if w.query.uniforms is not None])
         inputs["uniforms"] = to_device(draws.astype(_sampling_dtype(device)), device)
-    logits_at_once = 1 << (23 if device.type == "cpu" else 26)
+    # On a CPU, a piece stays under the size from which the allocator asks the system for fresh pages.
+    logits_at_once = 1 << (22 if device.type == "cpu" else 26)
     at_once = max(1, logits_at_once // backbone.info.vocab_size)
     pieces = [
         _reduce(backbone, first.sampling, signals, first.look.top_k, **dict(zip(inputs, chunk, strict=True)))
