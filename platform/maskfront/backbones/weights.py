@@ -11,7 +11,7 @@ from torch import Tensor
 from maskfront.backbones.checkpoint import Checkpoint
 from maskfront.backbones.dit import Dit
 from maskfront.backbones.families import DitFamily, Family, Shape
-from maskfront.backbones.placement import place
+from maskfront.backbones.placement import place, sketching
 from maskfront.backbones.transformer import Transformer
 from maskfront.errors import UserError
 
@@ -20,7 +20,7 @@ Devices = torch.device | Sequence[torch.device]
 
 def allocate(shape: Shape, device: Devices, dtype: torch.dtype) -> Transformer:
     """A frozen network whose weights are not yet filled in."""
-    with torch.device("meta"):
+    with sketching():
         network = Transformer(shape)
     place(network, [device] if isinstance(device, torch.device) else device, dtype)
     return network
@@ -37,7 +37,7 @@ def load_transformer(
 def load_dit(
     checkpoint: Checkpoint, family: DitFamily, devices: Sequence[torch.device], dtype: torch.dtype
 ) -> Dit:
-    with torch.device("meta"):
+    with sketching():
         network = Dit(family.shape(checkpoint.config, checkpoint.name))
     place(network, devices, dtype)
     _fill(checkpoint, {family.tensor_name(name): tensor for name, tensor in network.state_dict().items()})
