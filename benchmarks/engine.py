@@ -1,12 +1,12 @@
 """The engine against the machine, on a LLaDA-shaped model with random weights.
 
-    python benchmarks/engine.py                               # a small shape, on whatever device there is
-    python benchmarks/engine.py --device cpu --threads 1 --dtype bfloat16 --cache dual
-    python benchmarks/engine.py --shape llada-8b --device cuda
+    python benchmarks/engine.py                    # a small shape on one thread, in about 5 minutes
+    python benchmarks/engine.py --device cuda      # LLaDA-8B's shape
 
 The floor is the necessary matrix work at the rate of one large matrix product in the same run; where the
 processor has no instructions for the dtype, of one in float32. The plain loop is the usual one:
 `transformers`, one request at a time, every logit, no cache. On one thread the clock is processor time.
+Fast-dLLM is not run: its time is taken as the multiple of the floor that was recorded for it.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from maskfront.backbones.checkpoint import Checkpoint
 from maskfront.backbones.description import Description
 from maskfront.backbones.device import hardware_name, is_emulated, pick_device, pick_dtype
 from maskfront.backbones.families import Shape
-from maskfront.backbones.info import BackboneInfo
+from maskfront.backbones.info import DTYPES, BackboneInfo
 from maskfront.backbones.weights import allocate
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
@@ -38,19 +38,32 @@ SHAPES = {
     ),
 }
 PROMPT, LENGTH, BLOCK = 128, 64, 32
+PATIENCE_S = 30
+FULL_BATCH, GPU_SHARE = 64, 0.6
+LEADS = {("bfloat16", "dual", 1): 1.5, ("bfloat16", "dual", 16): 2.5}
+"""The targets against Fast-dLLM. In any other setting it is not to be faster."""
+SETTINGS = [(dtype, cache) for dtype in ("bfloat16", "float32") for cache in ("none", "dual")]
+FAST_DLLM = {
+    "emulated": dict(zip(SETTINGS, (9.0, 11.2, 1.5, 3.0), strict=True)),
+    "native": dict(zip(SETTINGS, (2.4, 4.4, 1.3, 1.8), strict=True)),
+}
+"""Its time over the floor on one thread, by how the processor computes bfloat16. See docs/performance.md."""
 
 
 def median_seconds(work, device, runs):
     """After one run to warm up, which a processor does not need."""
     on_cpu, seconds = device.type == "cpu", []
     clock = time.thread_time if on_cpu and torch.get_num_threads() == 1 else time.perf_counter
-    for _ in range(runs + (not on_cpu)):
+    if not on_cpu:
+        work()
+        torch.accelerator.synchronize()
+    while len(seconds) < runs and sum(seconds) < PATIENCE_S:
         began = clock()
         work()
         if not on_cpu:
             torch.accelerator.synchronize()
         seconds.append(clock() - began)
-    return statistics.median(seconds[-runs:])
+    return statistics.median(seconds)
 
 
 def matrix_rate(device, dtype):
@@ -71,7 +84,8 @@ def random_backbone(shape, device, dtype):
 
 def timed_decode(engine, requests, device, runs):
     results = []
-    return median_seconds(lambda: results.append(list(engine.decode(requests))), device, runs), results[0]
+    seconds = median_seconds(lambda: results.append(list(engine.decode(requests))), device, runs)
+    return seconds, len(results) - (device.type != "cpu"), results[0]
 
 
 def necessary_flops(shape, work):
@@ -107,40 +121,75 @@ def plain_loop_seconds(shape, device, dtype, runs):
     return median_seconds(decode, device, runs)
 
 
+def loads(options, device, cache):
+    """How many requests are in flight, and by how much their prompts differ from `PROMPT`."""
+    if device.type == "cpu":
+        return [(count, 0) for count in options.in_flight or ([1, 16] if cache == "dual" else [1])]
+    counts = options.in_flight or [1, 16, FULL_BATCH]
+    return [(count, 0) for count in counts] + [(max(counts), PROMPT // 2)] * (max(counts) > 1)
+
+
+def measure(options, device, name):
+    """Print a table. Returns the time over the floor, by dtype, cache and requests in flight."""
+    shape, dtype = SHAPES[options.shape], pick_dtype(device, name)
+    rate, plain_s = matrix_rate(device, dtype), plain_loop_seconds(shape, device, dtype, options.runs)
+    print(f"{hardware_name(device)}, {name}, torch {torch.__version__}: {rate / 1e12:.3g} TFLOP/s")
+    print(f"Plain loop: {LENGTH / plain_s:.1f} tokens/s\n")
+    print("| Cache | In flight | Prompts | Runs | Tokens/s | Against the plain loop ", end="")
+    print("| Time over the floor | Share of the matrix rate |\n" + "|---" * 8 + "|")
+    engine, rng, found = Engine(random_backbone(shape, device, dtype)), np.random.default_rng(0), {}
+    for cache in options.cache:
+        recipe = Recipe(length=LENGTH, block=BLOCK, cache=cache, stop_at_eos=False)
+        for count, spread in loads(options, device, cache):
+            sizes = np.linspace(PROMPT - spread, PROMPT + spread, count).round().astype(int)
+            requests = [Request(rng.integers(2, shape.vocab_size, size).tolist(), recipe) for size in sizes]
+            seconds, runs, results = timed_decode(engine, requests, device, options.runs)
+            over = seconds * rate / sum(necessary_flops(shape, decoded.work) for decoded in results)
+            found.setdefault((name, cache, count), over)
+            prompts = f"{sizes[0]} to {sizes[-1]}" if spread else PROMPT
+            speed = f"{count * LENGTH / seconds:.1f} | {count * plain_s / seconds:.1f}x"
+            print(
+                f"| {cache} | {count} | {prompts} | {runs} | {speed} | {over:.2f} | {1 / over:.0%} |",
+                flush=True,
+            )
+    print()
+    return found
+
+
+def targets(options, device, over_floor):
+    """For each measured setting that has a target: what was found, and whether that meets it."""
+    for (dtype, cache, count), over in over_floor.items():
+        setting = f"{dtype}, cache {cache}, {count} in flight"
+        if (device.type, options.shape) == ("cuda", "llada-8b") and count >= FULL_BATCH:
+            yield (
+                f"{setting}: {1 / over:.0%} of the matrix rate, target {GPU_SHARE:.0%}",
+                1 / over >= GPU_SHARE,
+            )
+        elif (device.type, options.shape, options.threads) == ("cpu", "small", 1):
+            recorded = FAST_DLLM["emulated" if is_emulated(device, torch.bfloat16) else "native"]
+            if theirs := recorded.get((dtype, cache)):
+                lead, target = theirs / over, LEADS.get((dtype, cache, count), 1)
+                yield f"{setting}: {lead:.2f}x Fast-dLLM's recorded speed, target {target}x", lead >= target
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--shape", choices=SHAPES, default="small")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--dtype", default="auto")
-    parser.add_argument("--in-flight", type=int, nargs="+", default=[1, 16])
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--shape", choices=SHAPES, help="default: small on a CPU, else llada-8b")
+    parser.add_argument("--dtype", nargs="+", choices=DTYPES, help="default: bfloat16, and float32 on a CPU")
     parser.add_argument("--cache", nargs="+", choices=["none", "prefix", "dual"], default=["none", "dual"])
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--in-flight", type=int, nargs="+")
+    parser.add_argument("--runs", type=int, default=3, help=f"fewer, once they have taken {PATIENCE_S} s")
+    parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.manual_seed(0)
-    shape, device = SHAPES[options.shape], pick_device(options.device)
-    dtype = pick_dtype(device, options.dtype)
-    rate, plain_s = matrix_rate(device, dtype), plain_loop_seconds(shape, device, dtype, options.runs)
-    print(f"{hardware_name(device)}, {dtype}, torch {torch.__version__}: {rate / 1e12:.3g} TFLOP/s")
-    print(f"Plain loop: {LENGTH / plain_s:.1f} tokens/s\n")
-    print("| Cache | In flight | Prompts | Tokens/s | Against the plain loop | Share of the matrix rate |")
-    print("|---|---|---|---|---|---|")
-    engine, rng = Engine(random_backbone(shape, device, dtype)), np.random.default_rng(0)
-    loads = [(count, 0) for count in options.in_flight]
-    loads += [(max(options.in_flight), PROMPT // 2)] * (max(options.in_flight) > 1)
-    for cache in options.cache:
-        recipe = Recipe(length=LENGTH, block=BLOCK, cache=cache, stop_at_eos=False)
-        for count, spread in loads:
-            sizes = np.linspace(PROMPT - spread, PROMPT + spread, count).round().astype(int)
-            requests = [Request(rng.integers(2, shape.vocab_size, size).tolist(), recipe) for size in sizes]
-            seconds, results = timed_decode(engine, requests, device, options.runs)
-            floor_s = sum(necessary_flops(shape, decoded.work) for decoded in results) / rate
-            prompts = f"{sizes[0]} to {sizes[-1]}" if spread else PROMPT
-            speed = (
-                f"{count * LENGTH / seconds:.1f} | {count * plain_s / seconds:.1f}x | {floor_s / seconds:.0%}"
-            )
-            print(f"| {cache} | {count} | {prompts} | {speed} |", flush=True)
+    device, over_floor = pick_device(options.device), {}
+    options.shape = options.shape or ("small" if device.type == "cpu" else "llada-8b")
+    for name in options.dtype or (["bfloat16", "float32"] if device.type == "cpu" else ["bfloat16"]):
+        over_floor |= measure(options, device, str(pick_dtype(device, name)).removeprefix("torch."))
+    for found, met in targets(options, device, over_floor):
+        print(f"{'met' if met else 'MISSED':6} {found}")
 
 
 if __name__ == "__main__":

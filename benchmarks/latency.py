@@ -1,6 +1,6 @@
 """The search's estimate of latency against isolated timing, over recipes drawn from every method.
 
-    python benchmarks/latency.py tiny
+    python benchmarks/latency.py               # on tiny
     python benchmarks/latency.py modernbert
 
 It goes as a sweep does: calibrate, count the work in one shared batch with the memo on, and at the end time
@@ -35,6 +35,7 @@ STUDIES = {
     "modernbert": ("answerdotai/ModernBERT-base", "continuation", 12, 2),
 }
 """The model, the task, the length and the number of prompts."""
+LEAST_CORRELATION, MOST_ERROR = 0.95, 0.15
 
 
 def draw_recipes(info, length, count, seed):
@@ -53,9 +54,10 @@ def draw_recipes(info, length, count, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", choices=STUDIES)
+    parser.add_argument("study", choices=STUDIES, nargs="?", default="tiny")
     parser.add_argument("--recipes", type=int, default=32)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", default="auto")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--each", action="store_true", help="also print a line for each recipe")
     parser.add_argument(
@@ -66,7 +68,7 @@ def main():
         time.perf_counter = time.thread_time
     torch.set_num_threads(options.threads)
     model, task, length, count = STUDIES[options.study]
-    backbone = load_backbone(model)
+    backbone = load_backbone(model, device=options.device)
     task = pydantic.TypeAdapter(AnyTask).validate_python(task)
     cases = divide(task, backbone.description, Items(search=count, holdout=2), options.seed).search
     prompts = [case.prompt_ids for case in cases]
@@ -85,10 +87,17 @@ def main():
     for n in np.argsort(measured) if options.each else ():
         print(f"{measured[n] * 1e3:9.1f} ms, estimated at {ratios[n]:.2f} of that: {recipes[n].label}")
     print(f"{model} on {hardware_name(backbone.device)}: {len(recipes)} recipes, {count} prompts each")
-    print(f"Rank correlation {spearmanr(estimated, measured).statistic:.3f}")
-    print(f"  of the timings of half the prompts with the other half's: {spearmanr(*halves).statistic:.3f}")
-    print(f"Error: median {np.median(np.abs(ratios - 1)):.1%}, worst {np.abs(ratios - 1).max():.1%}")
-    print(f"Estimate over measurement: median {np.median(ratios):.2f}")
+    print(f"Rank correlation of the timings of two halves of the prompts: {spearmanr(*halves).statistic:.3f}")
+    print(
+        f"Estimate over measurement: median {np.median(ratios):.2f}, {ratios.min():.2f} to {ratios.max():.2f}"
+    )
+    correlation, error = spearmanr(estimated, measured).statistic, np.median(np.abs(ratios - 1))
+    targets = {
+        f"rank correlation {correlation:.3f}, target {LEAST_CORRELATION}": correlation >= LEAST_CORRELATION,
+        f"median error {error:.1%}, target {MOST_ERROR:.0%}": error <= MOST_ERROR,
+    }
+    for found, met in targets.items():
+        print(f"{'met' if met else 'MISSED':6} {found}")
 
 
 if __name__ == "__main__":
