@@ -1,7 +1,8 @@
 """A frozen model on a device: feeds in, activations out, and the head on request."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -10,16 +11,20 @@ from torch import Tensor
 
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.description import Description, describe
-from maskfront.backbones.device import is_emulated, pick_devices, pick_dtype
+from maskfront.backbones.device import is_emulated, pick_cuda_path, pick_devices, pick_dtype
 from maskfront.backbones.families import DIT_FAMILIES, FAMILIES
 from maskfront.backbones.feed import Activations, Feed
+from maskfront.backbones.transformer import Transformer
 from maskfront.backbones.weights import load_dit, load_transformer
 from maskfront.backbones.widening import widen_products
 from maskfront.errors import UserError
 
+if TYPE_CHECKING:
+    from maskfront.backbones.fused import FusedTransformer
+
 
 class Backbone:
-    def __init__(self, description: Description, network: Any) -> None:
+    def __init__(self, description: Description, network: Any, cuda_path: str | None = None) -> None:
         """`network` maps a `Batch` to the input of its `head`, and has its token table in `embedding`."""
         self.description = description
         self.info = description.info
@@ -30,11 +35,16 @@ class Backbone:
         self.dtype: torch.dtype = network.embedding.weight.dtype
         if is_emulated(self.device, self.dtype):
             widen_products(network)
+        path = pick_cuda_path(cuda_path)
+        self.fused = (
+            _fused(network, graphs=path == "graphs") if path != "plain" and self._can_fuse() else None
+        )
 
     @torch.inference_mode()
     def run(self, feeds: Sequence[Feed]) -> list[Activations]:
         batch = Batch(feeds, self.info.depth, self.device)
-        return batch.finish(self.network(batch))
+        network = self.fused if self.fused and self.fused.serves(feeds) else self.network
+        return batch.finish(network(batch))
 
     @torch.inference_mode()
     def logits(self, features: Tensor) -> Tensor:
@@ -45,6 +55,27 @@ class Backbone:
         """Rows of the input embedding table."""
         return self.network.embedding.weight[torch.tensor(ids, device=self.device)].float().cpu().numpy()
 
+    def _can_fuse(self) -> bool:
+        """LLaDA or Dream on one NVIDIA GPU, from Ampere on. The kernels read heads 16 bytes at a time."""
+        if not (self.device.type == "cuda" and torch.version.cuda and len(self.devices) == 1):
+            return False
+        fits = type(self.network) is Transformer and self.network.shape.head_size % 8 == 0
+        return fits and self.dtype.itemsize <= 4 and torch.cuda.get_device_capability(self.device) >= (8, 0)
+
+
+def _fused(network: Transformer, graphs: bool) -> "FusedTransformer | None":
+    try:
+        from maskfront.backbones.fused import FusedTransformer
+
+        return FusedTransformer(network, graphs)
+    except Exception as error:  # Triton may be absent, or lack a C compiler or a folder for its cache.
+        warnings.warn(
+            f"the fused CUDA path failed to build, so passes are slower ({type(error).__name__}: {error}). "
+            "Set MASKFRONT_CUDA_PATH=plain to do without it.",
+            stacklevel=3,
+        )
+        return None
+
 
 def load_backbone(model: str | Description, *, device: str = "auto", dtype: str = "auto") -> Backbone:
     """Load a registered name, a folder or a hub id. No code from the checkpoint runs.
@@ -53,6 +84,7 @@ def load_backbone(model: str | Description, *, device: str = "auto", dtype: str 
     """
     where = pick_devices(device)
     precision = pick_dtype(where[0], dtype)
+    pick_cuda_path()  # A misspelt one is refused before the weights load.
     description = describe(model) if isinstance(model, str) else model
     if family := FAMILIES.get(description.info.family):
         return Backbone(description, load_transformer(description.checkpoint, family, where, precision))

@@ -20,7 +20,9 @@ from maskfront.backbones.feed import Activations, Feed
 
 
 @dataclass
-class _Sequence:
+class Packed:
+    """A sequence and its place in the batch."""
+
     feed: Feed
     rows: slice
     out: Activations
@@ -30,7 +32,7 @@ class _Sequence:
 class _Group:
     """Neighbouring sequences of one shape, which share an attention call."""
 
-    sequences: list[_Sequence]
+    sequences: list[Packed]
     masks: dict[tuple[int | None, torch.device], Tensor | None] = field(default_factory=dict)
 
     @property
@@ -57,15 +59,16 @@ class Batch:
         self._depth = depth
         order = sorted(range(len(feeds)), key=lambda i: _shape(feeds[i]))
         starts = accumulate((len(feeds[i].ids) for i in order), initial=0)
-        self._sequences = [
-            _Sequence(feeds[i], slice(start, start + len(feeds[i].ids)), self.outputs[i])
+        self.sequences = [
+            Packed(feeds[i], slice(start, start + len(feeds[i].ids)), self.outputs[i])
             for i, start in zip(order, starts, strict=False)
         ]
-        self._groups = [_Group(list(same)) for _, same in groupby(self._sequences, lambda s: _shape(s.feed))]
-        self._plain = [s for s in self._sequences if not _shape(s.feed)[0]]
-        self._caching = [s for s in self._sequences if s.feed.keep_kv]
-        self._tapped = [s for s in self._sequences if s.feed.hidden_layers or s.feed.nudge]
-        self.feeds = [sequence.feed for sequence in self._sequences]
+        self._groups = [_Group(list(same)) for _, same in groupby(self.sequences, lambda s: _shape(s.feed))]
+        self._plain = [s for s in self.sequences if not _shape(s.feed)[0]]
+        self._watched = [group for group in self._groups if group.sequences[0].feed.attention_layers]
+        self._caching = [s for s in self.sequences if s.feed.keep_kv]
+        self._tapped = [s for s in self.sequences if s.feed.hidden_layers or s.feed.nudge]
+        self.feeds = [sequence.feed for sequence in self.sequences]
         """In the packed order."""
         self.ids = self.tensor(np.concatenate([feed.ids for feed in self.feeds]))
         self.positions = self.tensor(np.concatenate([feed.positions for feed in self.feeds]))
@@ -79,7 +82,7 @@ class Batch:
         return [self.ids[group.rows].view(len(group.sequences), -1) for group in self._groups]
 
     def edit_embeddings(self, x_TD: Tensor) -> Tensor:
-        edits = [(s.rows.start, s.feed.embeddings) for s in self._sequences if s.feed.embeddings]
+        edits = [(s.rows.start, s.feed.embeddings) for s in self.sequences if s.feed.embeddings]
         if edits:
             rows = np.concatenate([start + rows for start, (rows, _) in edits])
             vectors = np.concatenate([vectors for _, (_, vectors) in edits])
@@ -102,16 +105,29 @@ class Batch:
         """Bidirectional attention within each sequence, to keys at most `window` positions away."""
         for sequence in self._caching:
             sequence.out.kv.append(kv_T2HE[sequence.rows].clone())
+        self.watch(layer, q_THE, kv_T2HE, window)
         groups, mixed = self._groups, []
         if self._plain and window is None and _has_ragged_kernel(q_THE):
             groups = [group for group in groups if group.rows.start >= self._plain[-1].rows.stop]
             mixed.append(self._attend_ragged(layer, q_THE, kv_T2HE))
-        mixed += [self._attend_group(group, layer, q_THE, kv_T2HE, window) for group in groups]
+        mixed += [_attend_group(group, layer, q_THE, kv_T2HE, window) for group in groups]
         return torch.cat(mixed) if len(mixed) > 1 else mixed[0]
+
+    def watch(self, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None = None) -> None:
+        """Record attention weights. The output comes from a fused kernel, so watching never changes it."""
+        for group in self._watched:
+            pooled_layers = min(group.sequences[0].feed.attention_layers, self._depth)
+            if layer >= self._depth - pooled_layers:
+                q_BHQE, k_BHKE, _ = _by_head(group, layer, q_THE, kv_T2HE)
+                weights_BQK = _mean_weights(q_BHQE, k_BHKE, group.mask(window, q_THE.device))
+                shares_BQK = weights_BQK.to(self.device) / pooled_layers
+                for sequence, share in zip(group.sequences, shares_BQK, strict=True):
+                    out = sequence.out
+                    out.attention = share if out.attention is None else out.attention + share
 
     def finish(self, features_TD: Tensor) -> list[Activations]:
         """The outputs, in the order of the feeds."""
-        for sequence in self._sequences:
+        for sequence in self.sequences:
             features = features_TD[sequence.rows]
             # A pass that fills a cache lives on for a block, and must not hold the whole batch with it.
             sequence.out.features = features.clone() if sequence.feed.keep_kv else features
@@ -139,34 +155,29 @@ class Batch:
         query_starts, key_starts = self.tensor(np.cumsum([queries, keys], axis=1, dtype=np.int32))
         return query_starts, key_starts, int(queries.max()), int(keys.max())
 
-    def _attend_group(
-        self, group: _Group, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None
-    ) -> Tensor:
-        count, rows = len(group.sequences), group.rows
-        if group.sequences[0].feed.past:
-            kv = torch.cat([piece for s in group.sequences for piece in _past_and_own(s, layer, kv_T2HE)])
-        else:
-            kv = kv_T2HE[rows]
-        q = q_THE[rows]
-        if is_emulated(q.device, q.dtype):
-            q, kv = q.float(), kv.float()
-        q_BHQE = q.view(count, -1, *q.shape[1:]).transpose(1, 2)
-        k_BHKE, v_BHKE = kv.view(count, -1, *kv.shape[1:]).permute(2, 0, 3, 1, 4).unbind()
-        mask = group.mask(window, q_THE.device)
-        pooled_layers = min(group.sequences[0].feed.attention_layers, self._depth)
-        if layer >= self._depth - pooled_layers:
-            # The output still comes from the fused kernel below, so watching attention never changes it.
-            for sequence, weights_QK in zip(
-                group.sequences, _mean_weights(q_BHQE, k_BHKE, mask), strict=True
-            ):
-                share, out = weights_QK.to(self.device) / pooled_layers, sequence.out
-                out.attention = share if out.attention is None else out.attention + share
-        grouped = q_BHQE.shape[1] != k_BHKE.shape[1]
-        mixed_BHQE = scaled_dot_product_attention(q_BHQE, k_BHKE, v_BHKE, mask, enable_gqa=grouped)
-        return mixed_BHQE.transpose(1, 2).flatten(0, 1).to(q_THE.dtype)
-
     def tensor(self, array: np.ndarray) -> Tensor:
         return to_device(array, self.device)
+
+
+def _attend_group(group: _Group, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None) -> Tensor:
+    q_BHQE, k_BHKE, v_BHKE = _by_head(group, layer, q_THE, kv_T2HE)
+    mask, grouped = group.mask(window, q_THE.device), q_BHQE.shape[1] != k_BHKE.shape[1]
+    mixed_BHQE = scaled_dot_product_attention(q_BHQE, k_BHKE, v_BHKE, mask, enable_gqa=grouped)
+    return mixed_BHQE.transpose(1, 2).flatten(0, 1).to(q_THE.dtype)
+
+
+def _by_head(group: _Group, layer: int, q_THE: Tensor, kv_T2HE: Tensor) -> tuple[Tensor, ...]:
+    """A group's queries, keys and values, each [B, H, Q or K, E]."""
+    count, rows = len(group.sequences), group.rows
+    if group.sequences[0].feed.past:
+        kv = torch.cat([piece for s in group.sequences for piece in _past_and_own(s, layer, kv_T2HE)])
+    else:
+        kv = kv_T2HE[rows]
+    q = q_THE[rows]
+    if is_emulated(q.device, q.dtype):
+        q, kv = q.float(), kv.float()
+    q_BHQE = q.view(count, -1, *q.shape[1:]).transpose(1, 2)
+    return q_BHQE, *kv.view(count, -1, *kv.shape[1:]).permute(2, 0, 3, 1, 4).unbind()
 
 
 def _shape(feed: Feed) -> tuple[int, int, int]:
@@ -186,7 +197,7 @@ def _has_flash_attention(device: torch.device) -> bool:
     ) >= (8, 0)
 
 
-def _past_and_own(sequence: _Sequence, layer: int, kv_T2HE: Tensor) -> list[Tensor]:
+def _past_and_own(sequence: Packed, layer: int, kv_T2HE: Tensor) -> list[Tensor]:
     past = sequence.feed.past
     stored = [past.kv[layer][span] for span in past.spans] if past else []
     return [*stored, kv_T2HE[sequence.rows]]

@@ -1,5 +1,6 @@
 """Picks the device and the number format, and names the hardware for the record."""
 
+import os
 import platform
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,8 @@ import torch
 
 from maskfront.backbones.info import DTYPES
 from maskfront.errors import UserError, suggest
+
+CUDA_PATHS = ("graphs", "kernels", "plain")
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -35,6 +38,17 @@ def pick_dtype(device: torch.device, name: str = "auto") -> torch.dtype:
     if name == "auto":
         return torch.bfloat16 if _computes_bf16(device) else torch.float32
     return getattr(torch, name)
+
+
+def pick_cuda_path(name: str | None = None) -> str:
+    """How much of the fast path to use where it applies."""
+    origin, name = (
+        "cuda_path" if name else "MASKFRONT_CUDA_PATH",
+        name or os.environ.get("MASKFRONT_CUDA_PATH"),
+    )
+    if name and name not in CUDA_PATHS:
+        raise UserError(f"{origin} is '{name}', which is unknown. {suggest(name, CUDA_PATHS)}")
+    return name or "plain"
 
 
 @cache

@@ -7,6 +7,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 
+class Slab(list[Tensor]):
+    """A sequence's keys and values for each layer, in one piece of memory that a kernel can find."""
+
+    def __init__(self, whole: Tensor) -> None:
+        super().__init__(whole.unbind())
+        self.address, self.positions = whole.data_ptr(), whole.shape[1]
+
+    def holds(self, spans: tuple[slice, ...]) -> bool:
+        return all(0 <= span.start <= span.stop <= self.positions and not span.step for span in spans)
+
+
 @dataclass(frozen=True)
 class Past:
     """Stored keys and values that the fed rows attend to, besides their own."""

@@ -15,7 +15,11 @@ def rotated(qkv_THE: Tensor, heads: int, cos_T1E: Tensor, sin_T1E: Tensor) -> tu
 
     Channel i turns with channel i + E/2, in float32 whatever the weights are.
     """
-    tokens, all_heads, size = qkv_THE.shape
+    _, all_heads, size = qkv_THE.shape
     qk_THE = qkv_THE[:, : (all_heads + heads) // 2]
     qk_THE.copy_((qk_THE * cos_T1E).addcmul_(qk_THE.roll(size // 2, -1), sin_T1E))
-    return qkv_THE[:, :heads], qkv_THE[:, heads:].view(tokens, 2, -1, size)
+    return split_heads(qkv_THE, heads)
+
+
+def split_heads(qkv_THE: Tensor, heads: int) -> tuple[Tensor, Tensor]:
+    return qkv_THE[:, :heads], qkv_THE[:, heads:].unflatten(1, (2, -1))

@@ -42,10 +42,14 @@ class Transformer(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """The head's input for every token of the batch."""
-        size = self.shape.head_size
-        channels = torch.arange(0, size, 2, device=batch.device, dtype=torch.float32)
-        cos_T1E, sin_T1E = turns(batch.positions[:, None, None] / self.shape.rope_theta ** (channels / size))
+        cos_T1E, sin_T1E = turns(self.angles(batch.positions)[:, None])
         x_TD = batch.tap(0, batch.edit_embeddings(self.embedding(batch.ids)))
         for layers_done, block in enumerate(self.blocks, 1):
             x_TD = batch.tap(layers_done, block(x_TD, cos_T1E, sin_T1E, batch))
         return self.norm(x_TD)
+
+    def angles(self, positions_T: Tensor) -> Tensor:
+        """By how much each pair of channels turns at each position."""
+        size = self.shape.head_size
+        channels = torch.arange(0, size, 2, device=positions_T.device, dtype=torch.float32)
+        return positions_T[:, None] / self.shape.rope_theta ** (channels / size)
