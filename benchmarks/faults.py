@@ -159,9 +159,12 @@ class Ordeal:
         return {
             "finished chunks lost or decoded again": sum(changed),
             "items stored twice": sum(count - 1 for count in units.values()),
-            "items missing": sum(max(0, SEARCH - len(some)) for some in searched)
+            "items missing": sum(
+                max(0, (one.stopped_at or SEARCH) - len(some))
+                for one, some in zip(trials, searched, strict=True)
+            )
             + sum(max(0, HOLDOUT - len(some)) for some in held_out),
-            "trials not complete": self.trials - sum(trial.status == "complete" for trial in trials),
+            "trials not ended": self.trials - sum(one.status in ("complete", "stopped") for one in trials),
             "figures that are not the outputs' mean": sum(
                 abs(trial.figures["quality"] - mean) > 1e-9 for trial, mean in zip(trials, means, strict=True)
             ),
@@ -184,7 +187,7 @@ class Ordeal:
         runs = client.search_runs([client.get_experiment_by_name(f"maskfront/{self.name}").experiment_id])
         of_trial = Counter(run.data.tags.get("maskfront.trial") for run in runs)
         wanted = {None, *map(str, range(self.trials))}  # The parent has no number.
-        unfinished = sum(run.info.status != "FINISHED" for run in runs)
+        unfinished = sum(run.info.status not in ("FINISHED", "KILLED") for run in runs)
         return sum(of_trial[key] != (key in wanted) for key in wanted | set(of_trial)) + unfinished
 
 

@@ -112,7 +112,7 @@ def test_a_sweep_scales_from_zero_to_two_and_back_and_decodes_as_this_process_do
     prompts = {item: row["prompt"] for item, row in folder.items().items()}
     for trial in folder.trials():
         outputs = folder.outputs(trial.trial, "search")
-        assert len({output.item for output in outputs}) == len(outputs) == 48
+        assert len({output.item for output in outputs}) == len(outputs) >= (trial.stopped_at or 48)
         recipe = json.loads(trial.recipe)
         local = model.generate_many(model.request(prompts[output.item], recipe) for output in outputs)
         assert [output.ids for output in outputs] == [decoded.ids for decoded in local]

@@ -154,6 +154,7 @@ def test_a_sweep_outlives_its_hardware_a_trials_worker_and_a_finalist(tmp_path):
             }
         },
         "budget": {"trials": 8},
+        "racing": False,
         "workers": {"gpus": 0},
     }
     plan, observer = make_plan(read_spec(spec), tmp_path / "out"), Saboteur()

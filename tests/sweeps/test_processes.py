@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -41,7 +42,7 @@ def test_after_kill_9_the_same_command_loses_and_repeats_nothing(tmp_path):
     folder, sweep = SweepFolder(tmp_path), command(tmp_path, name="killed", budget__trials=14)
     with subprocess.Popen(sweep, stderr=subprocess.DEVNULL) as driver:
         try:
-            wait_until(lambda: sum(trial.status == "complete" for trial in folder.trials()) >= 5, driver)
+            wait_until(lambda: sum(trial.status != "running" for trial in folder.trials()) >= 5, driver)
             children = psutil.Process(driver.pid).children(recursive=True)
         finally:
             driver.kill()
@@ -51,13 +52,15 @@ def test_after_kill_9_the_same_command_loses_and_repeats_nothing(tmp_path):
 
     subprocess.run(sweep, check=True, capture_output=True)
     after = folder.trials()
-    assert [trial.status for trial in after] == ["complete"] * 14
-    assert len({trial.recipe for trial in after}) == 14
+    assert {trial.status for trial in after} <= {"complete", "stopped"}
+    assert len({trial.recipe for trial in after}) == len(after) == 14
     assert [trial.recipe for trial in after[: len(before)]] == [trial.recipe for trial in before]
-    assert all(old == new for old, new in zip(before, after, strict=False) if old.status == "complete")
+    assert all(old == new for old, new in zip(before, after, strict=False) if old.status != "running")
     assert all(path.stat().st_mtime_ns == written for path, written in chunks.items())
     rows = pq.read_table(tmp_path / "outputs", filters=[("split", "=", "search")]).to_pylist()
-    assert len(rows) == len({(row["trial"], row["item"]) for row in rows}) == 14 * 40
+    assert len(rows) == len({(row["trial"], row["item"]) for row in rows})
+    stored = Counter(row["trial"] for row in rows)
+    assert all(stored[one.trial] >= (one.stopped_at or 40) for one in after)
 
     client = connect()
     assert (
@@ -81,6 +84,7 @@ main()
 def test_ctrl_c_and_sigterm_end_it_cleanly_and_the_gpu_hours_add_up_to_their_cap(tmp_path):
     folder, root = SweepFolder(tmp_path), Path(__file__).parents[2]
     settings = {"workers": "{max: 1, gpus: 0.5}", "space": "{rule: threshold}", "budget__trials": 10_000}
+    settings["racing"] = "false"
     program = [sys.executable, "-c", ON_STAND_INS, *command(tmp_path, **settings)[len(MASKFRONT) :]]
     how = {"cwd": root, "env": os.environ | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'}, "text": True}
     spent = [0]
@@ -188,7 +192,7 @@ def test_a_users_package_is_installed_and_swept_on_a_given_cluster(tmp_path, ray
     # Ray hands the driver's working folder to its workers, which here stands in for installing on each node.
     joined = os.environ | {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}
     jobs = len(ray._private.state.jobs())
-    sweep = command(tmp_path / "out", space="{rule: {spaced: {}}}", budget__trials=4)
+    sweep = command(tmp_path / "out", space="{rule: {spaced: {}}}", budget__trials=4, racing="false")
     result = subprocess.run(sweep, env=joined, cwd=site, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert len(ray._private.state.jobs()) == jobs + 1

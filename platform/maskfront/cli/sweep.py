@@ -79,6 +79,7 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         typer.echo(json.dumps(asdict(ahead), indent=2))
         return
     fitting = f", plus the fit of {', '.join(ahead.parts_to_fit)}" if ahead.parts_to_fit else ""
+    unraced = "off" + "".join(f", since it cannot judge {name}" for name in plan.spec.unraceable[:1])
     lines = {
         "Folder": ahead.folder,
         "Model": ahead.model,
@@ -88,6 +89,8 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         "Guidance": ", ".join(ahead.guidance),
         "Steering": ", ".join(ahead.steering),
         "Trials": f"{ahead.trials}, of which {ahead.trials_done} are done",
+        "Sampler": ahead.sampler,
+        "Racing": "on; the time below does not count on it" if ahead.racing else unraced,
         "Time": f"roughly {duration(ahead.seconds)}{fitting}, from {ahead.seconds_basis}",
         "Margin": f"{ahead.margin:g}",
     }

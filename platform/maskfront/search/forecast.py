@@ -39,6 +39,9 @@ class Forecast:
     seconds: float
     seconds_basis: str
     steering: list[str] = field(default_factory=list)
+    sampler: str = "tpe"
+    racing: bool = False
+    """`seconds` does not count on what it saves."""
 
 
 def forecast(plan: Plan) -> Forecast:
@@ -70,6 +73,8 @@ def forecast(plan: Plan) -> Forecast:
         seconds=_START_S + min(search_s, 3600 * (spec.budget.hours or np.inf)) + finals_s,
         seconds_basis=basis,
         steering=list(plan.space.entries["steering"].by_name) if plan.space else [],
+        sampler=spec.sampler,
+        racing=bool(spec.race),
     )
 
 
