@@ -3,6 +3,7 @@ the scorer, the folder and MLflow on SQLite.
 
     python benchmarks/scaling.py workers    # throughput with 8 workers against 1
     python benchmarks/scaling.py trials     # the driver's memory and time a trial, 2,000 trials against 200
+    python benchmarks/scaling.py overheads  # `maskfront --help` and a trial's orchestration, with targets
 
 Each sweep has a process, a Ray and a MASKFRONT_HOME of its own. The workers hold logical GPUs. Linux only.
 """
@@ -19,9 +20,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 ROOT = Path(__file__).parents[1]
 DECODE_S, ITEMS = 0.05, 128
+HELP_TARGET_S, TRIAL_TARGET_MS = 0.5, 50
+UNDER_WAY = 50
+"""By this trial Tune's workers are up, and the sampler has left its random start."""
 
 
 def mirror_seconds():
@@ -30,7 +35,13 @@ def mirror_seconds():
     return time.clock_gettime(time.pthread_getcpuclockid(thread.ident))
 
 
-def sweep(workers, trials, items, seconds):
+def tree_seconds():
+    """The processor time of the driver and of all of Ray's processes."""
+    driver = psutil.Process()
+    return sum(sum(process.cpu_times()[:4]) for process in (driver, *driver.children(recursive=True)))
+
+
+def sweep(workers, trials, items, seconds, racing=False):
     """Runs in the child. For each trial that ends it notes the clock and the driver's processor time."""
     from benchmarks.waiting import TASK, waiting
     from maskfront.search.observer import Observer
@@ -38,12 +49,21 @@ def sweep(workers, trials, items, seconds):
     from maskfront.search.spec import read_spec
     from maskfront.search.sweep import run_sweep
 
-    marks = {}
+    marks, trees, mirrored = {}, [], []
+
+    def mark():
+        return time.perf_counter(), time.process_time(), mirror_seconds()
 
     class Stopwatch(Observer):
         def standing(self, standing):
             for done in range(len(marks), standing.done + 1):
-                marks[done] = (time.perf_counter(), time.process_time(), mirror_seconds())
+                marks[done] = mark()
+                if done in (UNDER_WAY, trials - 10):  # Tune's workers leave with the last trials.
+                    trees.append(tree_seconds())
+
+        def stage(self, text):
+            if text.startswith("Timing"):  # Tune has returned, and MLflow has caught up.
+                mirrored.extend(mark())
 
     spec = {
         "model": "tiny",
@@ -53,21 +73,23 @@ def sweep(workers, trials, items, seconds):
         "space": {"block": [8, 16], "cache": ["none", "dual"], "rule": ["threshold", "factor", "eb", "axon"]},
         "budget": {"trials": trials},
         "workers": {"min": workers, "max": workers, "gpus": 1},
+        "racing": racing,
     }
     front = run_sweep(make_plan(read_spec(spec), None), Stopwatch(), waiting(seconds))
     assert front.trials == trials == len(marks) - 1
     assert front.environment.workers == workers
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return {"marks": list(marks.values()), "peak": peak, "end": time.perf_counter()}
+    end = time.perf_counter()
+    return {"marks": list(marks.values()), "trees": trees, "mirrored": mirrored, "peak": peak, "end": end}
 
 
-def measured(workers, trials, items, seconds=0.0):
+def measured(workers, trials, items, seconds=0.0, racing=False):
     with tempfile.TemporaryDirectory() as home:
         variables = {"MASKFRONT_HOME": home, "RAY_OVERRIDE_RESOURCES": '{"GPU": 8}', "PYTHONPATH": str(ROOT)}
         inherited = {
             key: value for key, value in os.environ.items() if not key.startswith(("RAY_ADD", "MLFLOW_"))
         }
-        command = [sys.executable, __file__, "--child", json.dumps([workers, trials, items, seconds])]
+        command = [sys.executable, __file__, "--child", json.dumps([workers, trials, items, seconds, racing])]
         printed = subprocess.run(
             command, env=inherited | variables, stdout=subprocess.PIPE, check=True
         ).stdout
@@ -105,8 +127,40 @@ def by_trials(scale):
     print("Ratios: time {:.2f}, CPU {:.2f}, memory {:.2f}".format(*np.divide(*rows[::-1])))
 
 
+def overheads(scale, runs=3):
+    """Orchestration is the wall time of a trial whose decodes take none: proposing it, Tune, sending its 16
+    decodes and scoring them, the folder, and MLflow. The clock runs until MLflow has the last trial."""
+    helps = []
+    for _ in range(9):
+        began = time.perf_counter()
+        subprocess.run(
+            [Path(sys.executable).with_name("maskfront"), "--help"], check=True, capture_output=True
+        )
+        helps.append(time.perf_counter() - began)
+    seconds = np.median(helps)
+    print(f"maskfront --help: {seconds:.2f} s, the median of 9 {verdict(seconds, HELP_TARGET_S, 's')}")
+    trials, rows = UNDER_WAY + max(50, round(250 * scale)), []
+    for _ in range(max(1, round(runs * scale))):
+        run = measured(1, trials, 16, racing=True)
+        steady = np.subtract(run["mirrored"], run["marks"][UNDER_WAY]) / (trials - UNDER_WAY)
+        whole = (run["mirrored"][0] - run["clock"][0]) / trials
+        rows.append([*steady, np.ptp(run["trees"]) / (trials - 10 - UNDER_WAY), whole])
+    clock, driver, mirror, tree, whole = 1000 * np.median(rows, 0)
+    print(
+        f"Orchestration: {clock:.1f} ms a trial, from trial {UNDER_WAY} to {trials}, "
+        f"the median of {len(rows)} {verdict(clock, TRIAL_TARGET_MS, 'ms')}\n"
+        f"  Over the whole search, with the start of Tune's workers: {whole:.1f} ms\n"
+        f"  Processor time: {tree:.1f} ms in all processes; {driver:.1f} in the driver, "
+        f"{mirror:.1f} of it MLflow's"
+    )
+
+
+def verdict(figure, target, unit):
+    return f"(target under {target} {unit}: {'met' if figure < target else 'MISSED'})"
+
+
 def main():
-    studies = {"workers": by_workers, "trials": by_trials}
+    studies = {"workers": by_workers, "trials": by_trials, "overheads": overheads}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--scale", type=float, default=1.0, help="Below 1, fewer trials, for a quick look.")
