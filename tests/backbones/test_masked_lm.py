@@ -1,4 +1,7 @@
-"""The adapter against `transformers` itself, on small random models of each type."""
+"""The adapter and the native ModernBERT against `transformers` itself, on small random models."""
+
+import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,9 +9,12 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from maskfront.backbones.backbone import load_backbone
+from benchmarks.stock.plain import threshold_loop
+from maskfront.backbones.backbone import Backbone, load_backbone
 from maskfront.backbones.families import TRANSPARENT_MASKED_LMS
 from maskfront.backbones.feed import Feed, Past
+from maskfront.backbones.masked_lm import adapt
+from maskfront.backbones.modernbert import ModernBert
 from maskfront.backbones.residuals import residuals
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
@@ -18,7 +24,7 @@ WORDS = ["[CLS]", "[PAD]", "[SEP]", "[MASK]", *"abcdefghijklmnopqrstuvwxyz"]
 IDS = np.array([0, 9, 4, 7, 3, 12, 3, 20, 5, 3, 3, 8, 11, 2])
 
 
-def save_random(folder, kind, auto=transformers.AutoModelForMaskedLM):
+def save_random(folder, kind, auto=transformers.AutoModelForMaskedLM, **settings):
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
     special = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2, "cls_token_id": 0, "sep_token_id": 2}
@@ -36,8 +42,12 @@ def save_random(folder, kind, auto=transformers.AutoModelForMaskedLM):
         **sizes,
         **special,
         **more,
+        **settings,
     )
-    auto.from_config(config).save_pretrained(folder)
+    model = auto.from_config(config)
+    for vector in (parameter for parameter in model.parameters() if parameter.dim() == 1):
+        vector.data += 0.1 * torch.randn_like(vector)  # Or all norms would be alike, and all biases 0.
+    model.save_pretrained(folder)
     tokenizer = Tokenizer(models.WordLevel({word: id_ for id_, word in enumerate(WORDS)}))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.post_processor = processors.TemplateProcessing(
@@ -48,10 +58,13 @@ def save_random(folder, kind, auto=transformers.AutoModelForMaskedLM):
     return load_backbone(str(folder), device=DEVICE, dtype="float32")
 
 
-@pytest.fixture(scope="module", params=sorted(TRANSPARENT_MASKED_LMS))
+@pytest.fixture(scope="module", params=[*sorted(TRANSPARENT_MASKED_LMS), "modernbert-adapted"])
 def pair(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    ours = save_random(folder, request.param)
+    ours = save_random(folder, request.param.removesuffix("-adapted"))
+    if request.param.endswith("-adapted"):
+        ours = Backbone(ours.description, adapt(ours.description, ours.device, ours.dtype))
+    assert isinstance(ours.network, ModernBert) == (request.param == "modernbert")
     return ours, transformers.AutoModelForMaskedLM.from_pretrained(folder, attn_implementation="eager").eval()
 
 
@@ -156,6 +169,66 @@ def test_a_masked_lm_is_not_spread_over_devices(pair):
         load_backbone(pair[0].description, device="cpu,cpu")
 
 
-def test_a_checkpoint_without_its_head_is_refused(tmp_path):
+@pytest.mark.parametrize("kind", ["bert", "modernbert"])
+def test_a_checkpoint_without_its_head_is_refused(tmp_path, kind):
     with pytest.raises(UserError, match="left random"):
-        save_random(tmp_path, "bert", transformers.AutoModel)
+        save_random(tmp_path, kind, transformers.AutoModel)
+
+
+@torch.no_grad()
+def assert_same_logits(ours, folder):
+    theirs = transformers.AutoModelForMaskedLM.from_pretrained(folder).eval()
+    (out,) = ours.run([feed(IDS)])
+    assert_close(ours.logits(out.features), theirs(torch.from_numpy(IDS)[None]).logits[0])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"hidden_activation": "silu"},
+        {"norm_bias": True},
+        {"tie_word_embeddings": False},
+        {"rope_scaling": {"rope_type": "linear", "factor": 2.0}},
+    ],
+    ids=lambda settings: next(iter(settings)),
+)
+def test_an_unusual_modernbert_is_left_to_transformers(tmp_path, settings):
+    ours = save_random(tmp_path, "modernbert", **settings)
+    assert not isinstance(ours.network, ModernBert)
+    assert_same_logits(ours, tmp_path)
+
+
+def test_a_modernbert_config_of_transformers_4_is_read_as_transformers_reads_it(tmp_path):
+    save_random(tmp_path, "modernbert")
+    config = json.loads((path := tmp_path / "config.json").read_text())
+    del config["rope_parameters"], config["layer_types"]
+    older = {"global_rope_theta": 500.0, "local_rope_theta": 20.0, "global_attn_every_n_layers": 2}
+    path.write_text(json.dumps(config | older))
+    ours = load_backbone(str(tmp_path), device=DEVICE, dtype="float32")
+    assert isinstance(ours.network, ModernBert)
+    assert_same_logits(ours, tmp_path)
+
+
+def test_a_damaged_modernbert_is_refused(tmp_path):
+    save_random(tmp_path, "modernbert")
+    weights = tmp_path / "model.safetensors"
+    start = weights.read_bytes()[:5000]
+    weights.unlink()
+    weights.write_bytes(start)
+    with pytest.raises(UserError, match="cannot load"):
+        load_backbone(str(tmp_path))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_stock_benchmarks_plain_loop_decodes_as_the_engine_does(tmp_path, seed):
+    ours = save_random(tmp_path, "modernbert")
+    theirs = transformers.AutoModelForMaskedLM.from_pretrained(tmp_path).eval()
+    prompt, ends = [0, *IDS[IDS > 3][seed:].tolist()], ours.info.end_ids
+    for tau, block in ((0.1, 12), (0.2, 5), (0.9, 4)):
+        ask = request(prompt, {"name": "threshold", "tau": tau}, length=12, block=block, stop_at_eos=True)
+        (decoded,) = Engine(ours).decode([ask])
+        plain = threshold_loop(theirs, prompt, {"mask": 3, "closing": [2], "ends": ends}, 12, block, tau)
+        assert plain == (ours.description.answer_ids(decoded.ids), decoded.passes)
+        ends = (*ends, decoded.ids[6])  # So that the next one may stop early.
+        ours.info = replace(ours.info, end_ids=ends)
+        ours.description = replace(ours.description, info=ours.info)

@@ -1,7 +1,7 @@
 """Makes a `transformers` masked LM a backbone.
 
 The model keeps its own layers. Where its type is known to allow it, its attention is handed to our `Batch`,
-so it gets the same packing, caches and signals as the native transformer.
+so it gets the same packing, caches and signals as the native transformer. A usual ModernBERT is native too.
 """
 
 from collections.abc import Iterator
@@ -11,11 +11,12 @@ from itertools import count
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor, nn
 
 from maskfront.backbones.batch import Batch
+from maskfront.backbones.blocked import block_products
 from maskfront.backbones.description import Description, first_position
+from maskfront.backbones.modernbert import load_modernbert
 from maskfront.errors import UserError
 
 _ATTENTION = "maskfront"
@@ -29,9 +30,6 @@ def _attend(
     kv_T2HE = torch.stack((k_1HTE[0].transpose(0, 1), v_1HTE[0].transpose(0, 1)), 1)
     mixed_THE = options["batch"].attend(next(options["layers"]), q_1HTE[0].transpose(0, 1), kv_T2HE, window)
     return mixed_THE[None], None
-
-
-transformers.AttentionInterface.register(_ATTENTION, _attend)
 
 
 class OpaqueMaskedLM(nn.Module):
@@ -132,9 +130,19 @@ class TransparentMaskedLM(OpaqueMaskedLM):
             self._batch.tap(layers_done, x_1TD[0])
 
 
-def load_masked_lm(description: Description, device: torch.device, dtype: torch.dtype) -> OpaqueMaskedLM:
+def load_masked_lm(description: Description, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    network = load_modernbert(description.checkpoint, device, dtype) or adapt(description, device, dtype)
+    block_products(network)
+    return network
+
+
+def adapt(description: Description, device: torch.device, dtype: torch.dtype) -> OpaqueMaskedLM:
+    """The model in the layers of `transformers`, with torch's own products."""
+    import transformers  # It takes seconds.
+
     checkpoint, info = description.checkpoint, description.info
     checkpoint.shards()
+    transformers.AttentionInterface.register(_ATTENTION, _attend)
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
     try:
