@@ -56,6 +56,28 @@ def test_each_trial_has_one_run_however_often_it_is_mirrored(folder):
     assert len(connect().get_metric_history(children[3].info.run_id, "quality")) == 1
 
 
+@pytest.mark.parametrize("step", ["log_batch", "set_terminated"])
+def test_a_run_that_was_left_half_written_is_completed(folder, monkeypatch, step):
+    client = type(connect())
+    whole = getattr(client, step)
+
+    def interrupted(self, run_id, *arguments, **more):
+        if "maskfront.trial" in self.get_run(run_id).data.tags:
+            raise ConnectionError
+        whole(self, run_id, *arguments, **more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(client, step, interrupted)
+        with pytest.raises(ConnectionError):
+            Mirror(folder, folder.manifest()).sync(folder.trials()[:1])
+    Mirror(folder, folder.manifest()).sync(folder.trials()[:1])
+    (run,) = runs()[1]
+    assert (run.info.status, run.data.metrics["quality"]) == (
+        "FINISHED",
+        folder.trials()[0].figures["quality"],
+    )
+
+
 def test_a_run_has_flat_parameters_and_keeps_estimates_apart_from_measurements(folder):
     mirror(folder)
     _, (_, winner, _, beaten, failed) = runs()

@@ -1,5 +1,6 @@
 """Keeps the MLflow mirror up to date from a thread, so that a slow or absent server holds nothing up."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 
@@ -7,7 +8,7 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Front
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
-from maskfront.records.tracking import Mirror, describe
+from maskfront.records.tracking import Mirror, describe, warm_up
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 60.0
 _SILENCE_S = 60.0
@@ -24,8 +25,13 @@ class Mirroring:
         """Of the latest attempt."""
         self._failed_at = -1
         """The mirror's progress then. While it stands there, MLflow is down."""
+        self._warm = threading.Event()
         # A daemon, since a call to a server that hangs must not keep the process from ending.
         threading.Thread(target=self._follow, name="mlflow", daemon=True).start()
+
+    def wait_until_warm(self) -> None:
+        """The thread first loads MLflow, while the sweep waits for Ray. A timing must come after that."""
+        self._warm.wait(_SILENCE_S)
 
     def update(self, trials: Sequence[Trial]) -> None:
         """Returns at once. If MLflow is down, it is tried again until it has caught up."""
@@ -46,6 +52,7 @@ class Mirroring:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+        self.wait_until_warm()  # An interpreter that exits in the middle of an import may abort.
 
     def _want(self, trials: Sequence[Trial], front: Front | None) -> None:
         with self._changed:
@@ -64,6 +71,9 @@ class Mirroring:
         return False
 
     def _follow(self) -> None:
+        with contextlib.suppress(Exception):  # The first sync meets it again, and reports it.
+            warm_up()
+        self._warm.set()
         rest = 0.0
         while wanted := self._next(rest):
             failure = None

@@ -2,9 +2,8 @@
 
 import atexit
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import filelock
@@ -14,6 +13,7 @@ from maskfront.bucket import Bucket, as_refusal
 from maskfront.errors import UserError
 from maskfront.home import writable_folder
 from maskfront.records.lease import Lease
+from maskfront.scratch import scratch_folder
 
 MANIFEST = "sweep.json"
 _FILES = (MANIFEST, "front.json", "replay.json", "trials.parquet", "items.parquet", "report.html")
@@ -65,8 +65,9 @@ class ObjectStore(Disk):
     """Reads come from a copy that lasts as long as this process. A write returns once the store has it."""
 
     def __init__(self, uri: str) -> None:
-        super().__init__(Path(tempfile.mkdtemp(prefix="maskfront-")).resolve())
-        atexit.register(shutil.rmtree, self.path, ignore_errors=True)
+        until_exit = ExitStack()
+        atexit.register(until_exit.close)
+        super().__init__(until_exit.enter_context(scratch_folder("copy")))
         self.location = uri
         self._lease: Lease | None = None
         with as_refusal():

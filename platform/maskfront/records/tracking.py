@@ -8,9 +8,12 @@ import json
 import logging
 import os
 import re
+import shutil
 import time
+import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -32,11 +35,12 @@ if TYPE_CHECKING:
 _SWEEP, _TRIAL, _STATE, _FRONT = (f"maskfront.{tag}" for tag in ("sweep", "trial", "state", "front"))
 _PARENT = "mlflow.parentRunId"
 _PAGE = 200
+_STORE = "mlflow.db"
 _ENDINGS = {"complete": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(home() / 'mlflow.db').as_posix()}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(home() / _STORE).as_posix()}"
 
 
 def is_server(uri: str) -> bool:
@@ -67,7 +71,38 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {without_credentials(str(error)):.160}"
 
 
+def warm_up() -> None:
+    """The seconds of processor time that a first connection takes, with no wait for any other machine."""
+    if tracking_uri().startswith("sqlite:"):
+        connect()
+    else:
+        _client_class()
+
+
 def connect() -> "MlflowClient":
+    client = _client_class()
+    if is_server(tracking_uri()):
+        return client(tracking_uri())
+    # The first to open a SQLite store creates its tables, and two at once would trip over each other.
+    with filelock.FileLock(writable_folder(home(), "Set MASKFRONT_HOME to another.") / ".mlflow.lock"):
+        if not (os.environ.get("MLFLOW_TRACKING_URI") or (home() / _STORE).exists()):
+            _create_store(client)
+        return client(tracking_uri())
+
+
+def _create_store(client: type["MlflowClient"]) -> None:
+    """Under another name, since MLflow cannot open a store whose migrations were interrupted."""
+    for leftover in home().glob(f".{_STORE}.*"):
+        leftover.unlink()
+    partial = home() / f".{_STORE}.{uuid.uuid4().hex}"  # MLflow remembers a store by its name.
+    client(f"sqlite:///{partial.as_posix()}")
+    shutil.copyfile(partial, whole := partial.with_name(f"{partial.name}.whole"))
+    whole.replace(home() / _STORE)
+    with suppress(OSError):  # MLflow keeps it open, which on Windows keeps it in place.
+        partial.unlink()
+
+
+def _client_class() -> type["MlflowClient"]:
     stop_telemetry()
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # The default waits minutes for a server.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
@@ -76,11 +111,7 @@ def connect() -> "MlflowClient":
     from mlflow import MlflowClient
 
     logging.getLogger("alembic").setLevel(logging.ERROR)
-    if is_server(tracking_uri()):
-        return MlflowClient(tracking_uri())
-    # The first to open a SQLite store creates its tables, and two at once would trip over each other.
-    with filelock.FileLock(writable_folder(home(), "Set MASKFRONT_HOME to another.") / ".mlflow.lock"):
-        return MlflowClient(tracking_uri())
+    return MlflowClient
 
 
 def experiment_id(client: "MlflowClient", name: str) -> str:
@@ -194,7 +225,7 @@ class Mirror:
                 continue
             if int(number) in children:
                 twins.append(run.info.run_id)
-            children.setdefault(int(number), (run.info.run_id, run.data.tags.get(_STATE)))
+            children.setdefault(int(number), (run.info.run_id, _state_of(run)))
         for twin in twins:
             client.delete_run(twin)
         return children
@@ -226,16 +257,16 @@ class Mirror:
         tags["verdict"] = point.verdict if point else ""
         state = hashlib.sha256(json.dumps([metrics, tags], sort_keys=True).encode()).hexdigest()[:16]
         run_id, logged = children.get(trial.trial, (None, None))
-        if logged == state:
+        if logged == (wanted := f"{state} {_ENDINGS[trial.status]}"):
             return
-        if run_id is None:
-            identity = {_PARENT: self._parent, _TRIAL: str(trial.trial)}
-            run_id = self._client.create_run(
-                self._experiment, None, identity, f"{trial.trial} {params['rule']}"
-            ).info.run_id
+        tags[_STATE] = state
+        if run_id is None:  # Its tags go with it, which saves a transaction.
+            tags |= {_PARENT: self._parent, _TRIAL: str(trial.trial)}
+            run = self._client.create_run(self._experiment, None, tags, f"{trial.trial} {params['rule']}")
+            run_id, tags = run.info.run_id, {}
+        log(self._client, run_id, params, metrics, tags)
         self._client.set_terminated(run_id, _ENDINGS[trial.status])
-        log(self._client, run_id, params, metrics, {**tags, _STATE: state})
-        children[trial.trial] = (run_id, state)
+        children[trial.trial] = (run_id, wanted)
 
     def _conclude(self, front: Front, run_ids: list[str]) -> None:
         tags = {
@@ -253,6 +284,12 @@ class Mirror:
         for path in folder.glob("parts/*.safetensors"):
             self._client.log_artifact(self._parent, str(path), "parts")
         self._client.set_terminated(self._parent)
+
+
+def _state_of(run: "Run") -> str | None:
+    """A run is ended last, so one that is still running may lack what its tag stands for."""
+    state, status = run.data.tags.get(_STATE), run.info.status
+    return f"{state} {status}" if state and status != "RUNNING" else None
 
 
 def _measured(point: Point) -> dict[str, float]:
