@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from unittest.mock import patch
 
 import ray
@@ -16,6 +17,8 @@ from maskfront.offline import given_cluster
 _OBJECT_STORE_BYTES = 256 << 20
 """Only prompts, outputs and fitted parts pass through it."""
 _HEAD = "node:__internal_head__"
+_NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
+"""Besides the API server: the autoscaler, which has no node to add, and what forwards logs to the driver."""
 
 
 @contextmanager
@@ -53,7 +56,8 @@ def _start_local() -> None:
     # Even without a dashboard, Ray's API server asks three cloud metadata addresses where it runs, before it
     # reads the opt-out. Nothing here needs that process. The constant is read when Ray is imported, which a
     # caller may have done before us.
-    with patch.object(ray._private.node.Node, "start_api_server", lambda *args, **kwargs: None):
+    skipped: dict[str, Any] = dict.fromkeys(_NOT_STARTED, lambda *args, **kwargs: None)
+    with patch.multiple(ray._private.node.Node, **skipped):
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
         ray.init(
             address="local",

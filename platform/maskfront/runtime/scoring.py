@@ -1,17 +1,21 @@
 """Runs a task's scorer: on a thread if it is light, and in actors if it holds a model or runs code."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import astuple
 from functools import cached_property
 from typing import Any
 
 import ray
 
 from maskfront.errors import UserError
+from maskfront.fingerprints import fingerprint
 from maskfront.runtime import placement
 from maskfront.runtime.calls import DEATHS, in_brief, kill, reply
+from maskfront.runtime.heap import settling_in
 from maskfront.runtime.member import Member
 from maskfront.runtime.parcels import Recipient
 from maskfront.runtime.pool import Pool
@@ -21,6 +25,7 @@ from maskfront.tasks.checks import checked_scores
 
 _MOST_ACTORS = 8
 _CRASHES = 3
+_REMEMBERED = 50_000
 
 
 class _Host:
@@ -47,6 +52,11 @@ class _RemoteHost(_Host, Recipient):
 
     def take(self, task: Task) -> None:
         self._task = task
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        with settling_in():
+            return self._task.scorer()
 
 
 class _Post:
@@ -121,9 +131,31 @@ class Scoring:
         files = SettingsFiles(task) if count else None
         self._posts = [_Post(files, pool, turn) for turn in range(count) if files]
         self._calls = dict.fromkeys(self._posts, 0)
+        self._known = OrderedDict[str, tuple[asyncio.Future[list[Score]], int]]()
+        """For an item and an output: the call that scored it, or is scoring it, and its place there."""
 
     async def score(self, items: Sequence[Item], outputs: Sequence[str]) -> list[Score]:
         return await self._call("score", items, outputs)
+
+    async def score_once(self, items: Sequence[Item], outputs: Sequence[str]) -> list[Score]:
+        """As `score`, but a scorer in an actor is not asked again about an output, as many recipes agree."""
+        if not self._posts:
+            return await self.score(items, outputs)
+        keys = [fingerprint(astuple(item), output) for item, output in zip(items, outputs, strict=True)]
+        if new := {key: at for at, key in enumerate(keys) if not self._is_known(key)}:
+            asked = [items[at] for at in new.values()], [outputs[at] for at in new.values()]
+            call = asyncio.ensure_future(self.score(*asked))
+            call.add_done_callback(_has_failed)  # Or asyncio would print an error that nobody waited for.
+            self._known.update({key: (call, place) for place, key in enumerate(new)})
+        sources = [self._known[key] for key in keys]
+        for key in keys:
+            self._known.move_to_end(key)
+        while len(self._known) > _REMEMBERED:
+            self._known.popitem(last=False)
+        return [(await asyncio.shield(call))[place] for call, place in sources]
+
+    def _is_known(self, key: str) -> bool:
+        return key in self._known and not _has_failed(self._known[key][0])
 
     async def rank(self, item: Item, outputs: Sequence[str]) -> Sequence[float] | None:
         return await self._call("rank", item, outputs)
@@ -145,3 +177,7 @@ class Scoring:
         self._thread.shutdown(wait=False, cancel_futures=True)
         for post in self._posts:
             post.close()
+
+
+def _has_failed(call: asyncio.Future[Any]) -> bool:
+    return call.done() and (call.cancelled() or call.exception() is not None)

@@ -1,14 +1,15 @@
-"""Ray Tune's side of a search. A trial is a light client: it hands in its recipe and waits for the figures.
+"""Ray Tune's side of a search. A trial is a light client: it waits for its figures, and reports them.
 
-The coordinator lives in the driver, where an actor cannot call it, so trials reach it through a `Desk`.
+Its decoding starts as soon as it is proposed. So the pool never waits for one of Tune's workers to start or
+to change trials, and can have more trials in its batches than Tune has workers, each of which costs seconds.
 """
 
 import asyncio
-import contextlib
 import os
-import tempfile
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Protocol
+from concurrent.futures import Future
+from typing import Any, ClassVar, Protocol
 
 import ray
 from ray import tune
@@ -17,9 +18,10 @@ from ray.tune.schedulers import FIFOScheduler
 
 from maskfront.runtime.calls import DEATHS, kill
 from maskfront.runtime.cluster import on_this_node
+from maskfront.runtime.desk import Desk as Desk
 from maskfront.runtime.signals import terminated
+from maskfront.scratch import scratch_folder
 
-_BARRIER_S = 300
 _ROUND = 1000
 """Tune keeps every trial that it has run, so a long search is several experiments of this many."""
 _TUNE_SETTINGS = {
@@ -33,49 +35,24 @@ _TUNE_SETTINGS = {
 Config = dict[str, Any]
 
 
-class Desk:
-    """Also the barrier that Tune needs at the start.
+class TuneTrial(tune.Trainable):
+    desk: ClassVar[Any]
+    seat: ClassVar[tune.PlacementGroupFactory]
 
-    If a trial ends while another's worker is still starting, Tune discards that worker and starts a new one,
-    over and over. So no trial gets its reply until all of the first wave have arrived.
-    """
+    @classmethod
+    def default_resource_request(cls, config: Config) -> tune.PlacementGroupFactory:
+        return cls.seat
 
-    def __init__(self, first_wave: int) -> None:
-        self._absent = first_wave
-        self._all_here = asyncio.Event()
-        self._submissions: asyncio.Queue[Config] = asyncio.Queue()
-        self._replies: dict[int, asyncio.Future[Config]] = {}
+    def step(self) -> Config:
+        # A trial that raises loses its worker, and sets off the churn that the barrier prevents.
+        try:
+            figures = ray.get(self.desk.collect.remote(self.config["trial"]))
+        except Exception as error:
+            figures = {"status": "lost", "reason": str(error)}
+        return {**figures, "done": True}
 
-    async def submit(self, config: Config) -> Config:
-        self._replies[config["trial"]] = asyncio.get_running_loop().create_future()
-        self._submissions.put_nowait(config)
-        await self.excuse(1)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._all_here.wait(), _BARRIER_S)
-        self._all_here.set()
-        figures = await self._replies[config["trial"]]
-        del self._replies[config["trial"]]
-        return figures
-
-    async def excuse(self, trials: int) -> None:
-        self._absent -= trials
-        if self._absent <= 0:
-            self._all_here.set()
-
-    async def next_submission(self) -> Config:
-        return await self._submissions.get()
-
-    async def answer(self, trial: int, figures: Config) -> None:
-        self._replies[trial].set_result(figures)
-
-
-def _trial(config: Config) -> None:
-    # A trial that raises loses its worker, and sets off the churn that the barrier prevents.
-    try:
-        figures = ray.get(config.pop("desk").submit.remote(config))
-    except Exception as error:
-        figures = {"status": "lost", "reason": str(error)}
-    tune.report(figures)
+    def reset_config(self, new_config: Config) -> bool:
+        return True
 
 
 class Proposer(Protocol):
@@ -86,22 +63,39 @@ class Proposer(Protocol):
 
 
 class _Searcher(tune.search.Searcher):
-    def __init__(self, proposer: Proposer, desk: Any, first_wave: int) -> None:
+    def __init__(
+        self, proposer: Proposer, start: Callable[[int], object], desk: Any, first_wave: int, at_once: int
+    ) -> None:
         super().__init__()
-        self._proposer, self._desk, self._first_wave = proposer, desk, first_wave
+        self._proposer, self._start, self._desk = proposer, start, desk
+        self._first_wave, self._at_once = first_wave, at_once
+        self._ahead: deque[Config] = deque()
+        """Started, and not yet given to Tune."""
         self._numbers: dict[str, int] = {}
+        self._proposals_left = _ROUND
         self.answered = self.lost = 0
 
     def set_search_properties(self, *args: Any, **kwargs: Any) -> bool:
         return True
 
     def suggest(self, trial_id: str) -> Any:
-        is_over = self.lost or len(self._numbers) == _ROUND
-        if is_over or (config := self._proposer.propose()) is None:
+        self._top_up()
+        if self.lost or not self._ahead:
             self._desk.excuse.remote(max(0, self._first_wave - len(self._numbers)))
             return self.FINISHED
+        config = self._ahead.popleft()
         self._numbers[trial_id] = config["trial"]
         return config
+
+    def _top_up(self) -> None:
+        room = self._at_once - len(self._ahead) - (len(self._numbers) - self.answered)
+        for _ in range(0 if self.lost else min(room, self._proposals_left)):
+            if (config := self._proposer.propose()) is None:
+                self._proposals_left = 0
+                return
+            self._proposals_left -= 1
+            self._ahead.append(config)
+            self._start(config["trial"])
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         if error or not result or result.get("status") == "lost":
@@ -144,13 +138,17 @@ class _Scheduler(FIFOScheduler):
 class Trials:
     """One round of Tune. It ends early if a trial's worker or the desk dies, and the next starts afresh."""
 
-    def __init__(self, concurrency: int) -> None:
-        self._concurrency = concurrency
+    def __init__(self, concurrency: int, at_once: int = 0) -> None:
+        """`concurrency` is the number of Tune's workers. Up to `at_once` trials run, if that is more."""
+        self._concurrency, self._at_once = concurrency, max(concurrency, at_once)
         self._scheduler = _Scheduler()
+        self._start = Future[Callable[[int], object]]()
         self._desk: Any = ray.remote(Desk).options(num_cpus=0, resources=on_this_node()).remote(concurrency)
 
     async def serve(self, evaluate: Callable[[int], Awaitable[Mapping[str, Any]]]) -> None:
-        """Answer trials until cancelled, or until the desk dies. `evaluate` must not raise."""
+        """Run trials until cancelled, or until the desk dies. `evaluate` must not raise."""
+        loop, proposed = asyncio.get_running_loop(), asyncio.Queue[int]()
+        self._start.set_result(lambda trial: loop.call_soon_threadsafe(proposed.put_nowait, trial))
 
         async def answer(trial: int) -> None:
             await self._desk.answer.remote(trial, dict(await evaluate(trial)))
@@ -158,19 +156,17 @@ class Trials:
         try:
             async with asyncio.TaskGroup() as running:
                 while True:
-                    running.create_task(answer((await self._desk.next_submission.remote())["trial"]))
+                    running.create_task(answer(await proposed.get()))
         except* DEATHS:
             pass  # The trials find the desk gone too, which ends the round.
 
     def run(self, proposer: Proposer) -> bool:
         """`serve` must be running on another thread. False if every trial of the round was lost."""
         os.environ.update(_TUNE_SETTINGS)
-        desk = self._desk
-        searcher = _Searcher(proposer, desk, self._concurrency)
-        trainable = tune.with_resources(
-            lambda config: _trial({**config, "desk": desk}), tune.PlacementGroupFactory([on_this_node()])
-        )
-        with tempfile.TemporaryDirectory(prefix="maskfront-tune-", ignore_cleanup_errors=True) as scratch:
+        searcher = _Searcher(proposer, self._start.result(), self._desk, self._concurrency, self._at_once)
+        seat = tune.PlacementGroupFactory([on_this_node()])
+        trainable = type(TuneTrial.__name__, (TuneTrial,), {"desk": self._desk, "seat": seat})
+        with scratch_folder("tune") as scratch:
             tune.Tuner(
                 trainable,
                 tune_config=tune.TuneConfig(
@@ -181,7 +177,12 @@ class Trials:
                     reuse_actors=True,
                     trial_dirname_creator=lambda trial: trial.trial_id,
                 ),
-                run_config=tune.RunConfig(name="trials", storage_path=scratch, verbose=0),
+                run_config=tune.RunConfig(
+                    name="trials",
+                    storage_path=str(scratch),
+                    verbose=0,
+                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                ),
             ).fit()
         return bool(searcher.answered or not searcher.lost)
 

@@ -4,7 +4,6 @@ The driver imports this module only to name the class, so torch is imported insi
 """
 
 import asyncio
-import gc
 import os
 import re
 import shutil
@@ -21,6 +20,7 @@ from maskfront.engine.request import Decoded, DecodeError, Request, Work
 from maskfront.fitting import Fitter, Workbench
 from maskfront.home import home, writable_folder
 from maskfront.methods import Part
+from maskfront.runtime.heap import settling_in
 from maskfront.runtime.parcels import Recipient
 from maskfront.runtime.peers import Peers
 
@@ -60,31 +60,34 @@ class Worker(Recipient):
     def _service(self) -> "EngineService":
         """Loaded on first use and not in `__init__`, so that a bad checkpoint's error reaches the caller."""
         if self._loaded is None:
-            import torch
-
-            from maskfront.backbones.backbone import load_backbone
-            from maskfront.engine.engine import Engine
-            from maskfront.engine.service import EngineService
-
-            where = self._residence
-            # Ray can be told of GPUs that a node lacks, as in a rehearsal. A real one that torch cannot use
-            # stays an error, or an 8B model would crawl along on the CPU.
-            is_logical = not (torch.cuda.is_available() or Path("/dev/nvidiactl").exists())
-            device = (
-                re.sub(r"cuda(:\d+)?", "cpu", where.device)
-                if is_logical and _was_given_gpus()
-                else where.device
-            )
-            backbone = load_backbone(where.source, device=device, dtype=where.dtype)
-            self._loads += 1
-            if where.threads:
-                torch.set_num_threads(where.threads if backbone.info.width >= _WIDTH_FOR_THREADS else 1)
-            engine = Engine(backbone, memory_bytes=where.memory_bytes, memo_bytes=where.memo_bytes)
-            if not where.memory_bytes:
-                engine.memory_bytes = int(engine.memory_bytes * where.share)
-            gc.freeze()  # Or the collector walks all of torch now and then, in the middle of a timing.
-            self._loaded = EngineService(engine)
+            with settling_in():
+                self._loaded = self._load()
         return self._loaded
+
+    def _load(self) -> "EngineService":
+        import torch
+
+        from maskfront.backbones.backbone import load_backbone
+        from maskfront.backbones.description import describe
+        from maskfront.engine.engine import Engine
+        from maskfront.engine.service import EngineService
+
+        where = self._residence
+        # Ray can be told of GPUs that a node lacks, as in a rehearsal. A real one that torch cannot use
+        # stays an error, or an 8B model would crawl along on the CPU.
+        is_logical = not (torch.cuda.is_available() or Path("/dev/nvidiactl").exists())
+        device = (
+            re.sub(r"cuda(:\d+)?", "cpu", where.device) if is_logical and _was_given_gpus() else where.device
+        )
+        description = describe(where.source)
+        if where.threads:
+            torch.set_num_threads(where.threads if description.info.width >= _WIDTH_FOR_THREADS else 1)
+        backbone = load_backbone(description, device=device, dtype=where.dtype)
+        self._loads += 1
+        engine = Engine(backbone, memory_bytes=where.memory_bytes, memo_bytes=where.memo_bytes)
+        if not where.memory_bytes:
+            engine.memory_bytes = int(engine.memory_bytes * where.share)
+        return EngineService(engine)
 
     async def whereabouts(self) -> dict[str, Any]:
         return {

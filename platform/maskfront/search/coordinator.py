@@ -237,7 +237,10 @@ class Coordinator:
 
     async def _score(self, outputs: Sequence[Output]) -> None:
         items = [self._cases[output.item].item for output in outputs]
-        scores = await self.scoring.score(items, [output.text for output in outputs])
+        # As with passes, only the search shares. The noise floor must include the scorer's own noise.
+        shares = self.plan.spec.workers.memo_mb and outputs[0].split == "search"
+        scorer = self.scoring.score_once if shares else self.scoring.score
+        scores = await scorer(items, [output.text for output in outputs])
         for output, score in zip(outputs, scores, strict=True):
             output.scores, output.scorer = dict(score), self._scorer_of(output.item)
 

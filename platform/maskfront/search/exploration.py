@@ -1,6 +1,7 @@
 """The search proper: which recipe Tune tries next, and when to stop."""
 
 import json
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -20,7 +21,9 @@ from maskfront.search.searcher import Searcher
 
 _FAILURES_IN_A_ROW = 12
 _MOST_AT_ONCE = 8
-"""Each trial is a Tune worker, which costs seconds to start and over 100 MB."""
+"""The sampler knows nothing of the trials that are running, and neither does a race."""
+_BATCH = 32
+"""With fewer decodes, of which the memo serves many, a worker's matrix products are too small to be quick."""
 
 
 class Exploration:
@@ -75,7 +78,8 @@ class Exploration:
     def at_once(self) -> int:
         """How many trials to run. A raced one has only a few items out, and a GPU wants a full batch."""
         workers = len(self._coordinator.pool)
-        return min(_MOST_AT_ONCE, 4 * workers if self._needs_crowd else workers + 1)
+        for_batches = math.ceil(_BATCH * workers / len(self._plan.items.search))
+        return min(_MOST_AT_ONCE, max(for_batches, 4 * workers if self._needs_crowd else workers + 1))
 
     def gather(self) -> None:
         """After a round of Tune: take in what has ended, and queue again the trials that Tune lost."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 
 from maskfront.errors import UserError
 from maskfront.runtime.pool import Pool
@@ -13,8 +14,10 @@ from maskfront.search.referee import review
 from maskfront.tasks.checks import check_scorer
 
 
-async def prepare(coordinator: Coordinator, observer: Observer) -> str:
-    """Returns the kind of device that the workers use."""
+async def prepare(
+    coordinator: Coordinator, observer: Observer, until_quiet: Callable[[], None] = lambda: None
+) -> str:
+    """Returns the kind of device that the workers use. `until_quiet` waits for the driver's own start-up."""
     plan, manifest, pool = coordinator.plan, coordinator.manifest, coordinator.pool
     observer.stage(f"Loading {plan.model.info.name} on {_size_of(pool)}")
     if plan.spec.workers.max is None and not pool.crew.is_our_own:
@@ -39,6 +42,7 @@ async def prepare(coordinator: Coordinator, observer: Observer) -> str:
     if manifest.hardware != worker["hardware"]:
         manifest.prices = {}  # Every stored trial is then priced again, from its counted work.
     manifest.dtype, manifest.hardware = worker["dtype"], worker["hardware"]
+    await asyncio.to_thread(until_quiet)
     await _calibrate(coordinator, observer)
     plan.folder.write_manifest(manifest)
     splits = {"search": plan.items.search, "holdout": plan.items.holdout}

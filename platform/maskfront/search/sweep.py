@@ -105,7 +105,7 @@ def _stages(
     coordinator: Coordinator, loop: BackgroundLoop, observer: Observer, mirroring: Mirroring
 ) -> Front:
     plan = coordinator.plan
-    device = loop.run(prepare(coordinator, observer))
+    device = loop.run(prepare(coordinator, observer, mirroring.wait_until_warm))
     if plan.space:
         _search(coordinator, loop, observer, lambda: mirroring.update(coordinator.trials), device != "cpu")
     else:
@@ -129,7 +129,8 @@ def _search(
         observer.stage("Searching")
         observer.standing(exploration.standing())
     while exploration.has_work:
-        with closing(Trials(exploration.at_once)) as trials, loop.running(trials.serve(exploration.evaluate)):
+        trials = Trials(min(exploration.at_once, len(coordinator.pool) + 1), exploration.at_once)
+        with closing(trials), loop.running(trials.serve(exploration.evaluate)):
             fruitless = 0 if trials.run(exploration) else fruitless + 1
         exploration.gather()
         if fruitless == _FRUITLESS_ROUNDS:
