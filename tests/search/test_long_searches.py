@@ -68,11 +68,12 @@ def test_every_sampler_proposes_new_recipes_of_a_conditional_space(sampler):
 
 @pytest.mark.parametrize("sampler", ["nsga2", "nsga3"])
 def test_genetic_samplers_breed_from_the_trials_that_they_are_told_of(sampler):
-    plan = make_plan(read_spec("demo", ["space={block: [8, 16], rule: {threshold: {}}}"]), None)
+    plan = make_plan(read_spec("demo", ["space={rule: [threshold, eb, factor]}"]), None)
     searcher = Searcher(plan.space, plan.model.info, 2, 0, sampler)
     for _ in range(16):
         searcher.observe(recipe(plan, 0.8).as_dict(), [0, 0], {})
-    assert sum(searcher.propose(lambda _: True).rule.tau == 0.8 for _ in range(20)) > 4
+        searcher.observe(plan.first[1].as_dict(), [1, 1], {})
+    assert sum(searcher.propose(lambda _: True) == recipe(plan, 0.8) for _ in range(20)) > 10
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "tpe_independent"])

@@ -75,6 +75,15 @@ class Question:
         options = [json.dumps(value) for value in domain.values]
         return f"{self.name} of {','.join(options)}", options
 
+    def gene(self, value: Any) -> "tuple[str, Any, optuna.distributions.BaseDistribution]":
+        """An answer as Optuna records it: the name, the value and its distribution."""
+        from optuna.distributions import CategoricalDistribution, FloatDistribution
+
+        if isinstance(self.domain, Range):
+            return self.name, self.fraction_of(value, self.domain), FloatDistribution(0, 1)
+        name, options = self.labels(self.domain)
+        return name, options[self.domain.values.index(value)], CategoricalDistribution(options)
+
     def _ends(self, domain: Range) -> tuple[float, float]:
         slack = 0.499 * self.integer  # So that the two end values are as likely as their neighbours.
         forward = _SCALES[domain.scale][0]

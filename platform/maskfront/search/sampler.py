@@ -13,6 +13,8 @@ from maskfront.search.spec import Sampler
 Group = dict[str, BaseDistribution]
 _POPULATION = 16
 """With Optuna's 50, a search of the default size would hardly leave its first generation."""
+_MUTATION = 0.1
+"""Optuna's is one gene of all, and most genes belong to other rules."""
 
 
 def make_sampler(name: Sampler, seed: int) -> optuna.samplers.BaseSampler:
@@ -20,8 +22,8 @@ def make_sampler(name: Sampler, seed: int) -> optuna.samplers.BaseSampler:
     makers: dict[Sampler, Callable[[], optuna.samplers.BaseSampler]] = {
         "tpe": lambda: BranchSampler(seed),
         "tpe_independent": lambda: samplers.TPESampler(seed=seed, multivariate=False, constant_liar=False),
-        "nsga2": lambda: _Nsga2(seed=seed, population_size=_POPULATION),
-        "nsga3": lambda: _Nsga3(seed=seed, population_size=_POPULATION),
+        "nsga2": lambda: _Nsga2(seed=seed, population_size=_POPULATION, mutation_prob=_MUTATION),
+        "nsga3": lambda: _Nsga3(seed=seed, population_size=_POPULATION, mutation_prob=_MUTATION),
         "gp": lambda: samplers.GPSampler(seed=seed),
         "qmc": lambda: samplers.QMCSampler(seed=seed, scramble=True),
         "random": lambda: samplers.RandomSampler(seed=seed),

@@ -12,10 +12,10 @@ from typing import Any
 import moocore
 import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.distributions import BaseDistribution
 
 from maskfront.backbones.info import BackboneInfo
-from maskfront.methods import Range, Recipe
+from maskfront.methods import Recipe
 from maskfront.search.pickers import Picker, Question, from_optuna, lookup
 from maskfront.search.sampler import BranchSampler, make_sampler
 from maskfront.search.space import DeadEnd, Space
@@ -35,6 +35,9 @@ class Searcher:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._sampler, self._objectives = sampler, objectives
         self.study = self._new_study(seed % 2**32)
+        is_genetic = isinstance(self.study.sampler, optuna.samplers.BaseGASampler)
+        self._genome = self._questions() if is_genetic else []
+        """Only what every trial has is inherited. So a trial gets random genes for the other branches."""
         self._seen: list[tuple[float, optuna.trial.FrozenTrial]] = []
         """The study's trials, each with how far it breaks the constraints."""
 
@@ -53,20 +56,17 @@ class Searcher:
         params: dict[str, Any] = {}
         distributions: dict[str, BaseDistribution] = {}
 
-        def replay(question: Question) -> Any:
-            value, domain = lookup(recipe, question), question.domain
-            if not question.admits(value):
-                return question.nearest(value)
-            if isinstance(domain, Range):
-                params[question.name] = question.fraction_of(value, domain)
-                distributions[question.name] = FloatDistribution(0, 1)
-            else:
-                name, options = question.labels(domain)
-                params[name], distributions[name] = (
-                    options[domain.values.index(value)],
-                    CategoricalDistribution(options),
-                )
+        def note(question: Question, value: Any) -> Any:
+            name, param, distribution = question.gene(value)
+            params[name], distributions[name] = param, distribution
             return value
+
+        def replay(question: Question) -> Any:
+            value = lookup(recipe, question)
+            return note(question, value) if question.admits(value) else question.nearest(value)
+
+        for question in self._genome:
+            note(question, question.at(self._random.random()))
 
         with contextlib.suppress(DeadEnd):
             walked = self._space.draw(replay, self._backbone).as_dict()
@@ -84,6 +84,20 @@ class Searcher:
                 self._seen.append((sum(max(0, excess) for excess in excesses.values()), trial))
         if len(self._seen) >= _REMEMBERED + _SLACK:
             self._forget()
+
+    def _questions(self) -> list[Question]:
+        """As many of the space's as random walks come upon."""
+        found: dict[str, Question] = {}
+
+        def pick(question: Question) -> Any:
+            value = question.at(self._random.random())
+            found[question.gene(value)[0]] = question
+            return value
+
+        for _ in range(_RANDOM_TRIES):
+            with contextlib.suppress(DeadEnd):
+                self._space.draw(pick, self._backbone)
+        return list(found.values())
 
     def _forget(self) -> None:
         values = np.array([trial.values for _, trial in self._seen])

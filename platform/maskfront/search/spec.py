@@ -49,7 +49,7 @@ class Racing(Settings):
     """A trial stops on evidence that it leads some point of the front by less than `quality` and `cost`."""
 
     quality: float = pydantic.Field(0.04, ge=0, lt=1)
-    cost: float = pydantic.Field(0.05, ge=0, lt=1)
+    cost: float = pydantic.Field(0.1, ge=0, lt=1)
     """As a share of the rival's."""
     risk: float = pydantic.Field(0.2, gt=0, le=0.5)
     """The most that the chance may be of stopping a trial with a larger lead over every rival."""

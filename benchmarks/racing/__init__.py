@@ -1,0 +1,1 @@
+"""Racing and the samplers, replayed from a table of results on `tiny`."""

@@ -1,0 +1,112 @@
+"""Racing and the samplers on `tiny`, replayed over 20 seeds from a stored table of per-item results.
+
+    python -m benchmarks.racing racing --scratch runs/racing
+    python -m benchmarks.racing samplers --scratch runs/racing
+
+The first run builds the table, in about 20 minutes of processor time. Nothing here is timed.
+"""
+
+import argparse
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from benchmarks.racing.replay import Replay
+from benchmarks.racing.table import load
+from maskfront.search.spec import Budget, Racing, Sampler, Spec
+
+TRIALS, RANDOM_TRIALS, SHARE = 200, 500, 0.99
+DEFAULT = Spec.model_fields["sampler"].default
+
+
+@cache
+def _replay(scratch):
+    return Replay(load(scratch, 1))
+
+
+def _search(scratch, *settings):
+    return _replay(scratch).search(*settings)
+
+
+def spread(values, form):
+    """The median and the quartiles. A seed that never got there counts as infinite."""
+    low, high = np.quantile(values, [0.25, 0.75], method="nearest")
+    return f"{np.median(values):{form}} ({low:{form}} to {high:{form}})"
+
+
+def racing(searches):
+    unraced, random = searches(TRIALS, "tpe", None), searches(RANDOM_TRIALS, "random", None)
+    raced = searches(TRIALS, DEFAULT, Racing())
+    print("| Search | Stopped | Items decoded | Held-out hypervolume | Speed within the margin |")
+    print("|---|---|---|---|---|")
+    for name, courses in {"Raced": raced, "TPE, unraced": unraced, "Random, unraced": random}.items():
+        cells = [
+            f"{name}, {len(courses[0].items)} trials",
+            f"{np.median([one.stopped for one in courses]):.0f}",
+            spread([one.items[-1] for one in courses], ",.0f"),
+            spread([one.volumes[-1] for one in courses], ".4f"),
+            spread([one.speedup for one in courses], ".2f"),
+        ]
+        print(f"| {' | '.join(cells)} |")
+    stopped, wrongly = (sum(getattr(one, key) for one in raced) for key in ("stopped", "wrongly_stopped"))
+    print(f"\nOf {stopped} stopped trials, {wrongly} led every rival by more than the tolerance.\n")
+    for name, others, target in (("unraced TPE", unraced, 1 / 3), ("random search", random, 1 / 10)):
+        print(f"The share of {name}'s items at which {SHARE:.0%} of its last hypervolume is first reached:")
+        for label, courses in {"raced": raced, "TPE, unraced": unraced}.items():
+            shares = [
+                ours.items_to_reach(SHARE * theirs.volumes[-1]) / theirs.items[-1]
+                for ours, theirs in zip(courses, others, strict=True)
+            ]
+            met = "met" if np.median(shares) <= target else "MISSED"
+            print(
+                f"  {label}: {spread(shares, '.3f')}" + f"; target {target:.3f}, {met}" * (courses is raced)
+            )
+        held = [
+            ours.volume_after(target * theirs.items[-1]) / theirs.volumes[-1]
+            for ours, theirs in zip(raced, others, strict=True)
+        ]
+        print(f"  raced and cut off at the target, it holds {spread(held, '.1%')} of that hypervolume")
+
+
+def samplers(searches):
+    budget = Budget().trials
+    print(
+        f"| Sampler | Hypervolume, {budget} trials | Items | {TRIALS} trials | Items |\n|---|---|---|---|---|"
+    )
+    for name in get_args(Sampler):
+        trials = budget if name == "gp" else TRIALS  # Its cost grows with the cube of the trials.
+        courses, cells = searches(trials, name, Racing()), [f"`{name}`"]
+        for at in (budget - 1, TRIALS - 1):
+            if at < trials:
+                volumes = [one.volumes[at] for one in courses]
+                cells.append(f"{np.median(volumes):.4f} ± {1.25 * np.std(volumes) / len(volumes) ** 0.5:.4f}")
+                cells.append(f"{np.median([one.items[at] for one in courses]):,.0f}")
+        print(f"| {' | '.join((*cells, '', '')[:5])} |", flush=True)
+
+
+def main():
+    studies = {"racing": racing, "samplers": samplers}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--scratch", type=Path, required=True, help="where the table is kept")
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    load(options.scratch, options.processes)
+    with ProcessPoolExecutor(options.processes) as pool:
+
+        def searches(*settings):
+            started = [
+                pool.submit(_search, options.scratch, seed, *settings) for seed in range(options.seeds)
+            ]
+            return [one.result() for one in started]
+
+        studies[options.study](searches)
+
+
+if __name__ == "__main__":
+    main()

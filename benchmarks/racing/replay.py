@@ -1,0 +1,108 @@
+"""One search, with the product's searcher, front and race, in which decoding is a look into the table."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import moocore
+import numpy as np
+
+from benchmarks.racing.table import Table
+from maskfront.methods import Range
+from maskfront.records.rows import Trial
+from maskfront.search.contenders import Contenders, lesson
+from maskfront.search.pickers import lookup
+from maskfront.search.racing import Race, looks
+from maskfront.search.searcher import Searcher
+
+
+@dataclass(frozen=True)
+class Course:
+    """After each trial of a search: the items decoded so far, and what its finalists are worth held out."""
+
+    items: np.ndarray
+    volumes: np.ndarray
+    speedup: float
+    """Of the fastest last finalist that is within the margin on the held-out items."""
+    stopped: int
+    wrongly_stopped: int
+    """Over all search items they would have led every rival by more than the tolerance."""
+
+    def items_to_reach(self, volume: float) -> float:
+        reached = np.flatnonzero(self.volumes >= volume)
+        return self.items[reached[0]] if len(reached) else np.inf
+
+    def volume_after(self, items: float) -> float:
+        return self.volumes[np.searchsorted(self.items, items, "right") - 1]
+
+
+class Replay:
+    def __init__(self, table: Table) -> None:
+        self._table, self._plan = table, table.plan
+        self._data = [recipe.as_dict() for recipe in table.recipes]
+        self._keys = [recipe.key for recipe in table.recipes]
+        self._places = [self._place(data) for data in self._data]
+        self._by_rule = defaultdict(list)
+        for row, recipe in enumerate(table.recipes):
+            self._by_rule[recipe.rule.name].append(row)
+
+    def search(self, seed: int, trials: int, sampler: str, racing) -> Course:
+        """The seed shuffles the items, of which the first half is searched and the second held out."""
+        table, plan, spec = self._table, self._plan, self._plan.spec
+        searched, held = np.split(np.random.default_rng(seed).permutation(table.quality.shape[1]), 2)
+        losses = np.stack([1 - table.quality[:, searched], table.seconds[:, searched]], 1)
+        held_out = np.stack([-table.quality[:, held].mean(1), table.seconds[:, held].mean(1)], 1)
+        held_out[:, 1] /= held_out[0, 1]
+        searcher, front = Searcher(plan.space, plan.model.info, 2, seed, sampler), Contenders(plan)
+        done, items, volumes, wrongly, finalists = {}, [], [], 0, []
+        starts = len({recipe.key for recipe in (plan.baseline, *plan.first)})
+        while len(done) < trials:
+            row = len(done) if len(done) < starts else self._proposed(searcher, done)
+            trial, taken = Trial(row, self._keys[row], "search", "complete"), len(searched)
+            if racing and finalists:
+                race = Race(racing, spec.objectives, {one: losses[one] for one in finalists})
+                for size in list(looks(racing.first, taken))[:-1]:
+                    if (winner := race.winner(losses[row, :, :size])) is not None:
+                        trial, taken = replace(trial, status="stopped", stopped_by=winner), size
+                        bars = losses[finalists].mean(-1) * [1, 1 - racing.cost] - [racing.quality, 0]
+                        wrongly += (losses[row].mean(-1) < bars).any(1).all()
+                        break
+            error, seconds = losses[row, :, :taken].mean(-1)
+            trial.figures, done[row] = {"quality": 1 - error, "latency_est_s": seconds}, trial
+            searcher.observe(self._data[row], lesson(spec, trial, done.get(trial.stopped_by)), {})
+            if trial.status == "complete":
+                front.add(trial)
+                finalists = [one.trial for one in front.finalists()]
+            items.append(taken)
+            # The reference point is no quality at the baseline's latency.
+            volumes.append(moocore.hypervolume(held_out[finalists], ref=[0, 1]))
+        close = [row for row in (0, *finalists) if held_out[row, 0] <= held_out[0, 0] + plan.margin]
+        stopped = sum(trial.status == "stopped" for trial in done.values())
+        return Course(np.cumsum(items), np.array(volumes), 1 / held_out[close, 1].min(), stopped, wrongly)
+
+    def _proposed(self, searcher, done) -> int:
+        """The table's nearest recipe of the same rule that has not yet run."""
+        recipe = searcher.propose(lambda one: any(row not in done for row in self._by_rule[one.rule.name]))
+        wanted = self._place(recipe.as_dict())
+
+        def distance(row):
+            place = self._places[row]
+            return sum(_gap(place.get(name), wanted.get(name)) for name in sorted(place | wanted))
+
+        return min((row for row in self._by_rule[recipe.rule.name] if row not in done), key=distance)
+
+    def _place(self, recipe):
+        """By parameter, a fraction of its range or else its choice as text."""
+        place = {}
+
+        def note(question):
+            value = question.nearest(lookup(recipe, question))
+            is_range = isinstance(question.domain, Range)
+            place[question.name] = question.fraction_of(value, question.domain) if is_range else repr(value)
+            return value
+
+        self._plan.space.draw(note, self._plan.model.info)
+        return place
+
+
+def _gap(one, other):
+    return (one - other) ** 2 if isinstance(one, float) and isinstance(other, float) else float(one != other)
