@@ -15,8 +15,8 @@ import resource
 import subprocess
 import sys
 import tempfile
-import threading
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -30,13 +30,18 @@ UNDER_WAY = 50
 
 
 def mirror_seconds():
-    """The processor time of the thread that writes to MLflow, which on SQLite is MLflow's whole store."""
-    (thread,) = (thread for thread in threading.enumerate() if thread.name == "mlflow")
-    return time.clock_gettime(time.pthread_getcpuclockid(thread.ident))
+    """The processor time of the process that writes to MLflow, which on SQLite is MLflow's whole store."""
+    return sum(scribe().cpu_times()[:2])
+
+
+@cache
+def scribe():
+    (process,) = (one for one in psutil.Process().children() if "maskfront.records.scribe" in one.cmdline())
+    return process
 
 
 def tree_seconds():
-    """The processor time of the driver and of all of Ray's processes."""
+    """The processor time of the driver, of MLflow's process and of all of Ray's."""
     driver = psutil.Process()
     return sum(sum(process.cpu_times()[:4]) for process in (driver, *driver.children(recursive=True)))
 
@@ -120,7 +125,7 @@ def by_trials(scale):
         clock, cpu, mirror = (10 * (run[kind][-1] - run[kind][-101]) for kind in ("clock", "cpu", "mirror"))
         rows.append((clock, cpu, run["peak"]))
         print(
-            f"{trials} trials: {clock:.1f} ms a trial; the driver's CPU {cpu:.1f} ms, of which MLflow's "
+            f"{trials} trials: {clock:.1f} ms a trial; the driver's CPU {cpu:.1f} ms, and MLflow's "
             f"{mirror:.1f}; peak memory {run['peak'] / 1e6:.0f} MB; the whole search "
             f"{run['clock'][-1] - run['clock'][0]:.0f} s, and {run['end'] - run['clock'][-1]:.0f} s after it"
         )
@@ -151,7 +156,7 @@ def overheads(scale, runs=3):
         f"the median of {len(rows)} {verdict(clock, TRIAL_TARGET_MS, 'ms')}\n"
         f"  Over the whole search, with the start of Tune's workers: {whole:.1f} ms\n"
         f"  Processor time: {tree:.1f} ms in all processes; {driver:.1f} in the driver, "
-        f"{mirror:.1f} of it MLflow's"
+        f"{mirror:.1f} for MLflow"
     )
 
 

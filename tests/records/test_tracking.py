@@ -12,6 +12,7 @@ import pytest
 from maskfront.errors import UserError
 from maskfront.records.mirroring import Mirroring
 from maskfront.records.report import write_report
+from maskfront.records.scribe import Relayed, Scribe
 from maskfront.records.server import comparison_page
 from maskfront.records.tracking import Mirror, comparison_path, connect, flatten
 from tests.records.sweeps import failed_trial, finished, searched_trials
@@ -122,6 +123,29 @@ def test_mirroring_follows_a_sweep_from_its_thread(folder):
         assert len(runs()[1]) == 2
         mirroring.finish(folder.trials(), folder.front())
     assert (len(runs()[1]), warnings) == (5, [])
+
+
+def test_a_mirror_in_its_own_process_follows_changes_and_is_replaced_when_it_dies(folder):
+    trials = folder.trials()
+    with closing(Scribe(folder, folder.manifest())) as scribe:
+        scribe.warm_up()
+        scribe._process.kill()
+        with pytest.raises(Relayed, match="has died"):
+            scribe.sync(trials[:1])
+        scribe.sync([trials[0], replace(trials[1], status="running"), trials[2]])
+        assert len(runs()[1]) == 2
+        scribe.sync(trials[:4])
+        assert len(runs()[1]) == 4
+        with pytest.raises(Relayed, match="JSONDecodeError"):
+            scribe.sync([*trials[:4], replace(trials[4], recipe="")])
+        scribe.sync(trials, folder.front())
+    parent, children = runs()
+    assert (parent.info.status, len(children), children[1].data.tags["verdict"]) == (
+        "FINISHED",
+        5,
+        "confirmed",
+    )
+    assert scribe.progress > 5
 
 
 def test_a_server_that_is_down_costs_a_warning_and_shows_no_password(folder, closed_port, monkeypatch):

@@ -1,6 +1,7 @@
 """Keeps the MLflow mirror up to date from a thread, so that a slow or absent server holds nothing up."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Sequence
 
@@ -8,7 +9,8 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Front
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
-from maskfront.records.tracking import Mirror, describe, warm_up
+from maskfront.records.scribe import Relayed, Scribe
+from maskfront.records.tracking import Mirror, describe
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 60.0
 _SILENCE_S = 60.0
@@ -17,7 +19,9 @@ _SILENCE_S = 60.0
 
 class Mirroring:
     def __init__(self, folder: SweepFolder, manifest: Manifest, warn: Callable[[str], None]) -> None:
-        self._mirror, self._warn = Mirror(folder, manifest), warn
+        # A caller that uses MLflow itself has paid for the import, and may have set it up in this process.
+        self._mirror = (Mirror if "mlflow" in sys.modules else Scribe)(folder, manifest)
+        self._warn = warn
         self._changed = threading.Condition()
         self._wanted: tuple[Sequence[Trial], Front | None] | None = None
         self._busy = self._retrying = self._closed = False
@@ -52,7 +56,9 @@ class Mirroring:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self.wait_until_warm()  # An interpreter that exits in the middle of an import may abort.
+        self.wait_until_warm()  # Or a store that the user chose might be left half migrated.
+        if isinstance(self._mirror, Scribe):
+            self._mirror.close()
 
     def _want(self, trials: Sequence[Trial], front: Front | None) -> None:
         with self._changed:
@@ -72,7 +78,7 @@ class Mirroring:
 
     def _follow(self) -> None:
         with contextlib.suppress(Exception):  # The first sync meets it again, and reports it.
-            warm_up()
+            self._mirror.warm_up()
         self._warm.set()
         rest = 0.0
         while wanted := self._next(rest):
@@ -80,7 +86,7 @@ class Mirroring:
             try:
                 self._mirror.sync(*wanted)
             except Exception as error:
-                failure = describe(error)
+                failure = str(error) if isinstance(error, Relayed) else describe(error)
             if failure and not (self._failure or wanted[1] or self._closed):
                 self._warn(f"MLflow is not up to date ({failure}). The sweep goes on.")
             rest = min(max(2 * rest, _FIRST_RETRY_S), _LAST_RETRY_S) if failure else 0.0

@@ -12,7 +12,7 @@ import shutil
 import time
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,14 +69,6 @@ def without_credentials(text: str) -> str:
 
 def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {without_credentials(str(error)):.160}"
-
-
-def warm_up() -> None:
-    """The seconds of processor time that a first connection takes, with no wait for any other machine."""
-    if tracking_uri().startswith("sqlite:"):
-        connect()
-    else:
-        _client_class()
 
 
 def connect() -> "MlflowClient":
@@ -179,32 +171,45 @@ def comparison_path(sweep_id: str | None = None) -> str | None:
 class Mirror:
     """Brings MLflow up to date with a folder. Any call can be repeated, and may raise if MLflow is down."""
 
-    def __init__(self, folder: SweepFolder, manifest: Manifest) -> None:
-        self._folder, self._manifest = folder, manifest
+    def __init__(
+        self, folder: SweepFolder, manifest: Manifest, on_progress: Callable[[], None] = lambda: None
+    ) -> None:
+        self._folder, self._manifest, self._on_progress = folder, manifest, on_progress
         self._children: dict[int, tuple[str, str | None]] | None = None
         """For each trial its run, and a hash of what that run was last given."""
-        self._settled = 0
+        self.settled = 0
         """So many trials at the start of the list have ended and arrived, and need no second look."""
         self.progress = 0
         """Grows with each answer from MLflow."""
+
+    def warm_up(self) -> None:
+        """The seconds of processor time that a first connection takes, with no wait for another machine."""
+        if tracking_uri().startswith("sqlite:"):
+            connect()
+        else:
+            _client_class()
 
     def sync(self, trials: Sequence[Trial], front: Front | None = None) -> None:
         """`trials` may only grow at its end. With `front`, every run is checked against what MLflow holds."""
         children, self._children = self._children, None  # After a failure, find out again what has arrived.
         if children is None or front:
-            children, self._settled = self._open(), 0
+            children, self.settled = self._open(), 0
         points = {point.trial: point for point in front.points} if front else {}
-        for place, trial in enumerate(trials[self._settled :], self._settled):
+        for place, trial in enumerate(trials[self.settled :], self.settled):
             if trial.status == "running":
                 continue
             _, logged = children.get(trial.trial, (None, None))  # A run can exist and be empty.
             if front or logged is None:
                 self._sync_trial(children, trial, points.get(trial.trial))
-            self._settled += place == self._settled
-            self.progress += 1
+            self.settled += place == self.settled
+            self._advance()
         if front:
             self._conclude(front, [children[number][0] for number in points])
         self._children = children
+
+    def _advance(self) -> None:
+        self.progress += 1
+        self._on_progress()
 
     def _open(self) -> dict[int, tuple[str, str | None]]:
         """MLflow cannot create a run only if it is new, so a request that went unanswered and arrived late
@@ -237,7 +242,7 @@ class Mirror:
             page = self._client.search_runs(
                 [self._experiment], query, max_results=_PAGE, order_by=["start_time ASC"], page_token=token
             )
-            self.progress += 1
+            self._advance()
             yield from page
             if not (token := page.token):
                 return
