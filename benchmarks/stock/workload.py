@@ -1,5 +1,6 @@
 """What both sides are given: a model, items, a scorer, and recipes drawn with seed 0."""
 
+import os
 from contextlib import suppress
 from random import Random
 
@@ -19,10 +20,9 @@ MODELS = {
         "task": {"name": "puzzles"},
         "items": {"search": 144},
         "baseline": {"length": 16},
-        "workers": {"max": 2},
     },
 }
-"""`tiny` has the items and the workers of the demo."""
+"""`tiny` has the items of the demo."""
 SETS = ("threshold", "all")
 RECIPES, SEED = 64, 0
 
@@ -44,7 +44,7 @@ def spec_of(model, recipes, count=RECIPES, items=None, length=None):
         "baseline": {"length": length},
         "space": space,
         "budget": {"trials": count},
-        "workers": {"gpus": 0, **spec.get("workers", {})},
+        "workers": {"gpus": 0, "max": os.cpu_count()},  # One thread each, as Tune gives the stock trials.
         "racing": False,
         "seed": SEED,
     }

@@ -209,6 +209,14 @@ def test_a_modernbert_config_of_transformers_4_is_read_as_transformers_reads_it(
     assert_same_logits(ours, tmp_path)
 
 
+@torch.no_grad()
+def test_a_modernbert_with_blocked_products_takes_a_large_batch_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr("maskfront.backbones.blocked._LEAST_WEIGHTS", 1)
+    ours, ids = save_random(tmp_path, "modernbert"), np.random.default_rng(0).integers(30, size=(19, 29))
+    want = transformers.AutoModelForMaskedLM.from_pretrained(tmp_path).eval()(torch.from_numpy(ids)).logits
+    assert_close(ours.logits(torch.stack([out.features for out in ours.run([*map(feed, ids)])])), want)
+
+
 def test_a_damaged_modernbert_is_refused(tmp_path):
     save_random(tmp_path, "modernbert")
     weights = tmp_path / "model.safetensors"

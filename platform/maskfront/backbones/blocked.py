@@ -4,6 +4,7 @@ A BLAS lays the weights out again at every call, which at the few dozen rows of 
 time. oneDNN keeps its layout only for convolutions, so a product is run as one with a kernel of size 1.
 """
 
+import math
 from functools import cache
 from typing import cast
 
@@ -32,7 +33,7 @@ class BlockedLinear(nn.Linear):
         if self._threads != torch.get_num_threads():  # The layout may depend on them.
             self.lay_out()
         x_TD = input.flatten(0, -2) if input.dim() > 1 else input[None]
-        pieces = [self._product(some) for some in x_TD.tensor_split(-(-len(x_TD) // _ROWS))]
+        pieces = [self._product(some) for some in x_TD.split(tile_rows(len(x_TD)))]
         return _joined(pieces, 0).view(*input.shape[:-1], self.out_features)
 
     def lay_out(self) -> None:
@@ -51,6 +52,12 @@ class BlockedLinear(nn.Linear):
             out = torch.ops.mkldnn._convolution_pointwise(image, weight, bias, *_POINTWISE, "none", [], "")
             outputs.append(out[0, :, 0, :rows].T)
         return _joined(outputs, 1)
+
+
+def tile_rows(rows: int) -> int:
+    """The size of equal pieces that each take one call, and of which only the last needs padding."""
+    share = math.ceil(rows / math.ceil(rows / _ROWS))
+    return share + -share % _ROWS_A_KERNEL
 
 
 def block_products(network: nn.Module) -> None:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from maskfront.backbones.batch import Batch
+from maskfront.backbones.blocked import BlockedLinear, tile_rows
 from maskfront.backbones.checkpoint import Checkpoint
 from maskfront.backbones.rotary import rotated, turns
 
@@ -51,12 +52,17 @@ class Block(nn.Module):
         self.mlp = nn.ModuleDict({"Wi": _linear(width, 2 * inner), "Wo": _linear(inner, width)})
 
     def forward(self, x_TD: Tensor, cos_T1E: Tensor, sin_T1E: Tensor, batch: Batch) -> Tensor:
+        """Adds to `x_TD` in place."""
         qkv_THE = self.attn["Wqkv"](self.attn_norm(x_TD)).unflatten(1, (3 * self.heads, -1))
         q_THE, kv_T2HE = rotated(qkv_THE, self.heads, cos_T1E, sin_T1E)
         mixed_THE = batch.attend(self.layer, q_THE, kv_T2HE, self.reach.window)
-        x_TD = self.attn["Wo"](mixed_THE.flatten(1)).add_(x_TD)
-        up, gate = self.mlp["Wi"](self.mlp_norm(x_TD)).chunk(2, -1)
-        return self.mlp["Wo"](gelu(up).mul_(gate)).add_(x_TD)
+        # A piece at a time stays in the processor's cache, and its products need not be joined.
+        rows = tile_rows(len(x_TD)) if isinstance(self.mlp["Wi"], BlockedLinear) else len(x_TD)
+        for x, mixed in zip(x_TD.split(rows), mixed_THE.flatten(1).split(rows), strict=True):
+            x += self.attn["Wo"](mixed)
+            up, gate = self.mlp["Wi"](self.mlp_norm(x)).chunk(2, -1)
+            x += self.mlp["Wo"](gelu(up.contiguous()).mul_(gate))
+        return x_TD
 
 
 class ModernBert(nn.Module):

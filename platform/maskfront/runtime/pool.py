@@ -40,7 +40,7 @@ class Pool:
 
     def __init__(self, source: str, dtype: str, workers: Workers, worker: type[Worker] = Worker) -> None:
         self.crew = Crew(source, dtype, workers, worker, demand=self._demand, on_change=self._changed)
-        self._dispatch = Dispatch()
+        self._dispatch, self._has_memo = Dispatch(), workers.memo_mb > 0
         self._orders: dict[Order, tuple[Sequence[Request], asyncio.Queue[Finished | Exception | None]]] = {}
         self._news = asyncio.Event()
         self._callers = self._wanted_by_fit = 0
@@ -79,7 +79,10 @@ class Pool:
         self, requests: Sequence[Request], chunk: int = CHUNK, affinity: Hashable | None = None
     ) -> AsyncGenerator[Finished, None]:
         """Each request's result exactly once, in chunks as they finish. Close it to withdraw the rest."""
-        prompts = (hash(tuple(request.prompt_ids)) if request.memo else None for request in requests)
+        prompts = (
+            hash(tuple(request.prompt_ids)) if request.memo and self._has_memo else None
+            for request in requests
+        )
         order = self._dispatch.add(prompts if affinity is None else [affinity] * len(requests), chunk)
         self._orders[order] = requests, (arrivals := asyncio.Queue[Finished | Exception | None]())
         try:

@@ -20,7 +20,7 @@ from maskfront.engine.request import Decoded, DecodeError, Request, Work
 from maskfront.fitting import Fitter, Workbench
 from maskfront.home import home, writable_folder
 from maskfront.methods import Part
-from maskfront.runtime.heap import settling_in
+from maskfront.runtime.heap import keep_freed_memory, settling_in
 from maskfront.runtime.parcels import Recipient
 from maskfront.runtime.peers import Peers
 
@@ -84,6 +84,8 @@ class Worker(Recipient):
             torch.set_num_threads(where.threads if description.info.width >= _WIDTH_FOR_THREADS else 1)
         backbone = load_backbone(description, device=device, dtype=where.dtype)
         self._loads += 1
+        if backbone.device.type == "cpu":
+            keep_freed_memory()
         engine = Engine(backbone, memory_bytes=where.memory_bytes, memo_bytes=where.memo_bytes)
         if not where.memory_bytes:
             engine.memory_bytes = int(engine.memory_bytes * where.share)
