@@ -173,11 +173,7 @@ class Engine:
 
     def _answer(self, jobs: list[Job]) -> None:
         try:
-            # Two rounds, for a cache that the memo let us skip must be filled before it is used.
-            while due := {
-                p.next_to_run(): None for job in jobs for p in job.query.passes if p.output is None
-            }:
-                self._run([ready for ready in due if ready])
+            self._compute(jobs)
             tables = read(self.backbone, [self._wanted(job) for job in jobs])
         except Exception as error:
             if len(jobs) == 1:
@@ -192,6 +188,22 @@ class Engine:
             if self.memo and (key := self._memo_key(job)):
                 self.memo.put(key, table)
             job.advance(table)
+
+    def _compute(self, jobs: list[Job]) -> None:
+        """Give an output to every pass of the jobs' queries."""
+        needed = {one: job for job in jobs for one in job.query.passes if one.output is None}
+        # A GPU's memory is better spent on the batch, and a copy to the host would make it wait.
+        # An opaque model's features are its whole logits.
+        memo = self.memo if self.backbone.device.type == "cpu" and self.backbone.info.transparent else None
+        twins = memo.recall([one for one, job in needed.items() if job.request.memo]) if memo else []
+        for _, *others in twins:
+            for other in others:
+                del needed[other]
+        # Two rounds, for a cache that the memo let us skip must be filled before it is used.
+        while due := {one.next_to_run(): None for one in needed if one.output is None}:
+            self._run([ready for ready in due if ready])
+        if memo:
+            memo.keep(twins)
 
     def _run(self, passes: list[Pass]) -> None:
         passes.sort(key=lambda one: len(one.feed.ids))

@@ -1,8 +1,10 @@
 """A pass is computed once. At temperature 0, recipes walk through many identical canvases."""
 
 from collections import OrderedDict
+from collections.abc import Iterable, Sequence
 
-from maskfront.engine.query import Query
+from maskfront.backbones.feed import Activations
+from maskfront.engine.query import Pass, Query
 from maskfront.engine.reading import Table, Wanted
 from maskfront.methods import Signal
 
@@ -12,12 +14,17 @@ _ENTRY_OVERHEAD = 2000
 
 
 class Memo:
-    """Reduced readouts under a byte cap. The least recently used go first."""
+    """Reduced readouts under a byte cap. The least recently used go first.
+
+    What room they leave holds the head's input, for recipes that share a pass but read it differently, as
+    those with another weight of guidance do.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self.bytes = self.hits = self.misses = 0
         self._tables: OrderedDict[bytes, Table] = OrderedDict()
+        self._outputs: OrderedDict[tuple[bytes, int], Activations] = OrderedDict()
 
     def get(self, key: bytes, query: Query) -> Table | None:
         table = self._tables.get(key)
@@ -44,8 +51,53 @@ class Memo:
             self.bytes -= _size(replaced)
         self._tables[key] = table
         self.bytes += _size(table)
+        self._trim()
+
+    def recall(self, passes: Iterable[Pass]) -> list[list[Pass]]:
+        """Give the known passes their outputs. Returns the others in equal groups, whose first is to run."""
+        groups: dict[tuple[bytes, int], list[Pass]] = {}
+        for one in sorted(passes, key=lambda one: not one.feed.keep_kv):
+            if one.feed.hidden_layers:
+                continue
+            if (key := _key_of(one)) in self._outputs:
+                self._outputs.move_to_end(key)
+                one.output = self._outputs[key]
+            else:
+                groups.setdefault(key, []).append(one)
+        return list(groups.values())
+
+    def keep(self, groups: Iterable[Sequence[Pass]]) -> None:
+        """Of the groups from `recall`, once the first of each has run."""
+        for ran, *twins in groups:
+            assert ran.output
+            # Copies, or they would keep the whole batch's tensors alive.
+            kept = Activations(
+                attention=None if ran.output.attention is None else ran.output.attention.clone()
+            )
+            kept.features = ran.output.features.clone()
+            for twin in twins:
+                twin.output = ran.output if twin.feed.keep_kv else kept
+            self._outputs[_key_of(ran)] = kept
+            self.bytes += _output_size(kept)
+        self._trim()
+
+    def _trim(self) -> None:
+        while self.bytes > self.max_bytes and self._outputs:
+            self.bytes -= _output_size(self._outputs.popitem(last=False)[1])
         while self.bytes > self.max_bytes:
             self.bytes -= _size(self._tables.popitem(last=False)[1])
+
+
+def _key_of(one: Pass) -> tuple[bytes, int]:
+    return one.key, one.feed.attention_layers
+
+
+def _output_size(output: Activations) -> int:
+    return (
+        _ENTRY_OVERHEAD
+        + output.features.nbytes
+        + (0 if output.attention is None else output.attention.nbytes)
+    )
 
 
 def _size(table: Table) -> int:

@@ -49,7 +49,8 @@ class Pass:
     def next_to_run(self) -> "Pass | None":
         if self.output is not None:
             return None
-        return self.filler if self.filler and self.filler.output is None else self
+        filler = self.filler  # If the memo served it, it has no output, or one without keys and values.
+        return filler if filler and not (filler.output and filler.output.kv) else self
 
     def full_feed(self) -> Feed:
         if not (self.filler and self.filler.output):
