@@ -1,8 +1,11 @@
 PYTHON ?= python3
+DEVICE ?= cpu
+RUNS ?= 3
 BIN := .venv/bin
+BENCHES := bench-overheads bench-latency bench-engine bench-racing bench-sweep
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo install test lint lock
+.PHONY: demo install test lint lock bench $(BENCHES)
 
 demo: install
 	$(BIN)/maskfront sweep demo
@@ -17,6 +20,28 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Each prints its targets as met or missed. They want an idle machine, and about two hours of 2 cores in all.
+bench: $(BENCHES)
+.NOTPARALLEL:
+
+bench-overheads: install
+	$(BIN)/python benchmarks/scaling.py overheads
+
+bench-latency: install
+	$(BIN)/python benchmarks/latency.py tiny
+	$(BIN)/python benchmarks/latency.py modernbert
+
+bench-engine: install
+	$(BIN)/python benchmarks/engine.py --device $(DEVICE)
+
+bench-racing: install
+	$(BIN)/python -m benchmarks.racing racing --scratch runs/racing
+	$(BIN)/python -m benchmarks.racing samplers --scratch runs/racing
+
+bench-sweep: install
+	$(BIN)/python -m benchmarks.stock --runs $(RUNS)
+	$(BIN)/python -m benchmarks.stock sharing
 
 # Needs uv. It keeps the locked versions where it can; delete their lines to upgrade them.
 lock:

@@ -2,7 +2,7 @@
 
     python benchmarks/verdict.py
 
-Prints the tables of docs/statistics.md. Figures with a standard error are simulated; the rest are exact.
+Prints its tables in docs/performance.md. Figures with a standard error are simulated; the rest are exact.
 """
 
 import itertools

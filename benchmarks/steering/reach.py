@@ -16,7 +16,7 @@ CHOSEN = {
     "negative": {**STEERING, "n_features": 5, "suppress": False, "strength": 88},
     "sports": {**STEERING, "n_features": 20, "strength": 4},
 }
-"""Set by hand, where `tuned` fell short on the held-out prompts. docs/steering.md gives those results too."""
+"""Set by hand, where `tuned` fell short on the held-out prompts. docs/performance.md gives those too."""
 SEARCH, HELD_OUT = Draw("search", 24, [0]), Draw("holdout", 20, range(6))
 
 

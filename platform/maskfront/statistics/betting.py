@@ -2,8 +2,8 @@
 
 The hypothesis is that the gains of a finite set of items sum to at most 0. The items come in a random order,
 and each bet is fair or worse if the hypothesis holds. So by Ville's inequality the wealth ever reaches 1/a
-with a chance of at most a. The bets are those for sampling without replacement of Waudby-Smith and Ramdas,
-"Estimating means of bounded random variables by betting".
+with a chance of at most a. The approach, with its gain from sampling without replacement, is that of
+Waudby-Smith and Ramdas (arXiv:2010.09686).
 """
 
 import numpy as np
