@@ -191,6 +191,8 @@ def test_decodes_are_stored_before_a_slow_scorer_answers_and_a_full_disk_stops_t
             await self.answer.wait()
             return [{"quality": 1.0}] * len(items)
 
+        score_once = score
+
     def full(outputs):
         raise OSError(errno.ENOSPC, "No space left on device")
 
