@@ -43,13 +43,13 @@ class _Group:
         if (window, device) not in self.masks:
             allowed = [_allowed(sequence.feed, window) for sequence in self.sequences]
             unrestricted = all(mask is None for mask in allowed)
-            self.masks[window, device] = None if unrestricted else self._stack(allowed).to(device)
+            self.masks[window, device] = None if unrestricted else to_device(self._stack(allowed), device)
         return self.masks[window, device]
 
-    def _stack(self, allowed: list[np.ndarray | None]) -> Tensor:
+    def _stack(self, allowed: list[np.ndarray | None]) -> np.ndarray:
         shape = next(mask.shape for mask in allowed if mask is not None)
         mask_BQK = np.stack([np.ones(shape, bool) if mask is None else mask for mask in allowed])
-        return torch.from_numpy(mask_BQK[:, None])
+        return mask_BQK[:, None]
 
 
 class Batch:
@@ -96,7 +96,9 @@ class Batch:
             if not 0 <= start < len(x_TD):
                 continue
             if feed.nudge and feed.nudge[0] == layers_done:
-                x_TD[start : start + len(feed.ids)][feed.nudge[1]] += self.tensor(feed.nudge[2]).to(x_TD)
+                _, rows, vector = feed.nudge
+                where = rows if isinstance(rows, slice) else to_device(rows, x_TD.device)
+                x_TD[start : start + len(feed.ids)][where] += self.tensor(vector).to(x_TD)
             if layers_done > self._depth - feed.hidden_layers:
                 sequence.out.hidden.append(x_TD[start : start + len(feed.ids)].to(self.device, copy=True))
         return x_TD
