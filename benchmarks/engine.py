@@ -44,7 +44,7 @@ LEADS = {("bfloat16", "dual", 1): 1.5, ("bfloat16", "dual", 16): 2.5}
 """The targets against Fast-dLLM. In any other setting it is not to be faster."""
 SETTINGS = [(dtype, cache) for dtype in ("bfloat16", "float32") for cache in ("none", "dual")]
 FAST_DLLM = {
-    "emulated": dict(zip(SETTINGS, (9.0, 11.2, 1.5, 3.0), strict=True)),
+    "emulated": dict(zip(SETTINGS, (10.7, 9.8, 1.57, 2.54), strict=True)),
     "native": dict(zip(SETTINGS, (2.4, 4.4, 1.3, 1.8), strict=True)),
 }
 """Its time over the floor on one thread, by how the processor computes bfloat16. See docs/performance.md."""

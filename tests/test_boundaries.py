@@ -34,7 +34,7 @@ def modules_after(program):
         ),
         (
             "import maskfront; maskfront.load('tiny').generate('shuffle ABCD')",
-            {"mlflow", "ray", "transformers"},
+            {"mlflow", "ray", "sympy", "torch._dynamo", "transformers"},
         ),
     ],
     ids=["help", "refusing a spec", "the driver and every declaration", "generating"],
