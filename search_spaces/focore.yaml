@@ -12,4 +12,6 @@ space:
     none: {}
     cfg: {}
     focore: {omega: {low: 0, high: 1.5}, k: {low: 1, high: 16}}
+# Guidance buys a point or two at twice the passes, so no lead in quality is too small to count.
+racing: {quality: 0}
 budget: {trials: 100, hours: 8}

@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.racing.replay import Replay
 from benchmarks.racing.table import load
-from maskfront.search.spec import Budget, Racing, Sampler, Spec
+from maskfront.search.spec import Budget, Sampler, Spec
 
 TRIALS, RANDOM_TRIALS, SHARE = 200, 500, 0.99
 DEFAULT = Spec.model_fields["sampler"].default
@@ -39,8 +39,8 @@ def spread(values, form):
 
 
 def racing(searches):
-    unraced, random = searches(TRIALS, "tpe", None), searches(RANDOM_TRIALS, "random", None)
-    raced = searches(TRIALS, DEFAULT, Racing())
+    unraced, random = searches(TRIALS, "tpe", False), searches(RANDOM_TRIALS, "random", False)
+    raced = searches(TRIALS, DEFAULT, True)
     print("| Search | Stopped | Items decoded | Held-out hypervolume | Speed within the margin |")
     print("|---|---|---|---|---|")
     for name, courses in {"Raced": raced, "TPE, unraced": unraced, "Random, unraced": random}.items():
@@ -54,22 +54,26 @@ def racing(searches):
         print(f"| {' | '.join(cells)} |")
     stopped, wrongly = (sum(getattr(one, key) for one in raced) for key in ("stopped", "wrongly_stopped"))
     print(f"\nOf {stopped} stopped trials, {wrongly} led every rival by more than the tolerance.\n")
-    for name, others, target in (("unraced TPE", unraced, 1 / 3), ("random search", random, 1 / 10)):
-        print(f"The share of {name}'s items at which {SHARE:.0%} of its last hypervolume is first reached:")
-        for label, courses in {"raced": raced, "TPE, unraced": unraced}.items():
-            shares = [
-                ours.items_to_reach(SHARE * theirs.volumes[-1]) / theirs.items[-1]
+    print(
+        f"The starting points alone hold {spread([one.volumes[one.starts - 1] for one in unraced], '.4f')}.\n"
+    )
+    print(f"| Against | Search | Share of its items to {SHARE:.0%} | Hypervolume held at the target |")
+    print("|---|---|---|---|")
+    verdicts = []
+    for name, others, target in (("Unraced TPE", unraced, 1 / 3), ("Random", random, 1 / 10)):
+        for label, courses in {"Raced": raced, "Unraced TPE": unraced}.items():
+            pairs = [
+                (ours, theirs.volumes[-1], theirs.items[-1])
                 for ours, theirs in zip(courses, others, strict=True)
             ]
-            met = "met" if np.median(shares) <= target else "MISSED"
-            print(
-                f"  {label}: {spread(shares, '.3f')}" + f"; target {target:.3f}, {met}" * (courses is raced)
-            )
-        held = [
-            ours.volume_after(target * theirs.items[-1]) / theirs.volumes[-1]
-            for ours, theirs in zip(raced, others, strict=True)
-        ]
-        print(f"  raced and cut off at the target, it holds {spread(held, '.1%')} of that hypervolume")
+            shares = [ours.items_to_reach(SHARE * volume) / items for ours, volume, items in pairs]
+            held = [ours.volume_after(target * items) / volume for ours, volume, items in pairs]
+            print(f"| {name} | {label} | {spread(shares, '.3f')} | {spread(held, '.1%')} |")
+            if courses is raced:
+                # The curve is noisy, so touching the mark once is not enough.
+                is_met = np.median(shares) <= target and np.median(held) >= SHARE
+                verdicts.append(f"{'met' if is_met else 'MISSED'}: {name}, with {target:.0%} of its items")
+    print("", *verdicts, sep="\n")
 
 
 def samplers(searches):
@@ -79,7 +83,7 @@ def samplers(searches):
     )
     for name in get_args(Sampler):
         trials = budget if name == "gp" else TRIALS  # Its cost grows with the cube of the trials.
-        courses, cells = searches(trials, name, Racing()), [f"`{name}`"]
+        courses, cells = searches(trials, name, True), [f"`{name}`"]
         for at in (budget - 1, TRIALS - 1):
             if at < trials:
                 volumes = [one.volumes[at] for one in courses]

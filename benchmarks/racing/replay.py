@@ -11,7 +11,7 @@ from maskfront.methods import Range
 from maskfront.records.rows import Trial
 from maskfront.search.contenders import Contenders, lesson
 from maskfront.search.pickers import lookup
-from maskfront.search.racing import Race, looks
+from maskfront.search.racing import Race, looks, terms
 from maskfront.search.searcher import Searcher
 
 
@@ -19,6 +19,8 @@ from maskfront.search.searcher import Searcher
 class Course:
     """After each trial of a search: the items decoded so far, and what its finalists are worth held out."""
 
+    starts: int
+    """How many trials are the baseline and the methods at their defaults."""
     items: np.ndarray
     volumes: np.ndarray
     speedup: float
@@ -41,20 +43,36 @@ class Replay:
         self._data = [recipe.as_dict() for recipe in table.recipes]
         self._keys = [recipe.key for recipe in table.recipes]
         self._places = [self._place(data) for data in self._data]
+        self.starts = len({recipe.key for recipe in (table.plan.baseline, *table.plan.first)})
         self._by_rule = defaultdict(list)
         for row, recipe in enumerate(table.recipes):
             self._by_rule[recipe.rule.name].append(row)
 
-    def search(self, seed: int, trials: int, sampler: str, racing) -> Course:
-        """The seed shuffles the items, of which the first half is searched and the second held out."""
+    def search(self, seed: int, trials: int, sampler: str, raced: bool) -> Course:
+        """The seed shuffles the items, of which the first half is searched and the second held out.
+
+        As with one worker, two trials overlap: each is proposed and raced without the one before it.
+        """
         table, plan, spec = self._table, self._plan, self._plan.spec
+        racing = terms(spec, plan.margin) if raced else None
         searched, held = np.split(np.random.default_rng(seed).permutation(table.quality.shape[1]), 2)
         losses = np.stack([1 - table.quality[:, searched], table.seconds[:, searched]], 1)
         held_out = np.stack([-table.quality[:, held].mean(1), table.seconds[:, held].mean(1)], 1)
         held_out[:, 1] /= held_out[0, 1]
         searcher, front = Searcher(plan.space, plan.model.info, 2, seed, sampler), Contenders(plan)
         done, items, volumes, wrongly, finalists = {}, [], [], 0, []
-        starts = len({recipe.key for recipe in (plan.baseline, *plan.first)})
+        starts = self.starts
+
+        def conclude(trial):
+            searcher.observe(self._data[trial.trial], lesson(spec, trial, done.get(trial.stopped_by)), {})
+            front.add(trial)
+            finalists[:] = (
+                [one.trial for one in front.finalists()] if trial.status == "complete" else finalists
+            )
+            # The reference point is no quality at the baseline's latency.
+            volumes.append(moocore.hypervolume(held_out[finalists], ref=[0, 1]))
+
+        before = None
         while len(done) < trials:
             row = len(done) if len(done) < starts else self._proposed(searcher, done)
             trial, taken = Trial(row, self._keys[row], "search", "complete"), len(searched)
@@ -68,16 +86,15 @@ class Replay:
                         break
             error, seconds = losses[row, :, :taken].mean(-1)
             trial.figures, done[row] = {"quality": 1 - error, "latency_est_s": seconds}, trial
-            searcher.observe(self._data[row], lesson(spec, trial, done.get(trial.stopped_by)), {})
-            if trial.status == "complete":
-                front.add(trial)
-                finalists = [one.trial for one in front.finalists()]
             items.append(taken)
-            # The reference point is no quality at the baseline's latency.
-            volumes.append(moocore.hypervolume(held_out[finalists], ref=[0, 1]))
+            if before:
+                conclude(before)
+            before = trial
+        conclude(before)
         close = [row for row in (0, *finalists) if held_out[row, 0] <= held_out[0, 0] + plan.margin]
+        speedup = 1 / held_out[close, 1].min()
         stopped = sum(trial.status == "stopped" for trial in done.values())
-        return Course(np.cumsum(items), np.array(volumes), 1 / held_out[close, 1].min(), stopped, wrongly)
+        return Course(starts, np.cumsum(items), np.array(volumes), speedup, stopped, wrongly)
 
     def _proposed(self, searcher, done) -> int:
         """The table's nearest recipe of the same rule that has not yet run."""

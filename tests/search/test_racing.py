@@ -12,7 +12,7 @@ from maskfront.records.rows import Output, Trial
 from maskfront.search import figures
 from maskfront.search.contenders import Contenders, lesson
 from maskfront.search.plan import make_plan
-from maskfront.search.racing import Race, looks
+from maskfront.search.racing import Race, first_look, looks, terms
 from maskfront.search.spec import Racing, read_spec
 
 ITEMS, RACING = 200, Racing(quality=0.04, cost=0.05, risk=0.1)
@@ -40,6 +40,21 @@ def test_the_chunks_grow_and_end_with_all_items(first, items):
     assert sizes[-1] == items
     assert min(chunks) > 0
     assert chunks[:-1] == sorted(chunks[:-1])
+
+
+@given(st.integers(64, 2000), st.integers(0, 5000))
+def test_a_large_pool_takes_larger_chunks_but_still_looks(items, crowd):
+    first = first_look(RACING, items, crowd)
+    assert first == max(16, crowd) or crowd > first == items // 4
+    assert len(list(looks(first, items))) > 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "margin", "tolerance"),
+    [([], 0.03, 0.015), ([], 0.2, 0.04), (["recommend=best"], 0.2, 0), (["racing.quality=0.1"], 0.03, 0.1)],
+)
+def test_the_tolerance_in_quality_follows_what_the_user_asks_for(settings, margin, tolerance):
+    assert terms(read_spec("demo", settings), margin).quality == tolerance
 
 
 def test_a_trial_that_is_clearly_beaten_stops_early_and_names_its_winner():

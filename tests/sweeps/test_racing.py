@@ -1,6 +1,7 @@
 """A raced sweep, and what becomes of its stopped trials when the question changes."""
 
 import asyncio
+import operator
 import shutil
 
 import pytest
@@ -8,7 +9,10 @@ import pytest
 import maskfront
 from maskfront.records.folder import SweepFolder
 from maskfront.records.tracking import connect
+from maskfront.search.cautions import cautions
 from maskfront.search.coordinator import Coordinator
+from maskfront.search.exploration import Exploration
+from maskfront.search.observer import Observer
 from maskfront.search.plan import make_plan
 from maskfront.search.referee import review
 from maskfront.search.spec import read_spec
@@ -25,6 +29,7 @@ SPEC = {
     "baseline": {"rule": {"name": "threshold", "tau": 0.9}, "length": 16},
     # Each takes 8 passes, which is more than the baseline, and gets far fewer puzzles right.
     "space": {"block": [2, 4, 8, 16], "rule": {"quota": {"per_step": 2, "order": "confidence"}}},
+    "margin": 0.08,
     "workers": {"max": 1},
 }
 
@@ -45,6 +50,13 @@ class NoPool:
         assert not requests
         for _ in requests:
             yield
+
+
+def reviewed(folder, tmp_path, changes):
+    plan = make_plan(read_spec(SPEC | changes), shutil.copytree(folder.path, tmp_path / "copy"))
+    coordinator = Coordinator(plan, plan.stored_manifest(), NoPool(), None)
+    asyncio.run(review(coordinator))
+    return coordinator
 
 
 def chunks(folder):
@@ -72,18 +84,35 @@ def test_a_stopped_trial_has_run_the_first_items_only_and_is_on_no_front(raced):
 
 
 @pytest.mark.parametrize(
-    ("changes", "status"),
+    ("changes", "runs_on"),
     [
-        ({"budget": {"trials": 99}}, "stopped"),
-        ({"objectives": ["quality", "steps"]}, "stopped"),
-        ({"racing": False}, "running"),
-        ({"racing": {"risk": 1e-99}}, "running"),
+        ({"budget": {"trials": 99}}, False),
+        ({"objectives": ["quality", "steps"]}, False),
+        ({"racing": False}, True),
+        ({"racing": {"risk": 1e-99}}, True),
     ],
 )
-def test_a_resume_reopens_them_only_if_they_no_longer_lose(raced, tmp_path, changes, status):
-    plan = make_plan(read_spec(SPEC | changes), shutil.copytree(raced[0].path, tmp_path / "copy"))
-    asyncio.run(review(Coordinator(plan, plan.stored_manifest(), NoPool(), None)))
-    assert {plan.folder.trials()[trial.trial].status for trial in raced[2]} == {status}
+def test_a_resume_reprieves_them_only_if_they_no_longer_lose(raced, tmp_path, changes, runs_on):
+    assert reviewed(raced[0], tmp_path, changes).reprieved == raced[2] * runs_on
+
+
+@pytest.mark.parametrize("hours", [1e-9, 1])
+def test_they_run_on_only_within_the_budget_of_hours(raced, tmp_path, hours):
+    coordinator = reviewed(raced[0], tmp_path, {"racing": False, "budget": {"trials": 1, "hours": hours}})
+    exploration = Exploration(coordinator, Observer(), operator.call, lambda: None)
+    assert exploration.has_work == (hours == 1)
+    assert [one["trial"] for one in iter(exploration.propose, None)] == [one.trial for one in raced[2]] * (
+        hours == 1
+    )
+
+
+def test_a_winner_that_fails_later_is_warned_of_and_stops_nobody_on_a_resume(raced, tmp_path):
+    coordinator = reviewed(raced[0], tmp_path, {})
+    coordinator.fail(coordinator.trials[raced[2][0].stopped_by], "on a held-out item")
+    front = raced[1]
+    assert "failed later" in " ".join(cautions(coordinator.trials, front.points, front.recommended))
+    asyncio.run(review(coordinator))
+    assert raced[2][0] in coordinator.reprieved
 
 
 def test_they_run_on_from_where_they_were_if_their_winner_breaks_a_new_constraint(raced, tmp_path):

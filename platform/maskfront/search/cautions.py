@@ -16,6 +16,12 @@ def cautions(trials: Sequence[Trial], points: Sequence[Point], recommended: Poin
         notes.append(
             f"{len(failed)} trials failed. The first, trial {failed[0].trial}, said: {failed[0].reason}"
         )
+    numbers = {trial.trial for trial in failed}
+    if orphans := sum(trial.stopped_by in numbers for trial in trials):
+        notes.append(
+            f"{orphans} trials lost their races to one that failed later, so the front may have a gap. "
+            "Raise `budget.trials` by one, and they run on."
+        )
     if overdue := [str(trial.trial) for trial in trials if trial.mechanisms.get("overdue_steps")]:
         notes.append(
             f"The rules of trials {', '.join(overdue)} did not finish some items, so the engine did."

@@ -37,6 +37,8 @@ class Coordinator:
         for trial in self.trials:  # Nothing works without the baseline, and its failure may have passed.
             if trial.status == "failed" and trial.recipe == plan.baseline.key:
                 trial.status = "running"
+        self.reprieved: list[Trial] = []
+        """Stopped trials that no longer lose. They run on if there is time."""
         self._cases = {case.id: case for case in (*plan.items.search, *plan.items.holdout)}
         self.meter = Meter(plan, manifest, pool)
         self._by_recipe = {trial.recipe: trial for trial in self.trials}
@@ -110,14 +112,16 @@ class Coordinator:
             )
         self.plan.folder.write_trial(trial)
 
-    def reopen(self, trial: Trial) -> None:
+    def reopen(self, trial: Trial) -> Trial:
         """Let a stopped trial run on. It keeps its outputs."""
         trial.status, trial.figures = "running", {}
         trial.reason = trial.stopped_by = trial.stopped_at = None
         self.plan.folder.write_trial(trial)
+        return trial
 
     def fail(self, trial: Trial, reason: str) -> None:
         trial.status, trial.reason = "failed", reason
+        trial.stopped_by = trial.stopped_at = None
         self.plan.folder.write_trial(trial)
 
     def close(self) -> None:

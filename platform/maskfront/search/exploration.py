@@ -59,19 +59,24 @@ class Exploration:
         self._unfinished = deque(trial for trial in self._trials if trial.status == "running")
         self._ended: deque[Trial] = deque()
         self._done = self._stopped = 0
-        self._is_exhausted = False
+        self._is_exhausted = self._is_spent = False
         self._starts = self._starting_points()
         self._spent_s, self._began = coordinator.manifest.search_s, time.monotonic()
         self._finish_times: deque[float] = deque(maxlen=20)
         self._failures = 0
         self.error: BaseException | None = None
         """What ended the search, if not the budget or the space."""
+        self._reprieved = {trial.trial: trial for trial in coordinator.reprieved}
         for trial in self._trials:
-            self._learn(trial)
+            if trial.trial not in self._reprieved:
+                self._learn(trial)
+        if self._reprieved:
+            fate = "they run on" if self._has_time() else "raise the budget of hours to let them run on"
+            observer.stage(f"{len(self._reprieved)} stopped trials no longer lose their races; {fate}")
 
     @property
     def has_work(self) -> bool:
-        more = self._within_budget() and not self._is_exhausted
+        more = self._may_add() or (bool(self._reprieved) and self._has_time())
         return not self.error and (bool(self._unfinished) or more or self._is_new(self._plan.baseline))
 
     @property
@@ -95,8 +100,8 @@ class Exploration:
     async def evaluate(self, number: int) -> dict[str, Any]:
         trial = self._trials[number]
         try:
-            share = CHUNK * len(self._coordinator.pool) // self.at_once
-            await self._referee.evaluate(trial, share if self._needs_crowd else 1)
+            crowd = CHUNK * len(self._coordinator.pool.crew.ready) // self.at_once
+            await self._referee.evaluate(trial, crowd * self._needs_crowd)
             self._ended.append(trial)
             self._coordinator.manifest.search_s = self._search_s()
         except Exception as error:  # Not the recipe's fault: a lost pool, a broken scorer, a full disk.
@@ -136,7 +141,9 @@ class Exploration:
     def _new_trial(self) -> Trial | None:
         if self._is_new(self._plan.baseline):
             return self._on_loop(self._coordinator.enter, self._plan.baseline, "baseline")
-        if self._is_exhausted or not self._within_budget():
+        if self._reprieved and self._has_time():
+            return self._on_loop(self._coordinator.reopen, self._reprieved.pop(min(self._reprieved)))
+        if not self._may_add():
             return None
         recipe, origin = next(self._starts, None) or (self._searcher.propose(self._is_new), "search")
         if recipe is None:
@@ -169,22 +176,25 @@ class Exploration:
     def _search_s(self) -> float:
         return self._spent_s + time.monotonic() - self._began
 
-    def _within_budget(self) -> bool:
+    def _may_add(self) -> bool:
+        return not self._is_exhausted and len(self._trials) < self._spec.budget.trials and self._has_time()
+
+    def _has_time(self) -> bool:
         budget = self._spec.budget
-        if len(self._trials) >= budget.trials or (budget.hours and self._search_s() >= 3600 * budget.hours):
+        if budget.hours and self._search_s() >= 3600 * budget.hours:
             return False
-        if budget.gpu_hours and not self._is_exhausted and self._gpu_hours_if_stopped() >= budget.gpu_hours:
-            self._is_exhausted = True
+        if budget.gpu_hours and not self._is_spent and self._gpu_hours_if_stopped() >= budget.gpu_hours:
+            self._is_spent = True
             self._observer.stage(
                 f"Stopping at {len(self._trials)} trials, to keep within {budget.gpu_hours:g} GPU-hours"
             )
-        return not self._is_exhausted
+        return not self._is_spent
 
     def _gpu_hours_if_stopped(self) -> float:
         """What is spent, and at this search's rate the trials in flight, the timing and the confirmation."""
         plan, pool = self._plan, self._coordinator.pool
         finalists = self._contenders.finalists()
-        decodes = (len(self._trials) - self._done) * len(plan.items.search)
+        decodes = (len(self._trials) - self._done - len(self._reprieved)) * len(plan.items.search)
         decodes += (1 + len(finalists)) * len(plan.items.holdout)
         decodes *= self._spec.repeats if plan.baseline.is_random else 1
         timing_s = len(plan.timed) * sum(trial.figures["latency_est_s"] for trial in finalists)

@@ -46,7 +46,8 @@ class Forecast:
 
 def forecast(plan: Plan) -> Forecast:
     spec, items = plan.spec, plan.items
-    done = sum(trial.status != "running" for trial in plan.folder.trials())
+    unfinished = ("running",) if spec.race else ("running", "stopped")
+    done = sum(trial.status not in unfinished for trial in plan.folder.trials())
     decode_s, alone_s, basis = _baseline_seconds(plan, plan.baseline)
     repeats = spec.repeats if plan.baseline.is_random else 1
     search_s = max(0, spec.budget.trials - done) * len(items.search) * repeats * decode_s * _SHARE_OF_BASELINE

@@ -9,9 +9,24 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from maskfront.search.figures import COSTS
-from maskfront.search.spec import Racing
+from maskfront.search.spec import Racing, Spec
 from maskfront.statistics import log_wealth
 from maskfront.statistics.scores import Floats
+
+_WIDEST_TOLERANCE = 0.04
+
+
+def terms(spec: Spec, margin: float) -> Racing | None:
+    """The spec's racing, with nothing left open."""
+    if (racing := spec.race) is None or racing.quality is not None:
+        return racing
+    quality = 0 if spec.recommend == "best" else min(_WIDEST_TOLERANCE, margin / 2)
+    return racing.model_copy(update={"quality": quality})
+
+
+def first_look(racing: Racing, items: int, crowd: int) -> int:
+    """`crowd` items of each trial fill the pool's batches. Racing gives way to that only so far."""
+    return max(racing.first, min(crowd, items // 4))
 
 
 def looks(first: int, items: int) -> Iterator[int]:
@@ -30,7 +45,7 @@ class Race:
         self._rivals, self._risk = list(rivals), racing.risk
         losses = np.array(list(rivals.values()))
         is_cost = np.array([name in COSTS for name in objectives])[:, None]
-        self._bars = np.where(is_cost, losses * (1 - racing.cost), losses - racing.quality)
+        self._bars = np.where(is_cost, losses * (1 - racing.cost), losses - (racing.quality or 0))
         """[rival, objective, item]. A trial escapes a rival if in some objective its mean is under this."""
 
     def winner(self, losses: Floats) -> int | None:

@@ -7,47 +7,50 @@ from maskfront.records.rows import Output, Trial
 from maskfront.search import figures
 from maskfront.search.contenders import Contenders
 from maskfront.search.coordinator import Coordinator
-from maskfront.search.racing import Race, looks
+from maskfront.search.racing import Race, first_look, looks, terms
 from maskfront.statistics.scores import Floats
 
 
 class Referee:
     def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator, self._plan, self._spec = coordinator, coordinator.plan, coordinator.plan.spec
+        self._coordinator, self._plan = coordinator, coordinator.plan
+        self._terms = terms(self._plan.spec, self._plan.margin)
         self._front = Contenders(self._plan, coordinator.trials)
         self._losses: dict[int, Floats] = {}
 
-    async def evaluate(self, trial: Trial, fewest: int = 1) -> None:
-        """The baseline runs in full, and so does a trial that starts before any other has finished.
-
-        `fewest` items at a time keep the pool busy.
-        """
-        is_raced = self._spec.race and trial.recipe != self._plan.baseline.key
-        if is_raced and (rivals := self._front.rivals()):
+    async def evaluate(self, trial: Trial, crowd: int = 0) -> None:
+        """The baseline runs in full, and so does a trial that starts before any other has finished."""
+        if self._is_raced(trial) and (rivals := self._front.rivals()):
             try:
-                await self._race(trial, rivals, fewest)
+                await self._race(trial, rivals, crowd)
             except DecodeError as error:
                 self._coordinator.fail(trial, str(error))
         else:
             await self._coordinator.evaluate(trial)
         self._front.add(trial)
 
-    async def reconsider(self, trial: Trial) -> None:
-        """A stopped trial runs on unless it still loses, under the present spec and scores."""
+    async def upholds(self, trial: Trial) -> bool:
+        """Whether a stopped trial is still out, under the present spec and scores. It gets new figures."""
         assert trial.stopped_by is not None
         coordinator, rival = self._coordinator, self._coordinator.trials[trial.stopped_by]
-        outputs = await coordinator.outputs(trial, "search", self._plan.items.search[: trial.stopped_at])
-        may_stop = self._spec.race and trial.recipe != self._plan.baseline.key and self._front.may_stop(rival)
-        still_loses = may_stop and (await self._against([rival])).winner(self._of(outputs)) is not None
-        if still_loses or not self._plan.admits(trial.recipe):
-            await coordinator.record(trial, outputs, rival.trial)
-        else:
-            coordinator.reopen(trial)
+        try:
+            outputs = await coordinator.outputs(trial, "search", self._plan.items.search[: trial.stopped_at])
+        except DecodeError as error:
+            coordinator.fail(trial, str(error))
+            return True
+        await coordinator.record(trial, outputs, rival.trial)
+        if not self._plan.admits(trial.recipe):
+            return True
+        may_lose = self._is_raced(trial) and self._front.may_stop(rival)
+        return may_lose and (await self._against([rival])).winner(self._of(outputs)) is not None
 
-    async def _race(self, trial: Trial, rivals: list[Trial], fewest: int) -> None:
-        assert self._spec.race
+    def _is_raced(self, trial: Trial) -> bool:
+        return self._terms is not None and trial.recipe != self._plan.baseline.key
+
+    async def _race(self, trial: Trial, rivals: list[Trial], crowd: int) -> None:
+        assert self._terms
         cases, race = self._plan.items.search, await self._against(rivals)
-        sizes = list(looks(max(fewest, self._spec.race.first), len(cases)))
+        sizes = list(looks(first_look(self._terms, len(cases), crowd), len(cases)))
         async with aclosing(self._coordinator.prefixes(trial, "search", cases, sizes)) as prefixes:
             for size in sizes:
                 outputs = await anext(prefixes)
@@ -57,17 +60,17 @@ class Referee:
         await self._coordinator.record(trial, outputs, winner)
 
     async def _against(self, rivals: list[Trial]) -> Race:
-        assert self._spec.race
+        assert self._terms
         losses = {}
         for rival in rivals:
             if (known := self._losses.get(rival.trial)) is None:
                 known = self._of(await self._coordinator.outputs(rival, "search", self._plan.items.search))
             losses[rival.trial] = known
         self._losses = losses
-        return Race(self._spec.race, self._spec.objectives, losses)
+        return Race(self._terms, self._plan.spec.objectives, losses)
 
     def _of(self, outputs: list[Output]) -> Floats:
-        return figures.item_losses(outputs, self._spec.objectives, *self._coordinator.prices)
+        return figures.item_losses(outputs, self._plan.spec.objectives, *self._coordinator.prices)
 
 
 async def review(coordinator: Coordinator) -> None:
@@ -75,7 +78,5 @@ async def review(coordinator: Coordinator) -> None:
     for trial in coordinator.trials:
         if trial.status == "complete":
             await coordinator.evaluate(trial)
-    referee = Referee(coordinator)
-    for trial in coordinator.trials:
-        if trial.status == "stopped":
-            await referee.reconsider(trial)
+    referee, stopped = Referee(coordinator), [one for one in coordinator.trials if one.status == "stopped"]
+    coordinator.reprieved = [trial for trial in stopped if not await referee.upholds(trial)]

@@ -48,7 +48,8 @@ class Budget(Settings):
 class Racing(Settings):
     """A trial stops on evidence that it leads some point of the front by less than `quality` and `cost`."""
 
-    quality: float = pydantic.Field(0.04, ge=0, lt=1)
+    quality: float | None = pydantic.Field(None, ge=0, lt=1)
+    """By default half the margin, up to 0.04. It is 0 where the best quality is to be recommended."""
     cost: float = pydantic.Field(0.1, ge=0, lt=1)
     """As a share of the rival's."""
     risk: float = pydantic.Field(0.2, gt=0, le=0.5)
