@@ -1,14 +1,13 @@
 """A sweep against the stock recipe: a Tune trainable that loads the model and decodes one prompt at a time.
 
-    python -m benchmarks.stock                                     # every comparison, for about an hour
+    python -m benchmarks.stock                                  # every comparison: 65 minutes on 2 cores
     python -m benchmarks.stock --model tiny --recipes all --runs 3
-    python -m benchmarks.stock sharing --lengths 24 64 128         # how much the memo saves, by length
-    python -m benchmarks.stock report --out stock.jsonl            # what an earlier command measured
+    python -m benchmarks.stock sharing --lengths 24 64 128      # how much the memo saves, by length
+    python -m benchmarks.stock report --out stock.jsonl         # what an earlier command measured
 
 Both sides decode the same recipes on the same items in float32 on all the cores, with the same scorer. Each
-is timed from the launch of its process until its search has returned. Download the models first, as
-`maskfront sweep modernbert-text` does. Every measurement is added to `--out` as it ends, and the medians are
-of all that this file holds.
+is timed from the launch of its process until its search has returned. The models are downloaded
+beforehand. Every measurement is added to `--out` as it ends, and the medians are of all that this file holds.
 """
 
 import argparse

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from random import Random
 
+from maskfront.backbones.checkpoint import locate
 from maskfront.search.plan import make_plan
 from maskfront.search.space import DeadEnd
 from maskfront.search.spec import read_spec
@@ -44,7 +45,7 @@ def spec_of(model, recipes, count=RECIPES, items=None, length=None):
         "baseline": {"length": length},
         "space": space,
         "budget": {"trials": count},
-        "workers": {"gpus": 0, "max": os.cpu_count()},  # One thread each, as Tune gives the stock trials.
+        "workers": {"gpus": 0, "max": os.cpu_count()},  # One for each CPU that Ray counts, like stock trials.
         "racing": False,
         "seed": SEED,
     }
@@ -65,6 +66,9 @@ def job_of(spec):
     """Plain data, so that neither side's time includes the drawing."""
     plan = make_plan(read_spec(spec), None)
     info = plan.model.info
+    plan.model.checkpoint.shards()  # Downloaded now, since both sides run offline.
+    if judge := getattr(plan.spec.task, "judge", None):
+        locate(judge).shards()
     return {
         "spec": spec,
         "recipes": [recipe.key for recipe in draw(plan)],

@@ -14,7 +14,7 @@ from maskfront.backbones.backbone import Backbone, load_backbone
 from maskfront.backbones.families import TRANSPARENT_MASKED_LMS
 from maskfront.backbones.feed import Feed, Past
 from maskfront.backbones.masked_lm import adapt
-from maskfront.backbones.modernbert import ModernBert
+from maskfront.backbones.modernbert import DEVICES, ModernBert
 from maskfront.backbones.residuals import residuals
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
@@ -64,7 +64,7 @@ def pair(request, tmp_path_factory):
     ours = save_random(folder, request.param.removesuffix("-adapted"))
     if request.param.endswith("-adapted"):
         ours = Backbone(ours.description, adapt(ours.description, ours.device, ours.dtype))
-    assert isinstance(ours.network, ModernBert) == (request.param == "modernbert")
+    assert isinstance(ours.network, ModernBert) == (request.param == "modernbert" and DEVICE in DEVICES)
     return ours, transformers.AutoModelForMaskedLM.from_pretrained(folder, attn_implementation="eager").eval()
 
 
@@ -205,7 +205,7 @@ def test_a_modernbert_config_of_transformers_4_is_read_as_transformers_reads_it(
     older = {"global_rope_theta": 500.0, "local_rope_theta": 20.0, "global_attn_every_n_layers": 2}
     path.write_text(json.dumps(config | older))
     ours = load_backbone(str(tmp_path), device=DEVICE, dtype="float32")
-    assert isinstance(ours.network, ModernBert)
+    assert isinstance(ours.network, ModernBert) == (DEVICE in DEVICES)
     assert_same_logits(ours, tmp_path)
 
 

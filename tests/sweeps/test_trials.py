@@ -10,7 +10,7 @@ import pytest
 from maskfront.errors import UserError
 from maskfront.runtime.loop import BackgroundLoop
 from maskfront.runtime.scoring import Scoring
-from maskfront.runtime.trials import Trials
+from maskfront.runtime.trials import Desk, Trials
 from maskfront.tasks import Item, Scorer, Task
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -41,6 +41,15 @@ def test_more_trials_run_at_once_than_tune_has_workers_and_each_is_concluded_onc
             assert trials.run(Proposer())
     assert concluded == list(range(10))
     assert max(out) == 4
+
+
+def test_the_desk_still_takes_submissions_as_it_did_in_the_first_release():
+    async def scenario(desk):
+        trial = asyncio.create_task(desk.submit({"trial": 7}))
+        await desk.answer((await desk.next_submission())["trial"], {"quality": 1})
+        return await trial
+
+    assert asyncio.run(scenario(Desk(1))) == {"quality": 1}
 
 
 def test_a_scorer_in_an_actor_sees_an_output_once_and_a_failure_is_not_remembered():

@@ -62,8 +62,6 @@ def tile_rows(rows: int) -> int:
 
 def block_products(network: nn.Module) -> None:
     """Where it was measured to pay. Elsewhere the network stays as it is."""
-    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX2"):
-        return
     for module in network.modules():
         if type(module) is nn.Linear and _gains(module.weight):
             module.__class__ = BlockedLinear
@@ -71,7 +69,19 @@ def block_products(network: nn.Module) -> None:
 
 
 def _gains(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _LEAST_WEIGHTS
+    is_worth_it = weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= _LEAST_WEIGHTS
+    return is_worth_it and torch.backends.cpu.get_cpu_capability() == "AVX2" and _works()
+
+
+@cache
+def _works() -> bool:
+    """The operators are private to torch, so another release or build may lack them, or have changed them."""
+    layer = BlockedLinear(8, 8, bias=False, device="meta")
+    layer.weight = nn.Parameter(torch.arange(64.0).view(8, 8), requires_grad=False)
+    try:
+        return layer(torch.eye(8)).equal(layer.weight.T)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 @cache

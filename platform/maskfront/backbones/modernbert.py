@@ -30,6 +30,8 @@ _USUAL = {
     "rope_scaling": None,
     "quantization_config": None,
 }
+DEVICES = ("cpu",)
+"""Those that it has been proved on."""
 _GLOBAL, _LOCAL = "full_attention", "sliding_attention"
 
 
@@ -103,9 +105,11 @@ _PUBLISHED = {
 
 
 def load_modernbert(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> ModernBert | None:
-    """None for another model, for settings that are not built here, and for a checkpoint that is damaged."""
+    """None for another model or device, for settings that are not built here, and for a damaged file."""
     config = checkpoint.config
-    if checkpoint.model_type != "modernbert" or any(config.get(k, v) != v for k, v in _USUAL.items()):
+    if checkpoint.model_type != "modernbert" or device.type not in DEVICES:
+        return None
+    if any(config.get(k, v) != v for k, v in _USUAL.items()):
         return None
     try:
         network = ModernBert(config, _reaches(config))

@@ -22,6 +22,7 @@ class Desk:
         self._absent = first_wave
         self._all_here = asyncio.Event()
         self._replies = defaultdict[int, asyncio.Future[dict[str, Any]]](asyncio.Future)
+        self._submissions = asyncio.Queue[dict[str, Any]]()
 
     async def collect(self, trial: int) -> dict[str, Any]:
         await self.excuse(1)
@@ -32,6 +33,14 @@ class Desk:
         figures = await self._replies[trial]
         del self._replies[trial]
         return figures
+
+    async def submit(self, config: dict[str, Any]) -> dict[str, Any]:
+        """`collect`, for a trial that is not started until `next_submission` has announced it."""
+        self._submissions.put_nowait(config)
+        return await self.collect(config["trial"])
+
+    async def next_submission(self) -> dict[str, Any]:
+        return await self._submissions.get()
 
     async def excuse(self, trials: int) -> None:
         self._absent -= trials
