@@ -1,6 +1,6 @@
 """The fused kernels and their CUDA graphs, against the plain network.
 
-They need MASKFRONT_TEST_DEVICE=cuda. With Triton and TRITON_INTERPRET=1, the kernels' tests run on a CPU.
+They need MASKFRONT_TEST_DEVICE=cuda. With Triton and TRITON_INTERPRET=1, all but capture runs on a CPU.
 """
 
 import os
@@ -26,7 +26,7 @@ from tests.rules.bench import PROMPT
 ON_CUDA = DEVICE.startswith("cuda")
 pytestmark = pytest.mark.skipif(not (ON_CUDA or os.environ.get("TRITON_INTERPRET")), reason="needs a GPU")
 on_cuda = pytest.mark.skipif(not ON_CUDA, reason="needs a GPU")
-PATHS = ["kernels", pytest.param("graphs", marks=on_cuda)]
+PATHS = ["kernels", "graphs"]
 SMALL = Shape(160, 72, 3, 3, 3, 100, rope_theta=5e5, norm_eps=1e-5, max_length=4096)
 SHAPES = {
     "heads of 24": SMALL,
@@ -47,7 +47,11 @@ def built(name, dtype, path):
     if path != "plain" and not ON_CUDA:
         from maskfront.backbones.fused import FusedTransformer
 
-        net.fused = FusedTransformer(network, graphs=False)
+        class Uncaptured(FusedTransformer):
+            def _capture(self):
+                self._graphs = {rows: self._padded_to(rows) for rows in BUCKETS}
+
+        net.fused = Uncaptured(network, graphs=path == "graphs")
     assert (net.fused is None) == (path == "plain")
     return net
 
@@ -85,7 +89,7 @@ def worst_error(ours, exact):
 
 def batches():
     """Larger ones come between smaller, so that the padding holds what they left."""
-    yield from [(3, 70, 1, 130), (17,), (64, 65)]
+    yield from [(3, 70, 1, 130), (17,), (2, 2, 2), (64, 65)]
     if ON_CUDA:
         yield from [(700, 324), (2,) * 90, (900, 300, 40), (15,), *((rows,) for rows in BUCKETS[::3])]
 

@@ -33,6 +33,9 @@ class _Buffers(NamedTuple):
     sin_TF: Tensor
     table: Tensor
 
+    def first(self, rows: int) -> "_Buffers":
+        return _Buffers(*(buffer[:rows] for buffer in self))
+
 
 class FusedTransformer:
     @torch.inference_mode(False)
@@ -64,7 +67,7 @@ class FusedTransformer:
         table = tile_table(batch.sequences, [0 if mask is None else mask.data_ptr() for mask in masks])
         turn: AbstractContextManager[object] = self._turn
         if layers := self._graphs.get(bucket_of(rows) or 0):
-            buffers = _Buffers(*(buffer[:rows] for buffer in self._shared))
+            buffers = self._shared.first(rows)
         else:
             buffers, turn = self._allocate(rows), nullcontext()
             layers = self._launchers(buffers, len(table))
@@ -99,14 +102,17 @@ class FusedTransformer:
     def _launchers(self, buffers: _Buffers, programs: int) -> _Layers:
         return [partial(_layer, block, buffers, programs) for block in self._network.blocks]  # type: ignore[arg-type]
 
+    def _padded_to(self, rows: int) -> _Layers:
+        """With programs enough for tiles that are half full. Smaller tiles take turns."""
+        return self._launchers(self._shared.first(rows), -(-2 * rows // TILE))
+
     def _capture(self) -> None:
         """The largest goes first, and the others fit into the memory that it leaves in the pool."""
         pool, stream, collecting = torch.cuda.graph_pool_handle(), torch.cuda.Stream(), gc.isenabled()
         gc.disable()  # Freeing some other graph would break a capture.
         try:
             for rows in reversed(BUCKETS):
-                buffers = _Buffers(*(buffer[:rows] for buffer in self._shared))
-                layers = self._launchers(buffers, -(-2 * rows // TILE))
+                layers = self._padded_to(rows)
                 layers[0]()  # cuBLAS loads its kernels for these shapes.
                 with torch.cuda.stream(stream):
                     self._graphs[rows] = [_recorded(layer, pool) for layer in layers]
