@@ -46,7 +46,7 @@ class Scribe:
         assert process.stdin
         assert process.stdout
         try:
-            _send(process.stdin, (self._subject, order))
+            _send(process.stdin, (self._subject, dict(os.environ), order))
             while (answer := pickle.load(process.stdout)) is None:
                 self.progress += 1
         except (OSError, EOFError, pickle.UnpicklingError):
@@ -93,7 +93,8 @@ def _serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     mirror, trials = None, list[Trial]()
     while True:
-        (path, manifest), order = orders.get()
+        (path, manifest), variables, order = orders.get()
+        os.environ.update(variables)  # MLflow reads them at every call, as it would in the driver.
         mirror = mirror or Mirror(SweepFolder(path), manifest, lambda: _send(answers, None))
         try:
             if order:
