@@ -5,7 +5,7 @@ BIN := .venv/bin
 BENCHES := bench-overheads bench-latency bench-engine bench-racing bench-sweep
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo install test lint lock bench $(BENCHES)
+.PHONY: demo install test lint lock wheel bench $(BENCHES)
 
 demo: install
 	$(BIN)/maskfront sweep demo
@@ -21,7 +21,7 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Each prints its targets as met or missed. They want an idle machine, and about two hours of 2 cores in all.
+# Each prints its targets as met or missed. They want an idle machine, and over 3 hours of 2 cores in all.
 bench: $(BENCHES)
 .NOTPARALLEL:
 
@@ -42,6 +42,9 @@ bench-racing: install
 bench-sweep: install
 	$(BIN)/python -m benchmarks.stock --runs $(RUNS)
 	$(BIN)/python -m benchmarks.stock sharing
+
+wheel: | $(BIN)/python
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 # Needs uv. It keeps the locked versions where it can; delete their lines to upgrade them.
 lock:
