@@ -117,3 +117,5 @@ def test_racing_is_on_unless_switched_off_or_an_objective_is_no_mean():
         race("racing=true", "objectives=[quality, latency_p95]")
     with pytest.raises(UserError, match=r": racing\.frist: unknown key 'frist'\. Did you mean 'first'"):
         race("racing.frist=3")
+    with pytest.raises(UserError, match="racing: should be true, false or a mapping"):
+        race("racing=off")

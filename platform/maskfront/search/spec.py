@@ -151,6 +151,8 @@ class Spec(Settings):
     @classmethod
     def _as_one_kind(cls, given: Any) -> Any:
         """Or an error would name the member of the union, as if it were a key."""
+        if not isinstance(given, bool | Mapping | Racing):
+            raise ValueError(f"should be true, false or a mapping such as {{risk: 0.1}}, not {given!r:.80}.")
         return given if isinstance(given, bool) else Racing.model_validate(given)
 
     @pydantic.model_validator(mode="after")
