@@ -19,13 +19,13 @@ import numpy as np
 import torch
 import transformers
 
+from maskfront.backbones.architectures.shape import Shape
 from maskfront.backbones.backbone import Backbone
-from maskfront.backbones.checkpoint import Checkpoint
 from maskfront.backbones.description import Description
 from maskfront.backbones.device import hardware_name, is_emulated, pick_device, pick_dtype
-from maskfront.backbones.families import Shape
 from maskfront.backbones.info import DTYPES, BackboneInfo
-from maskfront.backbones.weights import allocate
+from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.loading.weights import allocate
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
 from maskfront.methods import Recipe

@@ -72,7 +72,7 @@ def _with_our_rules(name, seed):
     if name == "tiny":
         engine = model.engine
     else:
-        from maskfront.backbones.masked_lm import adapt
+        from maskfront.backbones.models.masked_lm import adapt
 
         network = adapt(model.description, torch.device("cpu"), torch.float32)
         engine = Engine(Backbone(model.description, EveryLogit(network)))

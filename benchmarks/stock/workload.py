@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from random import Random
 
-from maskfront.backbones.checkpoint import locate
+from maskfront.backbones.loading.checkpoint import locate
 from maskfront.search.plan import make_plan
 from maskfront.search.space import DeadEnd
 from maskfront.search.spec import read_spec

@@ -11,7 +11,9 @@ from typing import Any, Literal, TypeVar, get_args
 from maskfront import checkout
 from maskfront.errors import UserError, suggest
 
-Group = Literal["rules", "guidance", "steering", "tasks", "backbones", "fit", "defaults"]
+Group = Literal[
+    "rules", "guidance", "steering", "tasks", "architectures", "backbones", "baselines", "fit", "defaults"
+]
 T = TypeVar("T")
 _modules_used: set[str] = set()
 

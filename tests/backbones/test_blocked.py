@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from maskfront.backbones.blocked import BlockedLinear, _works, block_products
+from maskfront.backbones.kernels.blocked import BlockedLinear, _works, block_products
 
 pytestmark = pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() != "AVX2", reason="only processors with AVX2 take this path"
@@ -39,7 +39,7 @@ def test_no_product_converts_the_weights_again(capfd):
 
 
 def test_a_torch_without_these_operators_keeps_its_own_products(monkeypatch):
-    monkeypatch.setattr("maskfront.backbones.blocked._works", _works.__wrapped__)
+    monkeypatch.setattr("maskfront.backbones.kernels.blocked._works", _works.__wrapped__)
     monkeypatch.setattr(torch.ops.mkldnn, "_convolution_pointwise", None)
     assert type(blocked(384, 384)) is nn.Linear
 

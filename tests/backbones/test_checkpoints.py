@@ -6,11 +6,11 @@ import shutil
 import pytest
 import torch
 
+from maskfront.backbones.architectures.table import DREAM, LLADA
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
 from maskfront.backbones.device import pick_device, pick_dtype
-from maskfront.backbones.families import DREAM, LLADA
-from maskfront.backbones.weights import allocate, save_transformer
+from maskfront.backbones.loading.weights import allocate, save_transformer
 from maskfront.errors import UserError
 from tests.models import GOLDEN, backbone
 
@@ -38,7 +38,10 @@ def edit_config(folder, **changes):
         (lambda folder: edit_config(folder, n_layers=4), "lacks the tensor model.transformer.blocks.3"),
         (lambda folder: edit_config(folder, mlp_hidden_size=96), "config.json implies"),
         (lambda folder: edit_config(folder, mask_token_id=None), "lacks the key 'mask_token_id'"),
-        (lambda folder: edit_config(folder, model_type="gpt2", mask_token_id=None), "not LLaDA or Dream"),
+        (
+            lambda folder: edit_config(folder, model_type="gpt2", mask_token_id=None),
+            "The families are: causal_lm",
+        ),
     ],
 )
 def test_a_broken_checkpoint_is_refused(folder, damage, message):
@@ -77,7 +80,7 @@ def test_saving_and_loading_keeps_every_weight(tmp_path):
     ],
 )
 def test_the_real_sizes_give_the_published_tensor_counts(family, sizes, tensors, size_in_bytes):
-    config = json.loads((GOLDEN / family.name / "config.json").read_text())
+    config = json.loads((GOLDEN / family.family / "config.json").read_text())
     config |= {keys[0]: size for keys, size in zip(family.config_keys.values(), sizes, strict=False)}
     state = allocate(family.shape(config, "real"), torch.device("meta"), torch.bfloat16).state_dict()
     assert sum(len(family.tensor_names(name)) for name in state) == tensors

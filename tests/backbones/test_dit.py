@@ -9,9 +9,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from maskfront.backbones import checkpoint
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
+from maskfront.backbones.loading import checkpoint
 from maskfront.backbones.noise import noise
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError

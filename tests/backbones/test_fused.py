@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 import torch
 
+from maskfront.backbones.architectures.shape import Shape
 from maskfront.backbones.backbone import Backbone, load_backbone
-from maskfront.backbones.families import Shape
 from maskfront.backbones.feed import Feed, Past, Slab
-from maskfront.backbones.tiles import BUCKETS
-from maskfront.backbones.weights import allocate
+from maskfront.backbones.kernels.tiles import BUCKETS
+from maskfront.backbones.loading.weights import allocate
 from maskfront.engine.engine import Engine
 from maskfront.engine.service import EngineService
 from tests.models import DEVICE, GOLDEN, backbone, request
@@ -45,7 +45,7 @@ def built(name, dtype, path):
         weight.copy_((noise * weight.shape[1] ** -0.5 if weight.dim() > 1 else 1 + noise / 4).bfloat16())
     net = Backbone(backbone("llada").description, network, path)
     if path != "plain" and not ON_CUDA:
-        from maskfront.backbones.fused import FusedTransformer
+        from maskfront.backbones.kernels.fused import FusedTransformer
 
         class Uncaptured(FusedTransformer):
             def _capture(self):
@@ -148,10 +148,10 @@ def decoded_ids(net):
 
 @on_cuda
 def test_after_loading_nothing_is_compiled_captured_or_kept(monkeypatch):
-    from maskfront.backbones import kernels
+    from maskfront.backbones.kernels import triton_ops
 
     net, replays = load_backbone(str(GOLDEN / "llada"), device=DEVICE, dtype="float16"), []
-    for kernel in (kernels._attend, kernels._rotate, kernels._gated):
+    for kernel in (triton_ops._attend, triton_ops._rotate, triton_ops._gated):
         monkeypatch.setattr(kernel, "_do_compile", None)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", None)
     monkeypatch.setitem(net.fused._graphs, 16, [lambda: replays.append(1)] * 3)

@@ -10,11 +10,11 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from benchmarks.stock.plain import threshold_loop
+from maskfront.backbones.architectures.masked_lm import TRANSPARENT_MASKED_LMS
 from maskfront.backbones.backbone import Backbone, load_backbone
-from maskfront.backbones.families import TRANSPARENT_MASKED_LMS
 from maskfront.backbones.feed import Feed, Past
-from maskfront.backbones.masked_lm import adapt
-from maskfront.backbones.modernbert import DEVICES, ModernBert
+from maskfront.backbones.models.masked_lm import adapt
+from maskfront.backbones.models.modernbert import DEVICES, ModernBert
 from maskfront.backbones.residuals import residuals
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
@@ -211,7 +211,7 @@ def test_a_modernbert_config_of_transformers_4_is_read_as_transformers_reads_it(
 
 @torch.no_grad()
 def test_a_modernbert_with_blocked_products_takes_a_large_batch_in_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr("maskfront.backbones.blocked._LEAST_WEIGHTS", 1)
+    monkeypatch.setattr("maskfront.backbones.kernels.blocked._LEAST_WEIGHTS", 1)
     ours, ids = save_random(tmp_path, "modernbert"), np.random.default_rng(0).integers(30, size=(19, 29))
     want = transformers.AutoModelForMaskedLM.from_pretrained(tmp_path).eval()(torch.from_numpy(ids)).logits
     assert_close(ours.logits(torch.stack([out.features for out in ours.run([*map(feed, ids)])])), want)

@@ -8,13 +8,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from maskfront.backbones.architectures.dit import SEDD
+from maskfront.backbones.architectures.table import LLADA
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.batch import Batch
-from maskfront.backbones.dit import Dit
-from maskfront.backbones.families import LLADA, SEDD
 from maskfront.backbones.feed import Feed, Past
-from maskfront.backbones.placement import place, shares
-from maskfront.backbones.transformer import Transformer
+from maskfront.backbones.loading.placement import place, shares
+from maskfront.backbones.models.dit import Dit
+from maskfront.backbones.models.transformer import Transformer
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
 from tests.models import GOLDEN, decode, request
@@ -53,7 +54,7 @@ def test_a_spread_model_decodes_the_same(model):
 
 @pytest.mark.parametrize(("kind", "family"), [(Transformer, LLADA), (Dit, SEDD)])
 def test_no_operation_mixes_devices(kind, family):
-    shape = family.shape(json.loads((GOLDEN / family.name / "config.json").read_text()), family.name)
+    shape = family.shape(json.loads((GOLDEN / family.family / "config.json").read_text()), family.family)
     first, second = torch.device("cpu"), torch.device("meta")
     ids, depth = np.arange(6), shape.depth
     with torch.device("meta"):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from maskfront.backbones.backbone import Backbone, load_backbone
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.feed import Feed, Past, Slab
-from maskfront.backbones.tiles import BUCKETS, TILE, Tile, bucket_of, can_tile, mask_words, tile_table
+from maskfront.backbones.kernels.tiles import BUCKETS, TILE, Tile, bucket_of, can_tile, mask_words, tile_table
 from maskfront.errors import UserError
 from tests.models import backbone
 
@@ -90,7 +90,7 @@ def test_a_misspelt_path_is_refused_before_the_model_is_looked_for(monkeypatch):
 def test_without_triton_the_plain_path_runs_after_a_warning_that_the_user_can_silence(monkeypatch, recwarn):
     loaded, feeds = backbone("llada"), [Feed(np.arange(5), np.arange(5))]
     monkeypatch.setattr(Backbone, "_can_fuse", lambda self: True)
-    monkeypatch.setitem(sys.modules, "maskfront.backbones.fused", None)
+    monkeypatch.setitem(sys.modules, "maskfront.backbones.kernels.fused", None)
     monkeypatch.setenv("MASKFRONT_CUDA_PATH", "plain")
     plain = Backbone(loaded.description, loaded.network)
     assert not recwarn

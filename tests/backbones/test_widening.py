@@ -6,7 +6,7 @@ from torch import nn
 
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.device import is_emulated
-from maskfront.backbones.widening import WideningLinear, widen_products
+from maskfront.backbones.kernels.widening import WideningLinear, widen_products
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from maskfront.backbones.backbone import Backbone
-from maskfront.backbones.transformer import Transformer
+from maskfront.backbones.models.transformer import Transformer
 from maskfront.engine.planner import Planner
 from maskfront.engine.request import Work
 from maskfront.methods import Look

@@ -15,12 +15,12 @@ import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from maskfront.backbones.architectures.table import DREAM, LLADA
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
-from maskfront.backbones.families import DIT_FAMILIES, FAMILIES
+from maskfront.backbones.loading.weights import save_transformer
+from maskfront.backbones.models.transformer import Transformer
 from maskfront.backbones.residuals import residuals
-from maskfront.backbones.transformer import Transformer
-from maskfront.backbones.weights import save_transformer
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
 from maskfront.fitting import Workbench
@@ -62,22 +62,22 @@ ROWS = {
 def small_models(tmp_path_factory):
     """Each family's architecture with random weights, and a tokenizer of single bytes."""
     folders = {}
-    for name, family in FAMILIES.items():
+    for name, family in {"llada": LLADA, "dream": DREAM}.items():
         folder = folders[name] = tmp_path_factory.mktemp(name)
         tokenizer = Tokenizer(
             models.BPE({c: i for i, c in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, [])
         )
         tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(False), decoders.ByteLevel()
-        tokenizer.add_special_tokens(["<eos>", "<mask>", family.end_of_turn])
+        tokenizer.add_special_tokens(["<eos>", "<mask>", family.end_tokens[0]])
         tokenizer.save(str(folder / "tokenizer.json"))
-        template = "{% for m in messages %}{{ m.content }}" + family.end_of_turn + "{% endfor %}"
+        template = "{% for m in messages %}{{ m.content }}" + family.end_tokens[0] + "{% endfor %}"
         (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
         config = json.loads((GOLDEN / name / "config.json").read_text())
         config |= {"vocab_size": 259, "embedding_size": 259, "eos_token_id": 256, "mask_token_id": 257}
         (folder / "config.json").write_text(json.dumps(config))
         torch.manual_seed(0)
         save_transformer(Transformer(family.shape(config, name)), family, folder)
-    for name in DIT_FAMILIES:
+    for name in ("mdlm", "sedd"):
         folders[name] = shutil.copytree(GOLDEN / name, tmp_path_factory.mktemp(name) / name)
         tokenizer = Tokenizer(models.BPE({chr(code): code for code in range(129)}, []))
         tokenizer.decoder = decoders.Fuse()

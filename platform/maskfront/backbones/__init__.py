@@ -1,7 +1,7 @@
 """Checkpoints in, passes out.
 
-`checkpoint`, `families`, `info` and `tokenizer` describe a model and load without torch.
-`backbone.load_backbone` puts its weights on a device.
+`description.describe` reads a model's sizes and tokens without torch, through the architecture that
+`registry` finds for its `model_type`. `backbone.load_backbone` puts its weights on a device.
 """
 
 import os

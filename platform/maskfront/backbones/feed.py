@@ -8,11 +8,14 @@ from torch import Tensor
 
 
 class Slab(list[Tensor]):
-    """A sequence's keys and values for each layer, in one piece of memory that a kernel can find."""
+    """A sequence's keys and values for each layer, in as few pieces of memory as their shapes allow."""
 
-    def __init__(self, whole: Tensor) -> None:
-        super().__init__(whole.unbind())
-        self.address, self.positions = whole.data_ptr(), whole.shape[1]
+    def __init__(self, *pieces: Tensor) -> None:
+        """Each piece is [layers, positions, 2, kv heads, head size]."""
+        super().__init__(layer for piece in pieces for layer in piece.unbind())
+        self.pieces, self.positions = pieces, pieces[0].shape[1]
+        self.address = pieces[0].data_ptr()
+        """For the fused kernels, whose networks have one piece."""
 
     def holds(self, spans: tuple[slice, ...]) -> bool:
         return all(0 <= span.start <= span.stop <= self.positions and not span.step for span in spans)
@@ -51,6 +54,19 @@ class Feed:
     """Return this many last states of the residual stream. The embedding counts as the first."""
     time: float | None = None
     """For a model that takes the time of the diffusion. By default, what the share of masks implies."""
+    horizons: NDArray[np.int64] | None = None
+    """For each row, how many of the fed rows it may attend to, from the first. See `block_horizons`."""
+    stored: int | None = None
+    """Set where `past` is a decode's exact cache. This many first rows are appended to it."""
+    context_rows: int = 0
+    """This many first rows only extend the cache, and are left out of the outputs."""
+    conditioning: Tensor | None = None
+    """[other rows, width]: the embeddings that the step before expected, for a model that reads them."""
+
+
+def block_horizons(rows: int, block: int) -> NDArray[np.int64]:
+    """Each row sees its own block and the earlier ones. Blocks of 1 give the causal mask."""
+    return np.minimum((np.arange(rows) // block + 1) * block, rows)
 
 
 @dataclass
@@ -60,3 +76,16 @@ class Activations:
     kv: list[Tensor] = field(default_factory=list)
     attention: Tensor | None = None
     hidden: list[Tensor] = field(default_factory=list)
+
+
+@dataclass
+class Packed:
+    """A sequence and its place in a batch."""
+
+    feed: Feed
+    rows: slice
+    out: Activations
+
+    @property
+    def read_rows(self) -> slice:
+        return slice(self.rows.start + self.feed.context_rows, self.rows.stop)

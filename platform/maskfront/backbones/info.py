@@ -6,6 +6,18 @@ from typing import Literal, get_args
 DType = Literal["auto", "float32", "bfloat16", "float16"]
 DTYPES = get_args(DType)
 
+Paradigm = Literal["masked", "block", "hybrid", "uniform", "autoregressive"]
+"""How a model writes. All but the first go block by block, over an exact cache of what came before.
+
+- `masked`: every position sees the whole sequence, masks included (LLaDA, Dream, MDLM, masked LMs).
+- `block`: a position sees its own block and the earlier ones, counted from position 0 (SDAR, LLaDA2).
+- `hybrid`: finished text is read causally, which gives a block's first token; the rest are masks (Nemotron).
+- `uniform`: finished text is read causally, and a block starts as random tokens (DiffusionGemma).
+- `autoregressive`: an ordinary causal LM, whose blocks are single tokens.
+"""
+NO_MASK = -1
+"""The `mask_id` of a model without a mask token. It marks undecided positions, and is never fed."""
+
 
 @dataclass(frozen=True)
 class BackboneInfo:
@@ -36,3 +48,18 @@ class BackboneInfo:
     """Its logits are SEDD's log scores up to an offset, so their total has a meaning."""
     predicts_mask: bool = True
     """False if its logit of the mask token was never trained, and so is always banned."""
+    paradigm: Paradigm = "masked"
+    block_size: int | None = None
+    """The block that it was trained for, unless the paradigm is `masked`."""
+    thought_ids: tuple[int, ...] = ()
+    """The tokens that open and close a channel of thoughts, which is no part of the answer."""
+
+    @property
+    def has_exact_cache(self) -> bool:
+        """Whether finished text never sees what follows it, so that its keys and values are final."""
+        return self.paradigm != "masked"
+
+    @property
+    def predicts_next(self) -> bool:
+        """Whether a causal pass predicts the next token. Each block's first token then comes from one."""
+        return self.paradigm in ("hybrid", "autoregressive")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from maskfront.backbones.backbone import Backbone
 from maskfront.backbones.batch import Batch
-from maskfront.backbones.feed import Feed
+from maskfront.backbones.feed import Feed, block_horizons
 from maskfront.errors import UserError
 
 
@@ -32,13 +32,25 @@ class _PartialBatch(Batch):
 def residuals(
     backbone: Backbone, sequences: Sequence[Sequence[int]], layer: int
 ) -> list[NDArray[np.float32]]:
-    """For each sequence of ids, [positions, width] after `layer` layers."""
+    """For each sequence of ids, [positions, width] after `layer` layers.
+
+    On a block model, a position sees its own block and the earlier ones, at the size it was trained for.
+    """
     depth = backbone.info.depth
     if not 0 <= layer <= depth:
         raise UserError(f"'{backbone.info.name}' has no layer {layer}. Choose `layer` from 0 to {depth}.")
     if not sequences:
         return []
-    feeds = [Feed(np.array(ids, np.int64), np.arange(len(ids)), hidden_layers=depth + 1) for ids in sequences]
+    block = backbone.info.block_size
+    feeds = [
+        Feed(
+            np.array(ids, np.int64),
+            np.arange(len(ids)),
+            hidden_layers=depth + 1,
+            horizons=block_horizons(len(ids), block) if block else None,
+        )
+        for ids in sequences
+    ]
     outputs = []
     # A network that we cannot see into runs one shape at a time, and would stop at the first.
     for together in [feeds] if backbone.info.transparent else [[feed] for feed in feeds]:

@@ -9,7 +9,7 @@ import jinja2.sandbox
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers
 
-from maskfront.backbones.checkpoint import Checkpoint
+from maskfront.backbones.loading.checkpoint import Checkpoint
 from maskfront.errors import UserError
 
 Messages = Sequence[Mapping[str, str]]

@@ -42,7 +42,7 @@ def ui(
 
 def list_names(as_json: Json = False) -> None:
     """List the installed rules, guidance, steering methods, tasks, backbones and specs."""
-    from maskfront.backbones.families import DIT_FAMILIES, FAMILIES, MASKED_LM
+    from maskfront.backbones.registry import families
     from maskfront.search.spec import shipped_specs
 
     names = {
@@ -50,7 +50,7 @@ def list_names(as_json: Json = False) -> None:
         "guidance": plugins.names("guidance"),
         "steering": plugins.names("steering"),
         "tasks": plugins.names("tasks"),
-        "backbones": [*FAMILIES, *DIT_FAMILIES, MASKED_LM, *plugins.names("backbones")],
+        "backbones": [*families(), *plugins.names("backbones")],
         "specs": list(shipped_specs()),
     }
     lines = (f"{group:10} {', '.join(members)}" for group, members in names.items())

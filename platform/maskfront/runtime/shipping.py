@@ -13,7 +13,7 @@ from typing import Any
 import pydantic
 
 from maskfront import plugins
-from maskfront.backbones.checkpoint import locate
+from maskfront.backbones.loading.checkpoint import locate
 from maskfront.runtime.calls import reply
 from maskfront.runtime.parcels import Parcel, stamp
 

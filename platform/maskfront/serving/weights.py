@@ -3,8 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from maskfront.backbones.checkpoint import Checkpoint
 from maskfront.backbones.description import Description, describe
+from maskfront.backbones.loading.checkpoint import Checkpoint
 from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint
 from maskfront.records.registry import Registry

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from maskfront.backbones.architectures.table import LLADA
 from maskfront.backbones.batch import Batch
-from maskfront.backbones.families import LLADA
 from maskfront.backbones.feed import Feed
-from maskfront.backbones.transformer import Transformer
-from maskfront.backbones.weights import save_transformer
+from maskfront.backbones.loading.weights import save_transformer
+from maskfront.backbones.models.transformer import Transformer
 from maskfront_workloads.tiny import puzzles
 from maskfront_workloads.tiny.vocabulary import (
     ANSWER,

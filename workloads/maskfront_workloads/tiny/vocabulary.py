@@ -7,7 +7,7 @@ from typing import Any
 
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
-from maskfront.backbones.families import LLADA
+from maskfront.backbones.architectures.table import LLADA
 from maskfront_workloads.tiny.puzzles import LETTERS, PUZZLES
 
 _WORDS = [*PUZZLES, "to"]

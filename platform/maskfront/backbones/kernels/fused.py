@@ -14,14 +14,25 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from maskfront.backbones import kernels
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.feed import Feed, Slab
-from maskfront.backbones.rotary import split_heads
-from maskfront.backbones.tiles import BUCKETS, TILE, Tile, bucket_of, can_tile, mask_words, tile_table
-from maskfront.backbones.transformer import Block, Transformer
+from maskfront.backbones.kernels import triton_ops
+from maskfront.backbones.kernels.tiles import (
+    BUCKETS,
+    TILE,
+    Tile,
+    bucket_of,
+    can_tile,
+    mask_words,
+    row_horizons,
+    tile_table,
+)
+from maskfront.backbones.models.mlp import Mlp
+from maskfront.backbones.models.rotary import amplitude, query_scales, split_heads
+from maskfront.backbones.models.transformer import Block, Transformer
 
 _Layers = Sequence[Callable[[], None]]
+_MOST_SMALL_TILES = 64
 
 
 class _Buffers(NamedTuple):
@@ -31,6 +42,8 @@ class _Buffers(NamedTuple):
     qkv_THE: Tensor
     cos_TF: Tensor
     sin_TF: Tensor
+    scales_T: Tensor
+    horizons_T: Tensor
     table: Tensor
 
     def first(self, rows: int) -> "_Buffers":
@@ -40,15 +53,17 @@ class _Buffers(NamedTuple):
 class FusedTransformer:
     @torch.inference_mode(False)
     @torch.no_grad()
-    def __init__(self, network: Transformer, graphs: bool) -> None:
-        """Compiles and captures all that it will ever run, so that neither can fall into a timed pass."""
+    def __init__(self, network: Transformer, graphs: bool, usual_rows: int = TILE) -> None:
+        """Compiles and captures all that it will ever run, so that neither can fall into a timed pass.
+
+        `usual_rows` is how many rows a sequence brings to most passes.
+        """
+        graphs, self._usual_rows = graphs and _can_capture(network), usual_rows
         self._network, self._like = network, network.embedding.weight
         self._graphs: dict[int, _Layers] = {}
         self._shared, self._turn = self._allocate(BUCKETS[-1] if graphs else 1), threading.Lock()
-        for buffer in self._shared:
-            buffer.zero_()
         with torch.cuda.device_of(self._like):
-            self._launchers(self._shared, 1)[0]()
+            self._warm_up(self._launchers(self._shared, 1))
             if graphs:
                 self._capture()
 
@@ -73,6 +88,7 @@ class FusedTransformer:
             layers = self._launchers(buffers, len(table))
         with turn, torch.cuda.device_of(self._like):
             buffers.table[: len(table)].copy_(torch.from_numpy(table), non_blocking=True)
+            buffers.horizons_T.copy_(torch.from_numpy(row_horizons(batch.feeds)), non_blocking=True)
             return self._forward(batch, buffers, layers)
 
     def _forward(self, batch: Batch, buffers: _Buffers, layers: _Layers) -> Tensor:
@@ -80,31 +96,44 @@ class FusedTransformer:
         angles_TF = network.angles(batch.positions)
         torch.cos(angles_TF, out=buffers.cos_TF)
         torch.sin(angles_TF, out=buffers.sin_TF)
+        if (factor := amplitude(network.shape.rope_scaling)) != 1:
+            buffers.cos_TF.mul_(factor)
+            buffers.sin_TF.mul_(factor)
+        if (scales_T := query_scales(network.shape.rope_scaling, batch.positions)) is not None:
+            buffers.scales_T.copy_(scales_T)
         torch.index_select(network.embedding.weight, 0, batch.ids, out=x_TD)
         batch.tap(0, batch.edit_embeddings(x_TD))
         q_THE, kv_T2HE = split_heads(buffers.qkv_THE, network.shape.heads)
         for layer, run in enumerate(layers):
             run()
-            batch.watch(layer, q_THE, kv_T2HE)
+            batch.attention.watch(layer, q_THE, kv_T2HE)
             batch.tap(layer + 1, x_TD)
         return network.norm(x_TD)
 
     def _allocate(self, rows: int) -> _Buffers:
-        shape, empty = self._network.shape, self._like.new_empty
+        shape, zeros = self._network.shape, self._like.new_zeros
         return _Buffers(
-            empty(rows, shape.width),
-            empty(rows, shape.heads + 2 * shape.kv_heads, shape.head_size),
-            empty(rows, shape.head_size // 2, dtype=torch.float32),
-            empty(rows, shape.head_size // 2, dtype=torch.float32),
-            empty(rows, len(Tile._fields), dtype=torch.int64),
+            zeros(rows, shape.width),
+            zeros(rows, shape.heads + 2 * shape.kv_heads, shape.head_size),
+            zeros(rows, shape.rotary_size // 2, dtype=torch.float32),
+            zeros(rows, shape.rotary_size // 2, dtype=torch.float32),
+            self._like.new_ones(rows, dtype=torch.float32),
+            zeros(rows, dtype=torch.int32),
+            zeros(rows, len(Tile._fields), dtype=torch.int64),
         )
+
+    def _warm_up(self, layers: _Layers) -> None:
+        """Triton compiles and cuBLAS loads its kernels. The last layer may differ, by its experts."""
+        layers[0]()
+        layers[-1]()
 
     def _launchers(self, buffers: _Buffers, programs: int) -> _Layers:
         return [partial(_layer, block, buffers, programs) for block in self._network.blocks]  # type: ignore[arg-type]
 
     def _padded_to(self, rows: int) -> _Layers:
-        """With programs enough for tiles that are half full. Smaller tiles take turns."""
-        return self._launchers(self._shared.first(rows), -(-2 * rows // TILE))
+        """With a program for each sequence of the usual size. Further tiles take turns."""
+        programs = max(-(-2 * rows // TILE), min(-(-rows // self._usual_rows), _MOST_SMALL_TILES))
+        return self._launchers(self._shared.first(rows), programs)
 
     def _capture(self) -> None:
         """The largest goes first, and the others fit into the memory that it leaves in the pool."""
@@ -113,7 +142,7 @@ class FusedTransformer:
         try:
             for rows in reversed(BUCKETS):
                 layers = self._padded_to(rows)
-                layers[0]()  # cuBLAS loads its kernels for these shapes.
+                self._warm_up(layers)
                 with torch.cuda.stream(stream):
                     self._graphs[rows] = [_recorded(layer, pool) for layer in layers]
         finally:
@@ -121,17 +150,29 @@ class FusedTransformer:
                 gc.enable()
 
 
+def _can_capture(network: Transformer) -> bool:
+    """Torch's grouped product reads its groups on the host, except in bfloat16 on Hopper and Blackwell."""
+    weight = network.embedding.weight
+    if network.shape.experts is None or not weight.is_cuda:
+        return True
+    return weight.dtype == torch.bfloat16 and torch.cuda.get_device_capability(weight.device)[0] in (9, 10)
+
+
 def _layer(block: Block, buffers: _Buffers, programs: int) -> None:
     """`Block.forward`, in place. The residuals are added by the matrix products themselves."""
-    shape, (x_TD, qkv_THE, cos_TF, sin_TF, table) = block.shape, buffers
+    shape, (x_TD, qkv_THE, cos_TF, sin_TF, scales_T, horizons_T, table) = block.shape, buffers
     normed_TD, weight, out = block.attention_norm(x_TD), block.qkv.weight.T, qkv_THE.flatten(1)
     if block.qkv.bias is None:
         torch.mm(normed_TD, weight, out=out)
     else:
         torch.addmm(block.qkv.bias, normed_TD, weight, out=out)
-    kernels.rotate(qkv_THE, shape.heads + shape.kv_heads, cos_TF, sin_TF)
-    x_TD.addmm_(kernels.attend(qkv_THE, shape.heads, table, block.layer, programs), block.out.weight.T)
-    x_TD.addmm_(kernels.gated(block.gate_up(block.mlp_norm(x_TD))), block.down.weight.T)
+    triton_ops.rotate(qkv_THE, block, cos_TF, sin_TF, scales_T)
+    mixed_TD = triton_ops.attend(qkv_THE, shape.heads, table, horizons_T, block.layer, programs)
+    x_TD.addmm_(mixed_TD, block.out.weight.T)
+    if isinstance(block.mlp, Mlp):
+        x_TD.addmm_(triton_ops.gated(block.mlp.gate_up(block.mlp_norm(x_TD))), block.mlp.down.weight.T)
+    else:
+        x_TD += block.mlp(block.mlp_norm(x_TD), triton_ops.gated)
 
 
 def _recorded(launch: Callable[[], None], pool: "torch.cuda._POOL_HANDLE") -> Callable[[], None]:

@@ -30,6 +30,13 @@ class Checkpoint:
             return f"{self.name}@{self.revision}"
         return self.name if self.name in plugins.names("backbones") else str(self.folder)
 
+    @property
+    def title(self) -> str:
+        """The last part of its hub id or its folder, which is all that tells some variants apart."""
+        if self.folder.parent.name == "snapshots":  # The hub's cache: models--OWNER--NAME/snapshots/COMMIT.
+            return self.folder.parents[1].name.rpartition("--")[2]
+        return self.folder.name
+
     @cached_property
     def config(self) -> dict[str, Any]:
         if not (self.folder / "config.json").is_file():

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from maskfront.backbones.architectures.dit import DitShape
 from maskfront.backbones.batch import Batch
-from maskfront.backbones.families import DitShape
+from maskfront.backbones.models.rotary import rotated, turns
 from maskfront.backbones.noise import implied_time, noise
-from maskfront.backbones.rotary import rotated, turns
 
 _TIME_FEATURES = 256
 

@@ -1,25 +1,26 @@
 """Moves a network between its parameters and a family's weight files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 
-from maskfront.backbones.checkpoint import Checkpoint
-from maskfront.backbones.dit import Dit
-from maskfront.backbones.families import DitFamily, Family, Shape
-from maskfront.backbones.placement import place, sketching
-from maskfront.backbones.transformer import Transformer
+from maskfront.backbones.architectures.shape import Shape
+from maskfront.backbones.architectures.transformer import TransformerArchitecture
+from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.loading.placement import place, sketching
+from maskfront.backbones.models.transformer import Transformer
 from maskfront.errors import UserError
 
 Devices = torch.device | Sequence[torch.device]
 
 
 def allocate(shape: Shape, device: Devices, dtype: torch.dtype) -> Transformer:
-    """A frozen network whose weights are not yet filled in."""
+    """A frozen transformer whose weights are not yet filled in."""
     with sketching():
         network = Transformer(shape)
     place(network, [device] if isinstance(device, torch.device) else device, dtype)
@@ -27,26 +28,50 @@ def allocate(shape: Shape, device: Devices, dtype: torch.dtype) -> Transformer:
 
 
 def load_transformer(
-    checkpoint: Checkpoint, family: Family, device: Devices, dtype: torch.dtype
+    checkpoint: Checkpoint, architecture: TransformerArchitecture, device: Devices, dtype: torch.dtype
 ) -> Transformer:
-    network = allocate(family.shape(checkpoint.config, checkpoint.name), device, dtype)
-    _fill(checkpoint, dict(_published_tensors(network, family)))
+    network = allocate(architecture.shape(checkpoint.config, checkpoint.name), device, dtype)
+    _fill(checkpoint, dict(published_tensors(network, architecture)))
     return network
 
 
-def load_dit(
-    checkpoint: Checkpoint, family: DitFamily, devices: Sequence[torch.device], dtype: torch.dtype
-) -> Dit:
+def load_network(
+    checkpoint: Checkpoint,
+    build: Callable[[], nn.Module],
+    tensor_name: Callable[[str], str],
+    devices: Sequence[torch.device],
+    dtype: torch.dtype,
+) -> nn.Module:
+    """A network whose every parameter is one tensor of the checkpoint."""
     with sketching():
-        network = Dit(family.shape(checkpoint.config, checkpoint.name))
+        network = build()
     place(network, devices, dtype)
-    _fill(checkpoint, {family.tensor_name(name): tensor for name, tensor in network.state_dict().items()})
+    _fill(checkpoint, {tensor_name(name): tensor for name, tensor in _own_tensors(network)})
     return network
 
 
-def save_transformer(network: Transformer, family: Family, folder: Path) -> None:
-    tensors = {name: tensor.cpu().clone() for name, tensor in _published_tensors(network, family)}
+def save_transformer(network: Transformer, architecture: TransformerArchitecture, folder: Path) -> None:
+    tensors = {name: tensor.cpu().clone() for name, tensor in published_tensors(network, architecture)}
     save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+
+
+def published_tensors(
+    network: Transformer, architecture: TransformerArchitecture
+) -> Iterator[tuple[str, Tensor]]:
+    """Views of our parameters under the checkpoint's names."""
+    shape = network.shape
+    qkv_rows = [heads * shape.head_size for heads in (shape.heads, shape.kv_heads, shape.kv_heads)]
+    for name, parameter in _own_tensors(network):
+        names = architecture.tensor_names(name, shape.experts.count if shape.experts else 1)
+        rows = parameter.flatten(0, 1) if parameter.dim() == 3 else parameter
+        pieces = rows.split(qkv_rows) if ".qkv." in name and len(names) > 1 else rows.chunk(len(names))
+        yield from zip(names, pieces, strict=True)
+
+
+def _own_tensors(network: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    """Parameters and buffers. A head that is tied to the embedding is left out."""
+    for name, tensor in chain(network.named_parameters(), network.named_buffers()):
+        yield name, tensor.detach()
 
 
 def _fill(checkpoint: Checkpoint, unfilled: dict[str, Tensor]) -> None:
@@ -83,13 +108,3 @@ def _read_pickle(shard: Path, names: set[str]) -> Iterable[tuple[str, Tensor]]:
             f"{shard} is damaged, or holds something other than named tensors, which is never loaded. "
             "Download it again, or convert it to model.safetensors."
         ) from error
-
-
-def _published_tensors(network: Transformer, family: Family) -> Iterator[tuple[str, Tensor]]:
-    """Views of our parameters under the checkpoint's names."""
-    shape = network.shape
-    qkv_rows = [heads * shape.head_size for heads in (shape.heads, shape.kv_heads, shape.kv_heads)]
-    for name, parameter in network.state_dict().items():
-        names = family.tensor_names(name)
-        pieces = parameter.split(qkv_rows) if ".qkv." in name else parameter.chunk(len(names))
-        yield from zip(names, pieces, strict=True)

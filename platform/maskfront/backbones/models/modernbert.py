@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from maskfront.backbones.batch import Batch
-from maskfront.backbones.blocked import BlockedLinear, tile_rows
-from maskfront.backbones.checkpoint import Checkpoint
-from maskfront.backbones.rotary import rotated, turns
+from maskfront.backbones.kernels.blocked import BlockedLinear, tile_rows
+from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.models.rotary import rotated, turns
 
 _USUAL = {
     "hidden_activation": "gelu",

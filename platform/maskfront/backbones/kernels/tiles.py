@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from maskfront.backbones.batch import Packed
-from maskfront.backbones.feed import Feed, Slab
+from maskfront.backbones.feed import Feed, Packed, Slab
 
 TILE = 64
 BUCKETS = (16, 32, 48, *range(64, 256, 32), *range(256, 1025, 64))
@@ -28,10 +27,17 @@ class Tile(NamedTuple):
     """Counted from the sequence's first row."""
     first_row: int
     rows: int
+    visible_rows: int
+    """The furthest horizon of its queries."""
     mask: int
     """The address of its `mask_words`."""
-    keep: int
+    keep: int = 0
     """The address of the slab that takes this sequence's keys and values."""
+    keep_positions: int = 0
+    """How many that slab holds."""
+    keep_start: int = 0
+    """Where the first row goes."""
+    kept_rows: int = 0
     past: int = 0
     """The address of the slab that it attends to."""
     past_positions: int = 0
@@ -53,6 +59,12 @@ def can_tile(feed: Feed) -> bool:
     return not past or (isinstance(past.kv, Slab) and len(past.spans) <= 2 and past.kv.holds(past.spans))
 
 
+def row_horizons(feeds: Sequence[Feed]) -> NDArray[np.int32]:
+    """For each row of the batch, how many rows of its sequence it may attend to."""
+    each = [np.full(len(f.ids), len(f.ids)) if f.horizons is None else f.horizons for f in feeds]
+    return np.concatenate(each, dtype=np.int32)
+
+
 def mask_words(feed: Feed) -> NDArray[np.int64] | None:
     """[rows, words]: for each query, a bit for each key that it may attend to, those of the past first."""
     if feed.allowed is None:
@@ -67,11 +79,19 @@ def tile_table(sequences: Sequence[Packed], masks: Sequence[int]) -> NDArray[np.
     """[tiles, columns], given the address of each sequence's mask."""
     count, tiles = sum(-(-len(sequence.feed.ids) // TILE) for sequence in sequences), []
     for sequence, mask in zip(sequences, masks, strict=True):
-        rows, kept = len(sequence.feed.ids), sequence.out.kv
-        keep = kept.address if isinstance(kept, Slab) else 0
-        shared = (sequence.rows.start, rows, mask, keep, *_past_columns(sequence.feed))
-        tiles += [Tile(count, first, *shared) for first in range(0, rows, TILE)]
+        feed, rows = sequence.feed, len(sequence.feed.ids)
+        shared = (mask, *_keep_columns(sequence), *_past_columns(feed))
+        for first in range(0, rows, TILE):
+            visible = rows if feed.horizons is None else int(feed.horizons[first : first + TILE].max())
+            tiles.append(Tile(count, first, sequence.rows.start, rows, visible, *shared))
     return np.array(tiles, np.int64)
+
+
+def _keep_columns(sequence: Packed) -> tuple[int, int, int, int]:
+    feed, kept = sequence.feed, sequence.out.kv
+    if feed.stored and feed.past is not None and isinstance(feed.past.kv, Slab):
+        return feed.past.kv.address, feed.past.kv.positions, len(feed.past), feed.stored
+    return (kept.address, kept.positions, 0, kept.positions) if isinstance(kept, Slab) else (0, 0, 0, 0)
 
 
 def _past_columns(feed: Feed) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from maskfront.backbones.tiles import TILE, Tile
+from maskfront.backbones.kernels.tiles import TILE, Tile
 
 _COLUMNS = tl.constexpr(len(Tile._fields))
 _LOG2_E = 1.4426950408889634
@@ -20,22 +20,27 @@ _KEYS_AT_ONCE = 64
 _LAUNCH = {"num_warps": 4, "num_stages": 2}
 
 
-def rotate(qkv_THE: Tensor, turned_heads: int, cos_TF: Tensor, sin_TF: Tensor) -> None:
-    """`rotary.rotated` for the first heads, in place."""
-    tokens, all_heads, size = qkv_THE.shape
-    _rotate[tokens, triton.cdiv(turned_heads, _HEADS_AT_ONCE)](
-        qkv_THE, cos_TF, sin_TF, all_heads, turned_heads, size // 2, _padded(size // 2), _HEADS_AT_ONCE
+def rotate(qkv_THE: Tensor, block, cos_TF: Tensor, sin_TF: Tensor, scales_T: Tensor) -> None:
+    """What a `Block` does to its queries and keys before attention, in place."""
+    shape, (tokens, all_heads, size), half = block.shape, qkv_THE.shape, cos_TF.shape[1]
+    gains = (block.q_norm.weight, block.k_norm.weight) if shape.qk_norm else (None, None)
+    heads = all_heads, shape.heads, shape.heads + shape.kv_heads
+    sizes = size, half, _padded(half), _padded(size - 2 * half)
+    _rotate[tokens, triton.cdiv(heads[-1], _HEADS_AT_ONCE)](
+        qkv_THE, cos_TF, sin_TF, scales_T, *gains, shape.norm_eps, *heads, *sizes, _HEADS_AT_ONCE
     )
 
 
-def attend(qkv_THE: Tensor, heads: int, table: Tensor, layer: int, programs: int) -> Tensor:
+def attend(
+    qkv_THE: Tensor, heads: int, table: Tensor, horizons_T: Tensor, layer: int, programs: int
+) -> Tensor:
     """Attention within each sequence of a table of tiles, which `programs` share. It also fills the slabs."""
     tokens, all_heads, size = qkv_THE.shape
     mixed_TD = qkv_THE.new_empty(tokens, heads * size)
-    sizes = heads, (all_heads - heads) // 2, size, _padded(size)
+    sizes = heads, (all_heads - heads) // 2, size, _padded(size), TILE
     keys_at_once = _KEYS_AT_ONCE if qkv_THE.element_size() == 2 else 16
     _attend[heads, programs](
-        qkv_THE, mixed_TD, table, layer, _LOG2_E * size**-0.5, *sizes, TILE, keys_at_once, **_LAUNCH
+        qkv_THE, mixed_TD, table, horizons_T, layer, _LOG2_E * size**-0.5, *sizes, keys_at_once, **_LAUNCH
     )
     return mixed_TD
 
@@ -57,19 +62,48 @@ def _rotate(
     qkv,
     cos,
     sin,
+    scales,
+    q_gains,
+    k_gains,
+    eps,
     ALL_HEADS: tl.constexpr,
-    TURNED: tl.constexpr,
+    QUERY_HEADS: tl.constexpr,
+    TURNED_HEADS: tl.constexpr,
+    SIZE: tl.constexpr,
     HALF: tl.constexpr,
-    PADDED: tl.constexpr,
+    PADDED_HALF: tl.constexpr,
+    PADDED_REST: tl.constexpr,
     AT_ONCE: tl.constexpr,
 ):
-    row, pair = tl.program_id(0).to(tl.int64), tl.arange(0, PADDED)[None, :]
+    """A head is read in three parts: the two halves that turn with each other, and the rest."""
+    row = tl.program_id(0).to(tl.int64)
     head = tl.program_id(1) * AT_ONCE + tl.arange(0, AT_ONCE)[:, None]
+    pair, other = tl.arange(0, PADDED_HALF)[None, :], 2 * HALF + tl.arange(0, PADDED_REST)[None, :]
+    at, is_query = qkv + (row * ALL_HEADS + head) * SIZE, head < QUERY_HEADS
+    turns, stays = (head < TURNED_HEADS) & (pair < HALF), (head < TURNED_HEADS) & (other < SIZE)
+    low, high = (
+        tl.load(at + pair, turns, 0.0).to(tl.float32),
+        tl.load(at + HALF + pair, turns, 0.0).to(tl.float32),
+    )
+    rest = tl.load(at + other, stays, 0.0).to(tl.float32)
+    factor = tl.where(is_query, tl.load(scales + row), 1.0)
+    if q_gains is not None:
+        squares = tl.sum(low * low + high * high, 1) + tl.sum(rest * rest, 1)
+        factor *= tl.rsqrt(squares / SIZE + eps)[:, None]
+        low *= _gains(q_gains, k_gains, is_query, pair, pair < HALF)
+        high *= _gains(q_gains, k_gains, is_query, HALF + pair, pair < HALF)
+        rest *= _gains(q_gains, k_gains, is_query, other, other < SIZE)
     c, s = tl.load(cos + row * HALF + pair, pair < HALF), tl.load(sin + row * HALF + pair, pair < HALF)
-    at, real = qkv + (row * ALL_HEADS + head) * (2 * HALF) + pair, (head < TURNED) & (pair < HALF)
-    low, high = tl.load(at, real).to(tl.float32), tl.load(at + HALF, real).to(tl.float32)
-    tl.store(at, low * c - high * s, real)
-    tl.store(at + HALF, high * c + low * s, real)
+    tl.store(at + pair, (low * c - high * s) * factor, turns)
+    tl.store(at + HALF + pair, (high * c + low * s) * factor, turns)
+    tl.store(at + other, rest * factor, stays)
+
+
+@triton.jit
+def _gains(q_gains, k_gains, is_query, channel, real):
+    return tl.where(is_query, tl.load(q_gains + channel, real), tl.load(k_gains + channel, real)).to(
+        tl.float32
+    )
 
 
 @triton.jit
@@ -85,6 +119,7 @@ def _attend(
     qkv,
     mixed,
     table,
+    horizons,
     layer,
     scale,
     HEADS: tl.constexpr,
@@ -104,29 +139,31 @@ def _attend(
         tile = table + index * _COLUMNS  # In the order of `Tile`.
         query = tl.load(tile + 1).to(tl.int32) + tl.arange(0, QUERIES)[:, None]
         first_row, rows = tl.load(tile + 2), tl.load(tile + 3).to(tl.int32)
-        mask, keep = tl.load(tile + 4), tl.load(tile + 5)
-        past = tl.load(tile + 6).to(qkv.dtype) + layer * tl.load(tile + 7) * SLAB_ROW + to_key
-        past_keys, head_start = tl.load(tile + 8).to(tl.int32), tl.load(tile + 9).to(tl.int32)
-        head_keys, tail_start = tl.load(tile + 10).to(tl.int32), tl.load(tile + 11).to(tl.int32)
+        visible_rows, mask = tl.load(tile + 4).to(tl.int32), tl.load(tile + 5)
+        past = tl.load(tile + 10).to(qkv.dtype) + layer * tl.load(tile + 11) * SLAB_ROW + to_key
+        past_keys, head_start = tl.load(tile + 12).to(tl.int32), tl.load(tile + 13).to(tl.int32)
+        head_keys, tail_start = tl.load(tile + 14).to(tl.int32), tl.load(tile + 15).to(tl.int32)
 
         own, real = qkv + first_row * ROW + HEADS * SIZE + to_key, (query < rows) & (channel < SIZE)
+        keep, kept = tl.load(tile + 6), real & (query < tl.load(tile + 9))
         if (keep != 0) & (head % (HEADS // KV_HEADS) == 0):
-            slab = keep.to(qkv.dtype) + (layer * rows + query).to(tl.int64) * SLAB_ROW + to_key
-            source, target = own + query * ROW + channel, tl.multiple_of(slab + channel, (16, 16))
-            tl.store(target, tl.load(source, real), real)
-            tl.store(target + TO_VALUE, tl.load(source + TO_VALUE, real), real)
+            slab = keep.to(qkv.dtype) + (layer * tl.load(tile + 7) + tl.load(tile + 8) + query) * SLAB_ROW
+            source, target = own + query * ROW + channel, tl.multiple_of(slab + to_key + channel, (16, 16))
+            tl.store(target, tl.load(source, kept), kept)
+            tl.store(target + TO_VALUE, tl.load(source + TO_VALUE, kept), kept)
 
         q = tl.load(qkv + (first_row + query) * ROW + head * SIZE + channel, real, 0.0)
+        horizon = tl.load(horizons + first_row + query, query < rows, 0)
         peak = tl.full((QUERIES,), -1e30, tl.float32)  # Finite, since a mask may hide all of the first keys.
         total, out = tl.zeros((QUERIES,), tl.float32), tl.zeros((QUERIES, PADDED), tl.float32)
-        for first_key in range(0, past_keys + rows, KEYS):
+        for first_key in range(0, past_keys + visible_rows, KEYS):
             key = first_key + tl.arange(0, KEYS)
             stored, row = key + tl.where(key < head_keys, head_start, tail_start - head_keys), key - past_keys
             start = tl.where(row < 0, past + stored * SLAB_ROW, own + row * ROW)
             at = tl.multiple_of(start[:, None] + channel, (16, 16))
             present = (row < rows)[:, None] & (channel < SIZE)
             scores = tl.dot(q, tl.trans(tl.load(at, present, 0.0)), input_precision="ieee") * scale
-            scores = tl.where((row < rows)[None, :], scores, -float("inf"))
+            scores = tl.where(row[None, :] < horizon, scores, -float("inf"))
             if mask != 0:
                 words = mask.to(tl.pointer_type(tl.int64)) + query * tl.cdiv(past_keys + rows, 64)
                 bits = tl.load(words + first_key // 64, query < rows, 0) >> (key % 64)[None, :]

@@ -33,9 +33,12 @@ def place(network: Any, devices: Sequence[torch.device], dtype: torch.dtype) -> 
         homes |= dict.fromkeys(block.modules(), devices[share])
         if share:
             block.register_forward_pre_hook(partial(_move_inputs, devices[share]))
+    allocated: dict[Tensor, nn.Parameter] = {}  # So that tied weights stay tied.
     for module, home in homes.items():
         for name, weight in list(module.named_parameters(recurse=False)):
-            setattr(module, name, nn.Parameter(torch.empty(weight.shape, device=home, dtype=dtype)))
+            if weight not in allocated:
+                allocated[weight] = nn.Parameter(torch.empty(weight.shape, device=home, dtype=dtype))
+            setattr(module, name, allocated[weight])
         for name, buffer in list(module.named_buffers(recurse=False)):
             setattr(module, name, torch.empty(buffer.shape, device=home, dtype=buffer.dtype))
     if len(devices) > 1:

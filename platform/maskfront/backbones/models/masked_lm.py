@@ -13,10 +13,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from maskfront.backbones.architectures.masked_lm import first_position
 from maskfront.backbones.batch import Batch
-from maskfront.backbones.blocked import block_products
-from maskfront.backbones.description import Description, first_position
-from maskfront.backbones.modernbert import load_modernbert
+from maskfront.backbones.description import Description
+from maskfront.backbones.kernels.blocked import block_products
+from maskfront.backbones.models.modernbert import load_modernbert
 from maskfront.errors import UserError
 
 _ATTENTION = "maskfront"

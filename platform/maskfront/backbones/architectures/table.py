@@ -1,0 +1,155 @@
+"""The families that share one transformer. Each row says where its checkpoints differ from Llama's."""
+
+from typing import Any
+
+from maskfront.backbones.architectures.config import Config, first_key, size
+from maskfront.backbones.architectures.shape import ExpertShape
+from maskfront.backbones.architectures.transformer import (
+    LLAMA_SWITCHES,
+    TransformerArchitecture,
+    llama_modules,
+    mlp_modules,
+)
+from maskfront.errors import UserError
+
+_LLADA_BLOCK = "model.transformer.blocks.{layer}."
+LLADA = TransformerArchitecture(
+    "llada",
+    "masked",
+    config_keys={
+        "vocab_size": ("embedding_size", "vocab_size"),
+        "width": ("d_model",),
+        "depth": ("n_layers",),
+        "heads": ("n_heads",),
+        "kv_heads": ("n_kv_heads", "n_heads"),
+        "mlp_width": ("mlp_hidden_size", "mlp_size_by_ratio"),
+        "rope_theta": ("rope_theta",),
+        "norm_eps": ("rms_norm_eps",),
+        "max_length": ("max_sequence_length",),
+    },
+    required={
+        "block_type": "llama",
+        "activation_type": "silu",
+        "layer_norm_type": "rms",
+        "layer_norm_with_affine": True,
+        "rope": True,
+        "block_group_size": 1,
+        "alibi": False,
+        "attention_layer_norm": False,
+        "include_bias": False,
+        "include_qkv_bias": False,
+        "bias_for_layer_norm": False,
+        "input_emb_norm": False,
+        "scale_logits": False,
+        "weight_tying": False,
+    },
+    modules={
+        "embedding": ("model.transformer.wte",),
+        "blocks.attention_norm": (_LLADA_BLOCK + "attn_norm",),
+        "blocks.qkv": tuple(f"{_LLADA_BLOCK}{part}_proj" for part in "qkv"),
+        "blocks.out": (_LLADA_BLOCK + "attn_out",),
+        "blocks.mlp_norm": (_LLADA_BLOCK + "ff_norm",),
+        "blocks.mlp.gate_up": (_LLADA_BLOCK + "ff_proj", _LLADA_BLOCK + "up_proj"),
+        "blocks.mlp.down": (_LLADA_BLOCK + "ff_out",),
+        "norm": ("model.transformer.ln_f",),
+        "head": ("model.transformer.ff_out",),
+    },
+    options=lambda config, model: {"tied_head": False},  # Its switch for that is `weight_tying`.
+    end_tokens=("<|eot_id|>",),
+    end_files=("config.json",),
+)
+
+DREAM = TransformerArchitecture(
+    "dream",
+    "masked",
+    required={
+        "hidden_act": "silu",
+        "tie_word_embeddings": False,
+        "rope_scaling": None,
+        "use_sliding_window": False,
+    },
+    options=lambda config, model: {"qkv_bias": True},
+    end_tokens=("<|im_end|>", "<|dlm_pad|>"),  # The second is DiffuCoder's padding.
+    end_files=("config.json",),
+    shifted=True,
+    raw_prompts_open_with_bos=True,
+)
+
+SDAR = TransformerArchitecture(
+    "sdar",
+    "block",
+    options=lambda config, model: {"qk_norm": True},
+    block_size=4,
+    mask_tokens=("<|MASK|>", "<MASK>"),
+    end_tokens=("<|endoftext|>", "<|im_end|>"),
+)
+
+
+def _llada2_options(config: Config, model: str) -> dict[str, Any]:
+    if config.get("expert_capacity"):
+        raise UserError(
+            f"config.json of '{model}' sets expert_capacity, as LLaDA2.2 does. That model routes whole "
+            "blocks and shifts tokens, which maskfront does not compute. Use LLaDA2.0 or LLaDA2.1."
+        )
+    width = size(config, ("moe_intermediate_size",), model)
+    experts = ExpertShape(
+        count=size(config, ("num_experts",), model),
+        per_token=size(config, ("num_experts_per_tok",), model),
+        width=width,
+        shared_width=width * size(config, ("num_shared_experts",), model),
+        groups=size(config, ("n_group",), model),
+        kept_groups=size(config, ("topk_group",), model),
+        scale=first_key(config, ("routed_scaling_factor",), model),
+        dense_layers=first_key(config, ("first_k_dense_replace",), model),
+    )
+    rotary = {**config, **(config.get("rope_parameters") or {})}
+    return {
+        "experts": experts,
+        "qk_norm": config.get("use_qk_norm", True),
+        "rotary_share": first_key(rotary, ("partial_rotary_factor",), model),
+    }
+
+
+_LLADA2_LAYER = "model.layers.{layer}."
+LLADA2 = TransformerArchitecture(
+    "llada2",
+    "block",
+    required={**LLAMA_SWITCHES, "use_bias": False, "use_qkv_bias": False, "norm_head": False},
+    modules={
+        **llama_modules(),
+        "embedding": ("model.word_embeddings",),
+        "blocks.qkv": (_LLADA2_LAYER + "attention.query_key_value",),
+        "blocks.q_norm": (_LLADA2_LAYER + "attention.query_layernorm",),
+        "blocks.k_norm": (_LLADA2_LAYER + "attention.key_layernorm",),
+        "blocks.out": (_LLADA2_LAYER + "attention.dense",),
+        "blocks.mlp.router": (_LLADA2_LAYER + "mlp.gate",),
+        **mlp_modules("blocks.mlp.experts", _LLADA2_LAYER + "mlp.experts.{expert}"),
+        **mlp_modules("blocks.mlp.shared", _LLADA2_LAYER + "mlp.shared_experts"),
+    },
+    options=_llada2_options,
+    block_size=32,
+    mask_tokens=("<|mask|>",),
+    end_tokens=("<|endoftext|>", "<|role_end|>"),
+)
+
+NEMOTRON = TransformerArchitecture(
+    "nemotron",
+    "hybrid",
+    required={**LLAMA_SWITCHES, "dlm_paradigm": "bidirectional", "sliding_window": None},
+    modules=llama_modules("encoder", "diffusion_head"),
+    block_size=32,
+    mask_tokens=("<SPECIAL_100>",),
+    end_tokens=("<|im_end|>",),
+)
+
+
+def _causal_options(config: Config, model: str) -> dict[str, Any]:
+    kind = config["model_type"]
+    options: dict[str, Any] = {"qkv_bias": kind == "qwen2", "qk_norm": kind == "qwen3"}
+    if kind == "mistral" and (window := config.get("sliding_window")):
+        # Up to that length the window hides nothing.
+        options["max_length"] = min(window, config["max_position_embeddings"])
+    return options
+
+
+CAUSAL_LM = TransformerArchitecture("causal_lm", "autoregressive", options=_causal_options)

@@ -1,0 +1,1 @@
+"""Finds a checkpoint, and moves its weights onto devices."""

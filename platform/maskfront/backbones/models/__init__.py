@@ -1,0 +1,1 @@
+"""The networks. Each maps a `Batch` to the input of its `head`."""
