@@ -17,7 +17,7 @@ DEVICE = os.environ.get("MASKFRONT_TEST_DEVICE", "cpu")
 @cache
 def backbone(name):
     """A family's name means its golden checkpoint, with random weights; other names load as they are."""
-    source = GOLDEN / name if name in ("llada", "dream", "mdlm", "sedd") else name
+    source = GOLDEN / name if (GOLDEN / name / "config.json").is_file() else name
     return load_backbone(str(source), device=DEVICE, dtype="float32")
 
 

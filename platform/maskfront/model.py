@@ -10,7 +10,7 @@ from maskfront.engine.admission import check_request
 from maskfront.engine.request import Decoded, Request
 from maskfront.fitting.store import file_named_by, find_part
 from maskfront.methods import Method, Part, Recipe
-from maskfront.methods.recipe import RecipeLike, read_recipe
+from maskfront.methods.recipe import RecipeLike, authors_recipe, read_recipe
 
 if TYPE_CHECKING:
     from maskfront.engine.engine import Engine
@@ -71,7 +71,8 @@ class Model:
             found := self._presets.get(recipe) or self._look_up(recipe, self.description)
         ):
             return self._presets.setdefault(recipe, found)
-        parsed = read_recipe(recipe or {}, {"length": self.description.default_length}, origin)
+        defaults = {"length": self.description.default_length, **authors_recipe(self.description)}
+        parsed = read_recipe(recipe or {}, defaults, origin)
         chat = self._usual.chat if self._usual else None
         return Preset(parsed, self._part(parsed.rule), self._part(parsed.steering), chat)
 

@@ -8,6 +8,8 @@ from maskfront.errors import UserError
 def check_request(description: Description, request: Request) -> None:
     recipe, part = request.recipe, request.part
     description.check_fits(request.prompt_ids, recipe.length)
+    if description.info.predicts_next and not len(request.prompt_ids):
+        raise UserError(f"model '{description.info.name}' continues a text, so its prompt cannot be empty.")
     if conflict := recipe.conflict(description.info, part, request.steering_part):
         raise UserError(conflict)
     if recipe.steering and not recipe.steering.attributes:

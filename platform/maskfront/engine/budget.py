@@ -3,6 +3,7 @@
 import torch
 
 from maskfront.backbones.backbone import Backbone
+from maskfront.engine.kv_cache import PREFILL_ROWS
 from maskfront.engine.request import Request
 
 _HOST_BUDGET = 512 << 20
@@ -13,7 +14,9 @@ _ACTIVATION_WIDTHS = 16
 
 def default_budget(backbone: Backbone) -> int:
     if backbone.device.type != "cuda":
-        return _HOST_BUDGET
+        # A block model always keeps a cache, whose size goes with the model's.
+        weights = sum(weight.nbytes for weight in backbone.network.parameters())
+        return max(_HOST_BUDGET, weights * backbone.info.has_exact_cache)
     return int(_SHARE_OF_FREE * min(map(_free_bytes, backbone.devices)))
 
 
@@ -26,6 +29,8 @@ def footprint(backbone: Backbone, request: Request) -> int:
     """An estimate in bytes of a decode's caches, and of its activations during a full pass."""
     info, recipe = backbone.info, request.recipe
     tokens = len(request.prompt_ids) + recipe.length
+    if info.has_exact_cache:
+        return _block_footprint(backbone, request)
     per_token = _ACTIVATION_WIDTHS * info.width if info.transparent else 2 * info.vocab_size
     if recipe.cache != "none":
         per_token += 2 * info.depth * info.kv_width
@@ -34,3 +39,12 @@ def footprint(backbone: Backbone, request: Request) -> int:
         # Scores and weights in float32, for heads of the usual size, or a few heads in a small model.
         size += 8 * max(4, info.width // 128) * tokens**2
     return size * (2 if recipe.guidance else 1)
+
+
+def _block_footprint(backbone: Backbone, request: Request) -> int:
+    info, recipe = backbone.info, request.recipe
+    block = recipe.block_on(info)
+    tokens = len(request.prompt_ids) + recipe.length + 2 * block
+    fed = min(len(request.prompt_ids), PREFILL_ROWS) + 2 * block
+    numbers = tokens * 2 * info.depth * info.kv_width + fed * _ACTIVATION_WIDTHS * info.width
+    return numbers * backbone.dtype.itemsize * (2 if recipe.guidance else 1)

@@ -12,12 +12,16 @@ from maskfront.backbones.backbone import Backbone
 from maskfront.engine.admission import check_request
 from maskfront.engine.budget import default_budget, footprint
 from maskfront.engine.decode import Decode
+from maskfront.engine.kv_cache import BlockPass
 from maskfront.engine.memo import Memo
+from maskfront.engine.prefix_cache import PrefixCache
 from maskfront.engine.query import Pass, Query
 from maskfront.engine.reading import Table, Wanted, read
 from maskfront.engine.request import Decoded, DecodeError, Request
 
 MAX_RUNNING = 256
+_PREFIX_SHARE = 0.25
+"""Of the memory budget, what is kept for shared prefixes. They also get whatever the decodes leave."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,10 @@ class Job:
         try:
             self.query = self._steps.send(table.readout(self.query)) if table else next(self._steps)
             if self.on_step and canvas.steps > steps:
-                ids = canvas.ids[canvas.generated].tolist()
-                self.on_step(Progress(ids, decode.settled() - canvas.start, canvas.steps, passes))
+                ids = decode.generated_ids()
+                self.on_step(
+                    Progress(ids, min(decode.settled() - canvas.start, len(ids)), canvas.steps, passes)
+                )
         except StopIteration as stop:
             self.outcome = stop.value
         except Exception as error:  # A faulty rule fails its own decode and no other.
@@ -84,7 +90,8 @@ class Engine:
         self.backbone = backbone
         self.memory_bytes = memory_bytes or default_budget(backbone)
         self.memo = Memo(memo_bytes) if memo_bytes else None
-        self.passes_run = 0
+        self.prefixes = PrefixCache(backbone)
+        self.passes_run = self.rows_run = 0
         self._waiting: deque[Job] = deque()
         self._running: list[Job] = []
         # On a CPU, matrix products gain nothing past this size, and the activations fall out of the cache.
@@ -136,7 +143,7 @@ class Engine:
             self.step()
             if canvas.steps > shown:
                 shown = canvas.steps
-                on_step(canvas.ids[canvas.generated].tolist())
+                on_step(job.decode.generated_ids())
         return job.result()
 
     def step(self) -> list[Job]:
@@ -151,13 +158,15 @@ class Engine:
 
     def _admit(self) -> None:
         used = sum(job.footprint for job in self._running)
+        room = self.memory_bytes * (1 - _PREFIX_SHARE * self.backbone.info.has_exact_cache)
         while self._waiting and len(self._running) < MAX_RUNNING:
-            if self._running and used + self._waiting[0].footprint > self.memory_bytes:
+            if self._running and used + self._waiting[0].footprint > room:
                 break
             job = self._waiting.popleft()
             used += job.footprint
             self._running.append(job)
             job.advance(None)
+        self.prefixes.resize(self.memory_bytes - used)
 
     def _claim(self) -> list[Job]:
         """Serve what the memo holds. Of the jobs left, return one for each distinct query."""
@@ -199,26 +208,33 @@ class Engine:
         for _, *others in twins:
             for other in others:
                 del needed[other]
-        # Two rounds, for a cache that the memo let us skip must be filled before it is used.
+        # It may take several rounds: a cache is filled, or a shared prefix computed, before it is read.
         while due := {one.next_to_run(): None for one in needed if one.output is None}:
-            self._run([ready for ready in due if ready])
+            self._run(self.prefixes.restore(ready for ready in due if ready))
         if memo:
             memo.keep(twins)
 
     def _run(self, passes: list[Pass]) -> None:
-        passes.sort(key=lambda one: len(one.feed.ids))
-        batch_of = np.cumsum([len(one.feed.ids) for one in passes]) // (self._max_rows + 1)
+        fed = sorted(
+            ((one, one.full_feed(self.backbone)) for one in passes), key=lambda pair: len(pair[1].ids)
+        )
+        batch_of = np.cumsum([len(feed.ids) for _, feed in fed]) // (self._max_rows + 1)
         for number in np.unique(batch_of):
-            batch = [passes[index] for index in np.flatnonzero(batch_of == number)]
-            for one, output in zip(batch, self.backbone.run([one.full_feed() for one in batch]), strict=True):
-                one.output = output
+            batch = [fed[index] for index in np.flatnonzero(batch_of == number)]
+            for (one, feed), output in zip(
+                batch, self.backbone.run([feed for _, feed in batch]), strict=True
+            ):
+                one.finish(feed, output)
+                if feed.context_rows and isinstance(one, BlockPass):
+                    self.prefixes.store(one, first_new=int(feed.positions[0]))
+                self.rows_run += len(feed.ids)
             self.passes_run += len(batch)
 
     def _memo_key(self, job: Job) -> bytes | None:
         return job.query.key if self.memo and job.request.memo else None
 
     def _wanted(self, job: Job) -> Wanted:
-        info, look = self.backbone.info, job.query.look
+        look = job.query.look
         if self.memo and (key := self._memo_key(job)):
-            return self.memo.widen(key, job.query, info.mask_id, info.shifted)
+            return self.memo.widen(key, job.query, self.backbone.info.mask_id)
         return Wanted.of(job.query, look.rows.tolist(), look.signals)

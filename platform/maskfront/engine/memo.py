@@ -34,14 +34,14 @@ class Memo:
         self.hits += 1
         return table
 
-    def widen(self, key: bytes, query: Query, mask_id: int, shifted: bool) -> Wanted:
+    def widen(self, key: bytes, query: Query, mask_id: int) -> Wanted:
         """What to compute on a miss: every fed mask and every signal, for other recipes to share."""
         look, fed = query.look, query.mix.main.fed
         rows = look.rows.tolist()
         if known := self._tables.get(key):
             rows += known.rows.tolist()
         if query.previous is None:
-            first = fed.start + (shifted and fed.start > 0)
+            first = fed.start + (query.mix.main.shifted and fed.start > 0)
             rows += (first + (query.standing[first : fed.stop] == mask_id).nonzero()[0]).tolist()
         return Wanted.of(query, rows, {*_SHARED_SIGNALS, *look.signals})
 
@@ -57,7 +57,7 @@ class Memo:
         """Give the known passes their outputs. Returns the others in equal groups, whose first is to run."""
         groups: dict[tuple[bytes, int], list[Pass]] = {}
         for one in sorted(passes, key=lambda one: not one.feed.keep_kv):
-            if one.feed.hidden_layers:
+            if one.feed.hidden_layers or one.feed.conditioning is not None:
                 continue
             if (key := _key_of(one)) in self._outputs:
                 self._outputs.move_to_end(key)

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from maskfront.backbones.feed import Feed
+from maskfront.backbones.info import NO_MASK
 from maskfront.backbones.noise import implied_time
 from maskfront.engine.query import Mix, Pass, Query, Sampling
 from maskfront.engine.request import DecodeError, Work
@@ -14,13 +16,15 @@ from maskfront.methods import Canvas, Floats, Look, Nudge, Positions, Recipe
 class Planner:
     def __init__(self, canvas: Canvas, recipe: Recipe, work: Work) -> None:
         info = canvas.backbone.info
-        self._canvas, self._recipe, self._work, self._shifted = canvas, recipe, work, info.shifted
-        banned = (info.mask_id,) * recipe.ban_mask + info.end_ids[:1] * recipe.forbid_eos
+        self._canvas, self._recipe, self._work, self._info = canvas, recipe, work, info
+        banned = (info.mask_id,) * (recipe.ban_mask and info.mask_id != NO_MASK) + info.end_ids[
+            :1
+        ] * recipe.forbid_eos
         deferred = info.end_ids * recipe.defer_eos
         self._sampling = Sampling(recipe.temperature, None, banned, deferred, recipe.top_p)
         self._fillers: dict[bool, Pass] = {}
         """The passes that filled this block's caches: one for the plain sequence, one for its contrast."""
-        self._this_step: dict[tuple[bytes, int, int], Pass] = {}
+        self._this_step: dict[tuple[bytes, int, int, int], Pass] = {}
         self._latest: Mix | None = None
         self._previous: Mix | None = None
         self._uniforms: np.ndarray | None = None
@@ -32,18 +36,23 @@ class Planner:
             self._fillers = {}
 
     def query(self, look: Look) -> Query:
-        ids = self._canvas.ids
+        ids = self._sequence(look)
         standing = np.concatenate([ids, ids[look.appendix.positions]]) if look.appendix else ids.copy()
-        fed = self._fed(look, len(standing))
-        mix = Mix(self._pass(look, fed, None))
+        asked = look.rows.tolist()
+        if asked and not 0 <= min(asked) <= max(asked) < len(standing):
+            raise DecodeError(f"a look asked for rows outside the sequence of {len(standing)}")
+        fed = self._fed(look, len(ids))
+        mix = Mix(self._pass(look, ids, fed, None))
         if look.contrast:
-            mix = Mix(mix.main, self._pass(look, fed, look.contrast[0]), look.contrast[1])
+            mix = Mix(mix.main, self._pass(look, ids, fed, look.contrast[0]), look.contrast[1])
         drifts = "drift" in look.signals
         self._latest = mix if drifts else self._latest
-        if look.filter != self._sampling.filter:
-            self._sampling = replace(self._sampling, filter=look.filter)
+        if (look.filter, look.temperature) != (self._sampling.filter, self._sampling.divisor):
+            self._sampling = replace(self._sampling, filter=look.filter, divisor=look.temperature)
         sampling = self._sampling
-        if sampling.temperature and (self._uniforms is None or len(self._uniforms) != len(standing)):
+        # A causal look may check a draft, and so must not reuse the draws that made it.
+        is_drawn = self._uniforms is not None and len(self._uniforms) == len(standing) and not look.causal
+        if sampling.temperature and not is_drawn:
             self._uniforms = self._canvas.rng.random(len(standing))
         sorts = (look.filter is not None and look.filter.top_p < 1) + (sampling.top_p < 1)
         reductions = len(look.signals) + bool(look.top_k) + bool(sampling.temperature) + 4 * sorts
@@ -59,15 +68,20 @@ class Planner:
         if self._previous is None:
             return False
         before = self._previous.main
-        sources = np.maximum(rows - self._shifted, 0)
+        sources = np.maximum(rows - before.shifted, 0)
         return bool(((sources >= before.fed.start) & (sources < before.fed.stop)).all())
 
-    def _fed(self, look: Look, rows: int) -> slice:
+    def _sequence(self, look: Look) -> NDArray[np.int64]:
+        """The tokens that the look is taken of."""
+        if look.tokens is not None or look.causal or look.conditioning is not None:
+            raise DecodeError(
+                "`tokens`, `causal` and `conditioning` are for block models; see `Needs.paradigms`"
+            )
+        return self._canvas.ids
+
+    def _fed(self, look: Look, size: int) -> slice:
         """The part of the sequence that this step feeds."""
-        canvas, cache, size = self._canvas, self._recipe.cache, len(self._canvas.ids)
-        asked = look.rows.tolist()
-        if asked and not 0 <= min(asked) <= max(asked) < rows:
-            raise DecodeError(f"a look asked for rows outside the sequence of {rows}")
+        canvas, cache, asked = self._canvas, self._recipe.cache, look.rows.tolist()
         if cache == "none" or canvas.step == 0:
             return slice(0, size)
         first, stop = int(canvas.block[0]), int(canvas.block[-1]) + 1 if cache == "dual" else size
@@ -76,32 +90,40 @@ class Planner:
             raise DecodeError(
                 f"a look reaches past what the {cache} cache feeds; declare that in `Needs.reach`"
             )
-        return slice(max(0, first - (self._shifted and first in asked)), stop)
+        return slice(max(0, first - (self._info.shifted and first in asked)), stop)
 
-    def _pass(self, look: Look, fed: slice, hidden: Positions | None) -> Pass:
-        canvas, is_contrast = self._canvas, hidden is not None
-        size = len(canvas.ids)
+    def _pass(self, look: Look, ids: NDArray[np.int64], fed: slice, hidden: Positions | None) -> Pass:
+        canvas, is_contrast, size = self._canvas, hidden is not None, len(ids)
         filler = self._fillers.get(is_contrast) if canvas.step else None
         if filler and filler.size != size:  # The canvas was cut, so the stored positions are wrong.
             filler = None
         fed = fed if filler else slice(0, size)
         fills = self._recipe.cache != "none" and not filler
-        new = Pass(self._feed(look, fed, hidden, fills), fed, size, filler)
-        known = self._this_step.setdefault((new.key, new.feed.attention_layers, new.feed.hidden_layers), new)
+        new = Pass(self._feed(look, ids, fed, hidden, fills), fed, size, self._info.shifted, filler)
+        known = self._once_a_step(new)
         if known is new:
-            rows = len(new.feed.ids)
-            pairs = rows * (size + rows - (fed.stop - fed.start))
-            self._work.passes += 1
-            self._work.rows += rows
-            self._work.pairs += pairs
-            self._work.watched_pairs += pairs * min(new.feed.attention_layers, canvas.backbone.info.depth)
+            self._count(new, keys=size + len(new.feed.ids) - (fed.stop - fed.start))
         if fills:
             self._fillers[is_contrast] = known
         return known
 
-    def _feed(self, look: Look, fed: slice, hidden: Positions | None, fills: bool) -> Feed:
-        canvas = self._canvas
-        ids = canvas.ids.copy()
+    def _once_a_step(self, new: Pass) -> Pass:
+        """The pass itself, or an equal one that this step has already asked for."""
+        feed = new.feed
+        key = new.key, feed.attention_layers, feed.hidden_layers, id(feed.conditioning)
+        return self._this_step.setdefault(key, new)
+
+    def _count(self, new: Pass, keys: int) -> None:
+        rows, work = len(new.feed.ids), self._work
+        work.passes += 1
+        work.rows += rows
+        work.pairs += rows * keys
+        work.watched_pairs += rows * keys * min(new.feed.attention_layers, self._info.depth)
+
+    def _feed(
+        self, look: Look, ids: NDArray[np.int64], fed: slice, hidden: Positions | None, fills: bool
+    ) -> Feed:
+        canvas, ids = self._canvas, ids.copy()
         if hidden is not None:
             ids[hidden] = canvas.mask_id
         allowed = embeddings = nudge = time = None

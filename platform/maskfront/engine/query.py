@@ -4,13 +4,16 @@ import hashlib
 import marshal
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from maskfront.backbones.feed import Activations, Feed, Past
 from maskfront.methods import Filter, Look, Positions
+
+if TYPE_CHECKING:
+    from maskfront.backbones.backbone import Backbone
 
 _PLAIN = frozenset({bytes, str, int, float, bool, type(None)})
 
@@ -34,6 +37,8 @@ class Pass:
     """The part of the sequence that is fed. The rest comes from the cache."""
     size: int
     """The length of the whole sequence, without an appendix."""
+    shifted: bool
+    """Row i - 1 of the output predicts position i."""
     filler: "Pass | None" = None
     """The pass that fills the cache."""
     output: Activations | None = None
@@ -41,10 +46,12 @@ class Pass:
     @cached_property
     def key(self) -> bytes:
         """A hash of all that enters the pass."""
+        return digest(*self.inputs(), self.size, self.filler and self.filler.key)
+
+    def inputs(self) -> tuple[Any, ...]:
         feed = self.feed
-        filler_key = self.filler and self.filler.key
         edits = (*(feed.embeddings or [None]), *(feed.nudge or [None]))
-        return digest(feed.ids, feed.positions, feed.allowed, *edits, feed.time, self.size, filler_key)
+        return feed.ids, feed.positions, feed.allowed, *edits, feed.time
 
     def next_to_run(self) -> "Pass | None":
         if self.output is not None:
@@ -52,16 +59,21 @@ class Pass:
         filler = self.filler  # If the memo served it, it has no output, or one without keys and values.
         return filler if filler and not (filler.output and filler.output.kv) else self
 
-    def full_feed(self) -> Feed:
+    def full_feed(self, backbone: "Backbone") -> Feed:
+        """What to run now: the feed, with its cache."""
         if not (self.filler and self.filler.output):
             return self.feed
         outside = (slice(0, self.fed.start), slice(self.fed.stop, self.size))
         spans = tuple(span for span in outside if span.stop > span.start)
         return replace(self.feed, past=Past(self.filler.output.kv, spans))
 
-    def feed_rows(self, rows: Positions, shifted: bool) -> Positions:
+    def finish(self, feed: Feed, output: Activations) -> None:
+        """Take the result of running `full_feed`."""
+        self.output = output
+
+    def feed_rows(self, rows: Positions) -> Positions:
         """The rows of the output that predict these rows of the sequence."""
-        if shifted:
+        if self.shifted:
             rows = np.maximum(rows - 1, 0)
         if self.fed.stop < self.size:
             rows = np.where(rows >= self.size, rows - (self.size - self.fed.stop), rows)
@@ -95,6 +107,8 @@ class Sampling:
     deferred: tuple[int, ...] = ()
     top_p: float = 1.0
     """Cuts what is sampled, after the filter. Unlike the filter, it leaves every score as it is."""
+    divisor: float = 1.0
+    """The look's own temperature, which comes before all the rest."""
 
     @cached_property
     def key(self) -> str:
@@ -119,9 +133,9 @@ class Query:
 
     @cached_property
     def key(self) -> bytes | None:
-        """What the memo knows it by. None for samples, which never recur, and for bulky hidden states."""
+        """What the memo knows it by. None for samples, which never recur, and for what stays on the device."""
         look = self.look
-        if self.uniforms is not None or look.hidden_layers:
+        if self.uniforms is not None or look.hidden_layers or look.is_self_conditioned:
             return None
         drift = "drift" in look.signals and (self.previous.key if self.previous else "first step")
         extras = (look.top_k, look.attention_layers, "log_total" in look.signals)

@@ -14,11 +14,14 @@ from torch import Tensor
 from maskfront.backbones.backbone import Backbone
 from maskfront.backbones.device import to_device
 from maskfront.backbones.feed import Activations
+from maskfront.engine.kv_cache import BlockPass
 from maskfront.engine.query import Mix, Pass, Query, Sampling
 from maskfront.engine.request import DecodeError
 from maskfront.methods import Filter, Positions, Readout, Signal
 
 _ID_COLUMNS = ("token", "best", "top_ids")
+_ON_DEVICE = "expected_embeddings"
+"""The one signal that is not copied to the host."""
 _LOG_OF_NOTHING = -1e4
 """Finite, so that a token that is ruled out adds 0 to the entropy, and not NaN."""
 
@@ -44,11 +47,12 @@ class Table:
     columns: dict[str, NDArray[Any]]
     attention: NDArray[np.float32] | None = None
     hidden: Tensor | None = None
+    expected_embeddings: Tensor | None = None
 
     def readout(self, query: Query) -> Readout:
         """Exactly what the query's look asked for, so a rule sees the same with and without the memo."""
         look = query.look
-        names = ["token", "confidence", *look.signals]
+        names = ["token", "confidence", *(name for name in look.signals if name != _ON_DEVICE)]
         names += ["best"] * ("peak" in look.signals) + ["top_ids", "top_probabilities"] * bool(look.top_k)
         places = self.rows.searchsorted(look.rows)
         if math.isnan(sum(self.columns["confidence"][places].tolist())):
@@ -60,10 +64,31 @@ class Table:
             array.fill(-1 if name in _ID_COLUMNS else np.nan)
             array[look.rows] = column[places]
         if self.attention is not None:
-            arrays["attention"] = self.attention.copy()
+            arrays["attention"] = _attention_by_position(self.attention, query)
         if self.hidden is not None:
-            arrays["hidden"] = self.hidden
+            arrays["hidden"] = _hidden_by_position(self.hidden, query)
+        if self.expected_embeddings is not None:
+            arrays[_ON_DEVICE] = self.expected_embeddings
         return Readout(**arrays)
+
+
+def _attention_by_position(attention: NDArray[np.float32], query: Query) -> NDArray[np.float32]:
+    """A block model computes only the block's queries. The other rows are 0."""
+    ran = query.mix.main
+    if not isinstance(ran, BlockPass):
+        return attention.copy()
+    whole, keys = np.zeros((len(query.standing),) * 2, np.float32), ran.key_positions()
+    whole[np.ix_(keys[ran.fed.start :], keys)] = attention
+    return whole
+
+
+def _hidden_by_position(hidden: Tensor, query: Query) -> Tensor:
+    ran = query.mix.main
+    if not isinstance(ran, BlockPass):
+        return hidden
+    whole = hidden.new_zeros(len(hidden), len(query.standing), hidden.shape[2])
+    whole[:, to_device(ran.key_positions()[ran.fed.start :], hidden.device)] = hidden
+    return whole
 
 
 @torch.inference_mode()
@@ -73,18 +98,21 @@ def read(backbone: Backbone, wanted: Sequence[Wanted]) -> list[Table]:
     for index, one in enumerate(wanted):
         alike[one.query.sampling, one.query.look.top_k, one.query.previous is not None].append(index)
     reduced = [_columns(backbone, [wanted[index] for index in indexes]) for indexes in alike.values()]
+    embeddings = [columns.pop(_ON_DEVICE, None) for columns in reduced]
     outputs = [_output(one.query.mix.main) for one in wanted]
     watched = {index: out.attention for index, out in enumerate(outputs) if out.attention is not None}
     *fetched, attention = _to_host([*reduced, watched])
     tables: dict[int, Table] = {}
-    for indexes, columns in zip(alike.values(), fetched, strict=True):
+    for indexes, columns, expected in zip(alike.values(), fetched, embeddings, strict=True):
         start = 0
         for index in indexes:
             rows = wanted[index].rows
             # Copies, or an entry of the memo would keep the whole batch's arrays alive.
             own = {name: column[start : start + len(rows)].copy() for name, column in columns.items()}
             weights = attention[index].copy() if index in attention else None
-            tables[index] = Table(rows, own, weights, _hidden(outputs[index], backbone.info.shifted))
+            hidden = _hidden(outputs[index], backbone.info.shifted)
+            own_expected = None if expected is None else expected[start : start + len(rows)]
+            tables[index] = Table(rows, own, weights, hidden, own_expected)
             start += len(rows)
     return [tables[index] for index in range(len(wanted))]
 
@@ -123,7 +151,7 @@ def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, Tensor]:
         )
     if "held" in signals:
         standing = [one.query.standing[one.rows] for one in group]
-        inputs["standing"] = to_device(np.concatenate(standing), device)
+        inputs["standing"] = to_device(np.concatenate(standing).clip(0), device)  # NO_MASK is no token.
     if first.uniforms is not None:
         draws = np.concatenate([w.query.uniforms[w.rows] for w in group if w.query.uniforms is not None])
         inputs["uniforms"] = to_device(draws.astype(_sampling_dtype(device)), device)
@@ -144,7 +172,7 @@ def _features(backbone: Backbone, reads: list[tuple[Mix, Positions]]) -> Tensor:
         features = [_output(ran).features for ran in passes]
         starts = np.cumsum([0, *(tensor.shape[0] for tensor in features)])
         rows = [
-            start + ran.feed_rows(wanted, backbone.info.shifted)
+            start + ran.feed_rows(wanted)
             for start, ran, (_, wanted) in zip(starts, passes, reads, strict=False)
         ]
         return torch.cat(features)[to_device(np.concatenate(rows), backbone.device)]
@@ -185,6 +213,8 @@ def _reduce(
         out["margin"] = -probabilities.gather(1, top_ids).diff()[:, 0]
     if "entropy" in signals:
         out["entropy"] = -logits.log_softmax(-1).clamp_min_(_LOG_OF_NOTHING).mul_(probabilities).sum(-1)
+    if _ON_DEVICE in signals:
+        out[_ON_DEVICE] = backbone.expected_embeddings(probabilities)
     if standing is not None:
         out["held"] = probabilities.gather(1, standing[:, None])[:, 0]
     if before is not None:
@@ -199,6 +229,8 @@ def _reduce(
 
 def _logits(backbone: Backbone, sampling: Sampling, features: Tensor) -> Tensor:
     logits = _without(backbone.logits(features), sampling.banned)
+    if sampling.divisor != 1:
+        logits /= sampling.divisor
     return _filtered(logits / (sampling.temperature or 1), sampling.filter) if sampling.filter else logits
 
 

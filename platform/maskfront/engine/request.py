@@ -23,11 +23,13 @@ class Request:
     memo: bool = True
     """Whether the engine's memo, if it has one, may serve this request."""
     steering_part: Part | None = None
+    share_prefix: bool = True
+    """On a block model, whether its prompt's keys and values may be shared with other requests."""
 
 
 @dataclass
 class Work:
-    """What a decode would cost alone. A pass that the memo served counts in full."""
+    """What a decode would cost alone. A pass that the memo served counts in full, as does a shared prefix."""
 
     steps: int = 0
     passes: int = 0

@@ -26,10 +26,16 @@ class Canvas:
     """The prompt, the generated positions, and any closing frame such as [SEP]. Read-only."""
     start: int
     end: int
-    """The generated positions run from `start` up to `end`."""
+    """The generated positions run from `start` up to `end`. Some models round them up to a whole block."""
     generated: Positions
     block: Positions
-    """The positions of the current block."""
+    """The positions of the current block that a rule decides."""
+    block_end: int
+    view: slice
+    """The positions that a pass can show: all up to `end`, or on a block model the current block alone.
+
+    There it may begin with tokens that `block` leaves out: the prompt's last, or one from a causal pass.
+    """
     masked: Positions
     """M: the masks up to the end of the current block, left to right."""
     opening_masks: int
@@ -58,8 +64,12 @@ class Canvas:
         self.backbone, self.part, self.steering_part = backbone, part, steering_part
         self.length, self.block_size, self.mask_id = length, block_size, info.mask_id
         self.start, self.end = len(prompt_ids), len(prompt_ids) + length
+        if info.paradigm in ("block", "uniform"):
+            self.end += -(self.end if info.paradigm == "block" else length) % block_size
         self._seed = seed
-        self._hold(np.array([*prompt_ids, *[info.mask_id] * length, *info.closing], np.int64))
+        self._hold(
+            np.array([*prompt_ids, *[info.mask_id] * (self.end - self.start), *info.closing], np.int64)
+        )
         self.counts: Counter[str] = Counter()
         self.shared = {}
         self.steps = 0
@@ -77,6 +87,11 @@ class Canvas:
         """Seeded by the item alone, so that draws do not depend on the batch."""
         return np.random.default_rng(self._seed)
 
+    @property
+    def in_view(self) -> Positions:
+        """The generated positions that a pass can show and a rule may change."""
+        return self.block if self.backbone.info.has_exact_cache else self.generated
+
     def masks_in(self, positions: Positions) -> Positions:
         return positions[self._ids[positions] == self.mask_id]
 
@@ -91,7 +106,11 @@ class Canvas:
         self.counts[mechanism] += int(times)
 
     def open_block(self, first: int) -> None:
-        self.block = np.arange(first, min(first + self.block_size, self.end))
+        info = self.backbone.info
+        opening = first - first % self.block_size if info.paradigm == "block" else first
+        self.block_end = min(opening + self.block_size, self.end)
+        self.block = np.arange(first + info.predicts_next, self.block_end)
+        self.view = slice(opening, self.block_end) if info.has_exact_cache else slice(0, self.end)
         self.step = 0
         self._find_masks()
         self.opening_masks = len(self.masked)
@@ -105,7 +124,8 @@ class Canvas:
         end = min(max(end, int(self.block[0]) + 1), self.end)
         ids, self.end = np.delete(self._ids, np.arange(end, self.end)), end
         self._hold(ids)
-        self.block = self.block[self.block < end]
+        self.block, self.block_end = self.block[self.block < end], min(self.block_end, end)
+        self.view = slice(self.view.start, min(self.view.stop, end))
         self._find_masks()
 
     def _hold(self, ids: NDArray[np.int64]) -> None:
@@ -114,4 +134,4 @@ class Canvas:
         self.generated = np.arange(self.start, self.end)
 
     def _find_masks(self) -> None:
-        self.masked = self.masks_in(self.generated[: self.block[-1] + 1 - self.start])
+        self.masked = self.masks_in(self.generated[: self.block_end - self.start])

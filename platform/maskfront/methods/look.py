@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Positions = NDArray[np.int64]
 """Indexes into the whole sequence, prompt included."""
 Floats = NDArray[np.float32]
-Signal = Literal["peak", "margin", "gap", "entropy", "held", "drift", "log_total"]
+Signal = Literal["peak", "margin", "gap", "entropy", "held", "drift", "log_total", "expected_embeddings"]
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,18 @@ class Look:
 
     By default it is the time that the sequence's share of masks implies.
     """
+    temperature: float = 1.0
+    """Divides the logits before anything is read from them. The recipe's applies on top, to samples alone."""
+    tokens: NDArray[np.int64] | None = None
+    """On a block model, feed these in place of `canvas.view`. They may run on past the canvas."""
+    causal: bool = False
+    """Where `info.predicts_next`, predict each row from the tokens before it alone."""
+    conditioning: Any = None
+    """For a `uniform` model, the `expected_embeddings` of the step before."""
+
+    @property
+    def is_self_conditioned(self) -> bool:
+        return self.conditioning is not None or "expected_embeddings" in self.signals
 
     def against(self, hidden: Positions, omega: float) -> Self:
         """This look under l + omega * (l - l'), where l' comes from a second pass with `hidden` masked."""
@@ -95,9 +107,11 @@ class Readout:
     top_ids: NDArray[np.int64]
     top_probabilities: Floats
     attention: Floats
-    """[query, key], after the softmax. It is not shifted on Dream."""
+    """[query, key], after the softmax. It is not shifted on Dream. Queries outside `canvas.view` hold 0."""
     hidden: Any
     """A torch tensor [layers, positions, width] on the backbone's device, shifted as the logits are."""
+    expected_embeddings: Any
+    """A torch tensor [rows of the look, width]: the mean embedding under each row's distribution."""
 
     def __init__(self, **arrays: Any) -> None:
         self.__dict__.update(arrays)

@@ -9,6 +9,7 @@ import pydantic
 from numpy.typing import NDArray
 
 from maskfront import plugins
+from maskfront.backbones.info import Paradigm
 from maskfront.methods.canvas import Canvas
 from maskfront.methods.look import Look, Positions, Readout
 from maskfront.methods.parameters import Chosen, declaration, parameter
@@ -16,6 +17,8 @@ from maskfront.methods.part import Part
 from maskfront.settings import NearbyPath, SettingError, Settings, named
 
 Reach = Literal["block", "later", "everywhere"]
+MASKING: tuple[Paradigm, ...] = ("masked", "block", "hybrid")
+"""The paradigms whose models fill in masks."""
 _NOWHERE: Positions = np.empty(0, np.int64)
 
 
@@ -37,6 +40,19 @@ class Needs:
     """Something that the guidance must offer in `canvas.shared`."""
     part: str | None = None
     """The kind of fitted part that it reads from `canvas.part`, or steering from `canvas.steering_part`."""
+    paradigms: tuple[Paradigm, ...] | None = None
+    """The kinds of model that it is defined for. On a block model it must keep to `canvas.view`.
+
+    By default those that fill in masks if it keeps to the block, and else `masked` alone.
+    """
+    rewrites: bool = False
+    """It commits at visible positions too, which replaces their tokens. Its holds then outlast the masks."""
+    unguided: bool = False
+    """It combines with no guidance and no steering."""
+
+    def runs_on(self, paradigm: Paradigm) -> bool:
+        keeps_to_the_block = self.reach == "block" and self.blocks
+        return paradigm in (self.paradigms or (MASKING if keeps_to_the_block else ("masked",)))
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,10 @@ class Move:
     """Take no fallback, and stay in this block even if it is full. For rules that follow a clock."""
     cut: int | None = None
     """End the text here: everything from this position on is dropped from the canvas."""
+    next_block: int | None = None
+    """On a `hybrid` model, open the next block at this position, which may lie within the present one."""
+    tokens: NDArray[np.int64] | None = None
+    """What to write at `commit`, in place of the proposals of the step's first look."""
 
 
 Looks = Generator[Look, Readout, Readout]

@@ -8,7 +8,8 @@ from typing import Any, Literal, Self
 import pydantic
 
 from maskfront import plugins
-from maskfront.backbones.info import BackboneInfo
+from maskfront.backbones.description import Description
+from maskfront.backbones.info import BackboneInfo, Paradigm
 from maskfront.errors import UserError
 from maskfront.methods.method import AnyGuidance, AnyRule, Method, Reach
 from maskfront.methods.parameters import Chosen
@@ -22,6 +23,13 @@ CACHES: dict[Reach, tuple[Cache, ...]] = {
     "later": ("none", "prefix"),
     "everywhere": ("none",),
 }
+_WAYS: dict[Paradigm, str] = {
+    "masked": "sees its whole canvas in every pass",
+    "block": "sees one block at a time, and cannot predict the next token causally",
+    "hybrid": "sees one block at a time",
+    "uniform": "has no mask token, and denoises random tokens",
+    "autoregressive": "has no mask token, and writes one token a pass",
+}
 
 
 class Recipe(Settings):
@@ -30,7 +38,7 @@ class Recipe(Settings):
     steering: AnySteering | None = None
     length: int = pydantic.Field(128, ge=1)
     block: int | None = pydantic.Field(None, ge=1)
-    """The whole length by default. A short last block is fine."""
+    """By default the whole length, or a block model's own size."""
     cache: Cache = "none"
     temperature: float = pydantic.Field(0.0, ge=0)
     top_p: float = pydantic.Field(1.0, gt=0, le=1)
@@ -51,6 +59,10 @@ class Recipe(Settings):
     @property
     def block_size(self) -> int:
         return min(self.block or self.length, self.length) if self.rule.needs.blocks else self.length
+
+    def block_on(self, backbone: BackboneInfo) -> int:
+        """A block model's blocks are part of its function, so neither the length nor the rule changes them."""
+        return (self.block or backbone.block_size) if backbone.block_size else self.block_size
 
     @property
     def methods(self) -> tuple[Method, ...]:
@@ -83,6 +95,10 @@ class Recipe(Settings):
         steering_part: Part | None = None,
     ) -> str | None:
         """Why this recipe cannot run, on this backbone if one is given. None if it can."""
+        if backbone and (misfit := self._misfit(backbone)):
+            return misfit
+        if self.rule.needs.unguided and (self.guidance or self.steering):
+            return f"{self.rule.name} combines with no `guidance` or `steering`. Leave them out."
         for method in self.methods:
             needs, name = method.needs, method.name
             if self.cache not in CACHES[needs.reach]:
@@ -101,11 +117,26 @@ class Recipe(Settings):
                 return f"{what} needs the inside of a pass, which this type of masked LM hides. Leave it out."
         if self.steering and steering_part and (objection := self.steering.objection(steering_part)):
             return objection
-        return self.rule.objection(self.length, self.block_size, part)
+        return self.rule.objection(
+            self.length, self.block_on(backbone) if backbone else self.block_size, part
+        )
+
+    def _misfit(self, backbone: BackboneInfo) -> str | None:
+        """Why this recipe does not suit the way in which the model writes."""
+        model, way = f"'{backbone.name}' ({backbone.family})", _WAYS[backbone.paradigm]
+        for method in self.methods:
+            if not method.needs.runs_on(backbone.paradigm):
+                mend = "Use another rule" if method is self.rule else f"Leave `{method.group}` out"
+                return f"{_label(method, self.context)} is not defined for {model}, which {way}. {mend}."
+        if backbone.has_exact_cache and self.cache != "none":
+            return f"{model} always has an exact cache, so it needs no {self.cache} cache. Leave `cache` out."
+        if backbone.paradigm == "autoregressive" and self.block_on(backbone) > 1:
+            return f"{model} {way}. Leave `block` out."
+        return None
 
     def resolved(self, backbone: BackboneInfo) -> Self:
         """This recipe as it runs on a backbone. Spellings of the same decoding resolve to the same recipe."""
-        block, guidance = self.block_size, self.guidance
+        block, guidance = self.block_on(backbone), self.guidance
         if guidance and guidance.idle and not self.rule.needs.shared:
             guidance = None
         steering = None if self.steering and self.steering.idle else self.steering
@@ -140,7 +171,7 @@ class Recipe(Settings):
     def label(self) -> str:
         """A line for people: the methods, and whatever differs from their defaults."""
         words = [" + ".join(_label(method, self.context) for method in self.methods)]
-        words += [f"block {self.block_size}"] * (self.block_size < self.length)
+        words += [f"block {self.block}"] * ((self.block or self.length) < self.length)
         words += [f"{self.cache} cache"] * (self.cache != "none")
         words += [f"temperature {self.temperature:g}"] * bool(self.temperature)
         words += [f"top-p {self.top_p:g}"] * (self.temperature > 0 and self.top_p < 1)
@@ -164,6 +195,13 @@ def _label(method: Method, context: Chosen) -> str:
 
 
 RecipeLike = Recipe | Mapping[str, Any] | str | Path
+
+
+def authors_recipe(model: Description) -> dict[str, Any]:
+    """The keys by which a family's authors decode, from `maskfront.baselines`. They fill a recipe's gaps."""
+    family = model.info.family
+    recipe = dict(plugins.load("baselines", family)(model)) if family in plugins.names("baselines") else {}
+    return {"block": model.info.block_size, **recipe} if model.info.block_size else recipe
 
 
 def read_recipe(source: RecipeLike, defaults: Mapping[str, Any], origin: str = "recipe") -> Recipe:

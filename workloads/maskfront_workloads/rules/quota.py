@@ -4,7 +4,7 @@ from typing import Self
 
 import pydantic
 
-from maskfront.methods import Canvas, Choice, Chosen, Look, Move, Needs, Readout, Rule, parameter
+from maskfront.methods import MASKING, Canvas, Choice, Chosen, Look, Move, Needs, Readout, Rule, parameter
 from maskfront_workloads.rules.ordering import SIGNALS, Order, best_first
 
 
@@ -17,6 +17,8 @@ def steps_in_block(canvas: Canvas, steps: int | None) -> int:
     """The current block's share of `steps`, by its size. By default there is a step for each position."""
     first = canvas.block[0] - canvas.start
     stop = min(first + canvas.block_size, canvas.length)  # Not the block's end, which a cut may have moved.
+    if canvas.backbone.info.has_exact_cache:  # Its blocks need not be counted from the prompt's end.
+        stop = first + len(canvas.block)
     total = steps or canvas.length
     return max(1, int(total * stop // canvas.length - total * first // canvas.length))
 
@@ -48,7 +50,9 @@ class Quota(Rule):
 
     @property
     def needs(self) -> Needs:
-        return Needs(randomness=self.order == "random")
+        is_autoregressive = self.per_step == 1 and self.steps is None
+        paradigms = (*MASKING, "autoregressive") if is_autoregressive else MASKING
+        return Needs(randomness=self.order == "random", paradigms=paradigms)
 
     def look(self, canvas: Canvas) -> Look:
         return Look(canvas.masked, SIGNALS[self.order])
