@@ -50,11 +50,11 @@ FAST_DLLM = {
 """Its time over the floor on one thread, by how the processor computes bfloat16. See docs/performance.md."""
 
 
-def median_seconds(work, device, runs):
-    """After one run to warm up, which a processor does not need."""
+def median_seconds(work, device, runs, warm=False):
+    """After one run to warm up, unless the work is `warm` already or runs on a processor."""
     on_cpu, seconds = device.type == "cpu", []
     clock = time.thread_time if on_cpu and torch.get_num_threads() == 1 else time.perf_counter
-    if not on_cpu:
+    if not (on_cpu or warm):
         work()
         torch.accelerator.synchronize()
     while len(seconds) < runs and sum(seconds) < PATIENCE_S:

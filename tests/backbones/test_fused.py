@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 import torch
 
-from maskfront.backbones.architectures.shape import Shape
+from maskfront.backbones.architectures.shape import ExpertShape, Shape
 from maskfront.backbones.backbone import Backbone, load_backbone
-from maskfront.backbones.feed import Feed, Past, Slab
+from maskfront.backbones.feed import Feed, Past, Slab, block_horizons
 from maskfront.backbones.kernels.tiles import BUCKETS
 from maskfront.backbones.loading.weights import allocate
 from maskfront.engine.engine import Engine
@@ -28,21 +28,27 @@ pytestmark = pytest.mark.skipif(not (ON_CUDA or os.environ.get("TRITON_INTERPRET
 on_cuda = pytest.mark.skipif(not ON_CUDA, reason="needs a GPU")
 PATHS = ["kernels", "graphs"]
 SMALL = Shape(160, 72, 3, 3, 3, 100, rope_theta=5e5, norm_eps=1e-5, max_length=4096)
+YARN = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 16, "llama_4_scaling_beta": 0.1}
 SHAPES = {
     "heads of 24": SMALL,
     "shared heads of 128, with a bias": replace(SMALL, width=512, heads=4, kv_heads=2, qkv_bias=True),
     "many heads": replace(SMALL, width=320, heads=20, kv_heads=4, mlp_width=1100),
+    "normed heads that half turn": replace(SMALL, head_dim=48, kv_heads=1, qk_norm=True, rotary_share=0.5),
+    "scaled positions": replace(SMALL, head_dim=32, rope_scaling=YARN),
 }
+EXPERTS = replace(
+    SMALL, experts=ExpertShape(8, 8, 32, 32, groups=2, kept_groups=2, scale=2.5, dense_layers=1)
+)
 
 
 @cache
 def built(name, dtype, path):
     """The same random weights, exact in each dtype, on each path."""
-    shape, generator = SHAPES[name], torch.Generator().manual_seed(0)
+    shape, generator = {**SHAPES, "experts": EXPERTS}[name], torch.Generator().manual_seed(0)
     network = allocate(shape, torch.device(DEVICE), dtype)
-    for weight in network.parameters():
+    for weight in network.state_dict().values():
         noise = torch.randn(weight.shape, generator=generator)
-        weight.copy_((noise * weight.shape[1] ** -0.5 if weight.dim() > 1 else 1 + noise / 4).bfloat16())
+        weight.copy_((noise * weight.shape[-1] ** -0.5 if weight.dim() > 1 else 1 + noise / 4).bfloat16())
     net = Backbone(backbone("llada").description, network, path)
     if path != "plain" and not ON_CUDA:
         from maskfront.backbones.kernels.fused import FusedTransformer
@@ -77,9 +83,19 @@ def everything(net, seed, sizes):
         first, stop = sorted(rng.choice(size + 1, 2, replace=False).tolist())
         spans = (slice(0, first), slice(stop, size))[: rng.integers(1, 3)]
         steps.append(feed(first, stop, past=Past(filled.kv, spans)))
-    outputs = [*fills, *net.run(steps)]
+    caches = [net.new_cache(size + 9) for size in sizes]
+    blocks = [
+        feed(0, size, past=Past(cache, (slice(0, 0),)), stored=size - 1, horizons=block_horizons(size, 4))
+        for size, cache in zip(sizes, caches, strict=True)
+    ]
+    later = [
+        feed(size - 1, size + 8, past=Past(cache, (slice(0, size - 1),)), stored=4, context_rows=4)
+        for size, cache in zip(sizes, caches, strict=True)
+    ]
+    outputs = [*fills, *net.run(steps + blocks), *net.run(later)]
     assert isinstance(fills[0].kv, Slab) == bool(net.fused)
     tensors = [t for out in outputs for t in (out.features, out.attention, *out.hidden, *out.kv)]
+    tensors += [cache.pieces[0][:, : size + 3] for size, cache in zip(sizes, caches, strict=True)]
     return [tensor.float() for tensor in tensors if tensor is not None]
 
 
@@ -132,6 +148,18 @@ def test_a_cache_that_the_plain_network_filled_is_read_by_it(path):
     assert torch.equal(fast.run(step)[0].features, plain.run(step)[0].features)
 
 
+@on_cuda
+@pytest.mark.parametrize("path", PATHS)
+def test_experts_in_bfloat16_are_as_near_to_float32_as_the_plain_networks_are(path):
+    """Every expert is chosen, or rounding would swap some."""
+    fast, plain = built("experts", torch.bfloat16, path), built("experts", torch.bfloat16, "plain")
+    assert bool(fast.fused._graphs) == (path == "graphs" and torch.cuda.get_device_capability()[0] in (9, 10))
+    for seed, sizes in enumerate(batches()):
+        exact = everything(built("experts", torch.float32, "plain"), seed, sizes)
+        errors = [worst_error(everything(net, seed, sizes), exact) for net in (fast, plain)]
+        assert errors[0] < 1.5 * errors[1], sizes
+
+
 def mixed_requests():
     return [
         request(PROMPT, "quota", block=8, cache="dual"),
@@ -150,6 +178,7 @@ def decoded_ids(net):
 def test_after_loading_nothing_is_compiled_captured_or_kept(monkeypatch):
     from maskfront.backbones.kernels import triton_ops
 
+    monkeypatch.setenv("MASKFRONT_CUDA_PATH", "graphs")
     net, replays = load_backbone(str(GOLDEN / "llada"), device=DEVICE, dtype="float16"), []
     for kernel in (triton_ops._attend, triton_ops._rotate, triton_ops._gated):
         monkeypatch.setattr(kernel, "_do_compile", None)

@@ -26,7 +26,10 @@ def run_all(tests):
         getattr(tests, check)()
 
 
-@pytest.mark.parametrize("name", plugins.names("rules"))
+BLOCK_MODELS_ONLY = {"edit", "renoise", "self_speculate"}
+
+
+@pytest.mark.parametrize("name", sorted(set(plugins.names("rules")) - BLOCK_MODELS_ONLY))
 def test_a_registered_rule_conforms_on_tiny(name):
     run_all(suite(name, prompts=["shuffle CAFEB"], length=12, block=5))
 
@@ -58,6 +61,26 @@ def test_a_rule_that_revokes_often_conforms(model, rule, guidance):
 )
 def test_rules_conform_on_mdlm_and_sedd(model, rule, guidance):
     run_all(suite(rule, guidance=guidance, model=str(GOLDEN / model), length=10, prompts=[PROMPT[:3]]))
+
+
+@pytest.mark.parametrize(
+    ("model", "rule", "guidance"),
+    [
+        ("sdar", {"name": "axon", "gate": "pace"}, None),
+        ("sdar", {"name": "asrd", "tau": 0.5, "beta": 1}, {"name": "cfg", "omega": 0.5}),
+        ("sdar", {"name": "wino", "tau": 0.3}, "focore"),
+        ("sdar", "saber", None),
+        ("llada2", {"name": "edit", "tau": 0.5, "tau_edit": 0.2}, None),
+        ("nemotron", {"name": "edit", "tau": 0.5, "tau_edit": 0.2, "post_steps": 2}, "focore"),
+        ("nemotron", {"name": "saber"}, None),
+        ("nemotron", {"name": "klass", "tau": 0.2}, None),
+        ("nemotron", {"name": "self_speculate", "tau": 0.3}, None),
+        ("diffusion_gemma", {"name": "renoise", "steps": 4}, None),
+    ],
+    ids=str,
+)
+def test_rules_conform_on_block_models(model, rule, guidance):
+    run_all(suite(rule, guidance=guidance, model=str(GOLDEN / model), length=10, block=4, prompts=[PROMPT]))
 
 
 class NeverEnds(Rule):

@@ -43,6 +43,6 @@ def test_an_anchor_is_judged_by_its_top_probability_not_by_its_sample(peak, expe
 @pytest.mark.parametrize(("size", "floor", "has_sinks"), [(20, 3, False), (20, 0, True), (100, 3, True)])
 def test_the_floor_spares_average_keys_in_short_sequences_only(size, floor, has_sinks):
     uniform = np.full((size, size), 1 / size, np.float32)
-    cleaned = Dawn(tau_sink=0.005, sink_floor=floor).cleaned(uniform, np.array([2, 5]))
+    cleaned = Dawn(tau_sink=0.005, sink_floor=floor).cleaned(blank_canvas(1), uniform, np.array([2, 5]))
     expected = np.zeros((2, size)) if has_sinks else (1 - np.eye(size)[[2, 5]]) / size
     np.testing.assert_allclose(cleaned, expected)

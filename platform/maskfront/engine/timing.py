@@ -1,4 +1,4 @@
-"""Timings of an otherwise idle engine, with the memo off."""
+"""Timings of an otherwise idle engine. Each request pays for all its work: no memo, and no shared prefix."""
 
 import time
 from collections.abc import Sequence
@@ -8,11 +8,9 @@ from itertools import cycle, islice
 import numpy as np
 
 from maskfront.engine.engine import Engine
+from maskfront.engine.probes import block_probes, canvas_probes
 from maskfront.engine.request import Decoded, Request, Work
-from maskfront.methods import Canvas, Look, Move, Needs, Readout, Recipe, Rule, Signal
-from maskfront.methods.recipe import Cache
 
-_PROBE_STEPS = 3
 _CALIBRATION_S = 1.0
 
 
@@ -29,7 +27,7 @@ def time_under_load(engine: Engine, requests: Sequence[Request], concurrency: in
     until the last timed request is back, so none is timed in a batch that is draining.
     """
     count = max(len(requests), 2 * concurrency)
-    source = cycle([replace(request, memo=False) for request in requests])
+    source = cycle([_unshared(request) for request in requests])
     timed = {engine.submit(request): time.perf_counter() for request in islice(source, concurrency)}
     sent, seconds = concurrency, 0.0
     while timed:
@@ -45,49 +43,16 @@ def time_under_load(engine: Engine, requests: Sequence[Request], concurrency: in
     return concurrency * count / seconds
 
 
-class Probe(Rule):
-    """Does a known amount of each kind of work for a few steps, and decodes nothing worth reading."""
-
-    signals: bool = False
-    attention: bool = False
-    contrast: bool = False
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(internals=self.attention)
-
-    def look(self, canvas: Canvas) -> Look:
-        signals: tuple[Signal, ...] = ("entropy", "margin", "peak") if self.signals else ()
-        look = Look(canvas.masked, signals, attention_layers=4 * self.attention)
-        return look.against(canvas.prompt, 1.0) if self.contrast else look
-
-    def step(self, canvas: Canvas, seen: Readout) -> Move:
-        if canvas.steps + 1 < _PROBE_STEPS:
-            return Move(
-                seen.ranked(canvas.masked)[:1] if len(canvas.masked) > 1 else canvas.masked[:0], hold=True
-            )
-        return Move(canvas.masked, cut=int(canvas.masked[-1]) + 1)
-
-
 def calibrate(
     engine: Engine, prompts: Sequence[Sequence[int]], length: int, concurrency: int = 1
 ) -> list[tuple[Work, float]]:
     """Pairs of work and seconds per request that span the shapes of a sweep."""
     short, long = min(prompts, key=len), max(prompts, key=len)
-    few = max(2, length // 8)
-    cache: Cache = "dual" if engine.backbone.info.transparent else "none"
-    probes = [
-        (short, Recipe(rule=Probe(), length=min(few, length))),
-        (short, Recipe(rule=Probe(), length=length, block=few)),
-        (long, Recipe(rule=Probe(), length=length, block=few)),
-        (long, Recipe(rule=Probe(), length=length)),
-        (long, Recipe(rule=Probe(signals=True), length=length)),
-        (long, Recipe(rule=Probe(attention=engine.backbone.info.transparent), length=length, block=few)),
-        (long, Recipe(rule=Probe(contrast=True), length=length, block=few)),
-        (long, Recipe(rule=Probe(), length=length, block=few, cache=cache)),
-        (short, Recipe(rule=Probe(), length=length, block=max(1, length // 2), cache=cache)),
-    ]
-    requests = [Request(*probe, memo=False) for probe in probes]
+    info = engine.backbone.info
+    probes = (
+        block_probes(info, short, long) if info.has_exact_cache else canvas_probes(info, short, long, length)
+    )
+    requests = [_unshared(Request(*probe)) for probe in probes]
     if engine.backbone.device.type == "cpu":
         _time_together(engine, requests[:1])
         once = [_time_together(engine, [request] * concurrency) for request in requests]
@@ -121,5 +86,9 @@ def _count_as_a_search_does(engine: Engine, requests: list[Request]) -> list[Wor
 
 def _time_together(engine: Engine, requests: Sequence[Request]) -> tuple[float, Decoded]:
     began = time.perf_counter()
-    decoded = list(engine.decode(replace(request, memo=False) for request in requests))
+    decoded = list(engine.decode(_unshared(request) for request in requests))
     return time.perf_counter() - began, decoded[-1]
+
+
+def _unshared(request: Request) -> Request:
+    return replace(request, memo=False, share_prefix=False)

@@ -8,7 +8,7 @@ from typing import Any
 from maskfront import plugins
 from maskfront.backbones.description import describe
 from maskfront.errors import UserError, suggest
-from maskfront.methods.recipe import RecipeLike, read_recipe
+from maskfront.methods.recipe import RecipeLike, authors_recipe, read_recipe
 from maskfront.search.plan import Plan, make_plan
 from maskfront.search.spec import Spec
 from maskfront.settings import Document
@@ -34,8 +34,9 @@ def plan_comparison(
 ) -> Plan:
     """The first recipe is the baseline. The others are tested against it in the order given."""
     sizes = {"search": 0, "holdout": items}
-    length = plain_spec("eval", model, task, overrides, items=sizes).task.length
-    baseline, *others = (read_recipe(recipe, {"length": length}, "--recipe") for recipe in recipes)
+    spec = plain_spec("eval", model, task, overrides, items=sizes)
+    defaults = {"length": spec.task.length, **authors_recipe(describe(spec.model))}
+    baseline, *others = (read_recipe(recipe, defaults, "--recipe") for recipe in recipes)
     return make_plan(plain_spec("eval", model, task, overrides, items=sizes, baseline=baseline), out, others)
 
 

@@ -82,8 +82,13 @@ def forecast(plan: Plan) -> Forecast:
 def _baseline_seconds(plan: Plan, recipe: Recipe) -> tuple[float, float, str]:
     """For one item at a step a token: its share of the pool's time, its time alone, and how we know."""
     info, workers = plan.model.info, plan.spec.workers
-    tokens = np.mean([len(case.prompt_ids) for case in plan.items.search]) + recipe.length
-    flops = 2 * (12 * info.width**2 * info.depth * tokens + info.width * info.vocab_size * recipe.block_size)
+    tokens, block = (
+        np.mean([len(case.prompt_ids) for case in plan.items.search]) + recipe.length,
+        recipe.block_on(info),
+    )
+    if info.has_exact_cache:  # A step feeds its block, and all the text is fed once more for the cache.
+        tokens = block + tokens / recipe.length
+    flops = 2 * (12 * info.width**2 * info.depth * tokens + info.width * info.vocab_size * block)
     if _uses_gpus(plan):
         count = workers.max or workers.min or 1
         one = flops / _GPU_FLOPS

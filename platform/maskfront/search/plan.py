@@ -167,7 +167,7 @@ def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | No
     """Plan a search, or with `recipes` a comparison of those with the baseline."""
     location = _lasting(out)
     model = describe(spec.model)
-    info = model.info
+    spec, info = spec.for_model(model), model.info
     items = divide(spec.task, model, spec.items, spec.seed)
     baseline = spec.baseline_recipe()
     recipes = recipes and [recipe.aimed(spec.task.steering_targets()) for recipe in recipes]
@@ -215,7 +215,7 @@ def _lasting(out: Path | str | None) -> Path | str | None:
 
 def _viable_space(spec: Spec, model: Description) -> Space:
     """The space without the rules that no choice in it lets run on this model."""
-    space, reasons = spec.search_space(), {}
+    space, reasons = spec.search_space(model.info.block_size), {}
     for name in list(space.rules.by_name):
         try:
             space.near({"rule": {"name": name}}, model.info)
@@ -227,6 +227,12 @@ def _viable_space(spec: Spec, model: Description) -> Space:
         space.drop_rule(name)
         if space.names_its_rules:
             warnings.warn(f"{message} It is left out of the search.", stacklevel=2)
+    caches = space.domains["cache"]
+    if model.info.has_exact_cache and isinstance(caches, Choice) and caches.values != ("none",):
+        warnings.warn(
+            f"space.cache: '{model.info.name}' always has an exact cache, so no other is searched.",
+            stacklevel=2,
+        )
     return space
 
 

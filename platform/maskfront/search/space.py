@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import product
-from typing import Any
+from typing import Any, get_args
 
 import pydantic
 
@@ -13,6 +13,7 @@ from maskfront.errors import suggest
 from maskfront.methods import Choice, Chosen, Method, Methods, Range, Recipe
 from maskfront.methods.method import method_class
 from maskfront.methods.parameters import declaration
+from maskfront.methods.recipe import Cache
 from maskfront.search.blame import blaming
 from maskfront.search.domains import NONE, Entries, is_integer, read_entries, read_values
 from maskfront.search.pickers import Picker, Question, nearest_to
@@ -31,14 +32,18 @@ class Space:
     """A key that the spec leaves out keeps the baseline's value, except `rule`, which is then searched."""
 
     def __init__(
-        self, given: Mapping[str, Any] | None, baseline: Recipe, targets: Mapping[str, str] | None = None
+        self,
+        given: Mapping[str, Any] | None,
+        baseline: Recipe,
+        targets: Mapping[str, str] | None = None,
+        model_block: int | None = None,
     ) -> None:
+        """`model_block` is the size that a block model was trained for."""
         self.baseline, self.targets = baseline, targets or {}
         self._defaults = {key: value for key, value in dict(baseline).items() if key not in _METHOD_KEYS}
         self._defaults["block"] = baseline.block or baseline.length
         if given is None:
-            blocks = {min(size, baseline.length) for size in (8, 16, 32, 64)}
-            given = {"block": sorted(blocks), "cache": ["none", "prefix", "dual"]}
+            given = _default_space(baseline.length, model_block)
         self.domains: dict[str, Range | Choice] = {
             key: Choice(getattr(baseline, key)) for key in self._defaults
         }
@@ -129,6 +134,17 @@ class Space:
             raise DeadEnd(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
+def _default_space(length: int, model_block: int | None) -> dict[str, Any]:
+    """A block model's cache is exact, so it has only blocks to search: within a factor of 4 of its own."""
+    if model_block is None:
+        return {
+            "block": sorted({min(size, length) for size in (8, 16, 32, 64)}),
+            "cache": list(get_args(Cache)),
+        }
+    near = (model_block // 4, model_block // 2, 2 * model_block, 4 * model_block) if model_block > 1 else ()
+    return {"block": sorted({model_block, *(size for size in near if 4 <= size <= max(64, model_block))})}
+
+
 class _Walk:
     def __init__(
         self, space: Space, picker: Picker, backbone: BackboneInfo, defaults: Mapping[str, Any]
@@ -142,7 +158,10 @@ class _Walk:
             values["top_p"] = self._setting("top_p")
         name = self._ask(Question("rule", ("rule", "name"), Choice(*space.rules.by_name), None))
         length = values["length"]
-        block = self._setting("block", length) if _default_of("rules", name).needs.blocks else length  # type: ignore[union-attr]
+        if self._backbone.has_exact_cache:
+            block = self._setting("block")
+        else:
+            block = self._setting("block", length) if _default_of("rules", name).needs.blocks else length  # type: ignore[union-attr]
         context = {
             "length": length,
             "block": min(block or length, length),

@@ -7,11 +7,13 @@ from typing import Any, Literal, Self
 
 import pydantic
 
+from maskfront.backbones.description import Description
 from maskfront.backbones.info import DType
 from maskfront.errors import UserError, suggest
 from maskfront.fitting import Fitter
 from maskfront.fitting.fitter import fitter_class
 from maskfront.methods import Range, Recipe
+from maskfront.methods.recipe import authors_recipe
 from maskfront.runtime.workers import Workers
 from maskfront.search.blame import blaming
 from maskfront.search.figures import COSTS, Goal, goal, has_item_losses
@@ -126,6 +128,13 @@ class Spec(Settings):
             return None
         return Racing() if self.racing is True else self.racing
 
+    def for_model(self, model: Description) -> Self:
+        """This spec, with the gaps of its baseline filled as the authors of the model's family decode."""
+        if not (authors := authors_recipe(model)):
+            return self
+        given = {key: getattr(self.baseline, key) for key in self.baseline.model_fields_set}
+        return self.model_copy(update={"baseline": Recipe(**{**authors, **given})})
+
     def baseline_recipe(self) -> Recipe:
         """The baseline, at the space's longest length, or the task's, unless it gives its own."""
         given = dict(self.baseline) if "baseline" in self.model_fields_set else {"block": _USUAL_BLOCK}
@@ -134,8 +143,8 @@ class Spec(Settings):
             given["length"] = int(lengths.high) if isinstance(lengths, Range) else max(lengths.values)
         return Recipe(**given).aimed(self.task.steering_targets())
 
-    def search_space(self) -> Space:
-        return Space(self.space, self.baseline_recipe(), self.task.steering_targets())
+    def search_space(self, model_block: int | None = None) -> Space:
+        return Space(self.space, self.baseline_recipe(), self.task.steering_targets(), model_block)
 
     def fitter(self, kind: str) -> Fitter:
         with blaming("fit", kind):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from maskfront.methods import Canvas, Choice, Floats, Guidance, Look, Looks, Needs, Range, parameter
+from maskfront.methods import MASKING, Canvas, Choice, Floats, Guidance, Look, Looks, Needs, Range, parameter
 
 
 class Top(NamedTuple):
@@ -62,7 +62,7 @@ class FoCore(Guidance):
 
     @property
     def needs(self) -> Needs:
-        return Needs(reach="everywhere")
+        return Needs(reach="everywhere", paradigms=MASKING)
 
     @property
     def idle(self) -> bool:
@@ -73,10 +73,13 @@ class FoCore(Guidance):
         return () if self.idle else self.mechanisms
 
     def guide(self, canvas: Canvas, look: Look) -> Looks:
+        if canvas.step == 0 and canvas.backbone.info.has_exact_cache:  # No earlier pass has shown this block.
+            self._before = None
+            canvas.shared.pop("instability", None)
         # Only what is read differs from the rule's look, so the two share one pass.
-        plain = yield replace(look, rows=canvas.generated, signals=(), top_k=self.k_js, filter=None)
+        plain = yield replace(look, rows=canvas.in_view, signals=(), top_k=self.k_js, filter=None)
         self._measure(canvas, Top(plain.top_ids, plain.top_probabilities))
-        visible = canvas.visible_in(canvas.generated)
+        visible = canvas.visible_in(canvas.in_view)
         if self.idle or "instability" not in canvas.shared or not len(visible):
             return (yield look)
         canvas.count("guided_steps")
@@ -87,7 +90,7 @@ class FoCore(Guidance):
         before, self._before = self._before, now
         if before is None:
             return
-        rows = canvas.masks_in(canvas.generated) if self.freeze else canvas.generated
+        rows = canvas.masks_in(canvas.in_view) if self.freeze else canvas.in_view
         change = jensen_shannon(*(Top(top.ids[rows], top.probabilities[rows]) for top in (now, before)))
         decay = self.decay if "instability" in canvas.shared else 0.0
         instability = canvas.shared.setdefault("instability", np.zeros(len(canvas.ids)))

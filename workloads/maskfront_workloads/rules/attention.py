@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maskfront.methods import Floats, Positions, Range, Rule, parameter
+from maskfront.methods import Canvas, Floats, Positions, Range, Rule, parameter
 
 POOLED_LAYERS = 4
 _SHORT_SEQUENCE = 100
@@ -21,11 +21,17 @@ class AttentionRule(Rule):
         3.0, "below 100 tokens, a sink must also draw this many times the average; 0 as the authors", ge=0
     )
 
-    def cleaned(self, attention: Floats, queries: Positions) -> Floats:
+    def cleaned(self, canvas: Canvas, attention: Floats, queries: Positions) -> Floats:
         """The rows of these queries, with zero for sinks and for the query itself. They are not rescaled."""
         size = len(attention)
         # An average key draws 1 / size, so in a short sequence the authors' bar would make sinks of most.
         bar = max(self.tau_sink, self.sink_floor / size) if size < _SHORT_SEQUENCE else self.tau_sink
-        rows = attention[queries] * (attention.mean(0) <= bar)
+        if canvas.backbone.info.has_exact_cache:
+            # Only the block's few queries are computed, and they all attend to it, so it holds no sink.
+            is_kept = attention[canvas.view].mean(0) <= bar
+            is_kept[canvas.view] = True
+        else:
+            is_kept = attention.mean(0) <= bar
+        rows = attention[queries] * is_kept
         rows[np.arange(len(queries)), queries] = 0
         return rows

@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 
 from maskfront.methods import (
+    MASKING,
     AnyRule,
     Canvas,
     Choice,
@@ -121,7 +122,11 @@ class Axon(AttentionRule):
             return self.base.needs
         # A block's first pass is a full one under any cache, so its attention is always there to read.
         first_pass_only = self.first_steps_only and self.interventions == 1
-        return Needs(reach=self.base.needs.reach if first_pass_only else "everywhere", internals=True)
+        return Needs(
+            reach=self.base.needs.reach if first_pass_only else "everywhere",
+            internals=True,
+            paradigms=MASKING,
+        )
 
     @property
     def expected_mechanisms(self) -> tuple[str, ...]:
@@ -187,7 +192,7 @@ class Axon(AttentionRule):
             most = math.ceil(math.log2(len(masked) + 1))
 
         pool = seen.ranked(masked)[: self.candidates]
-        offered = weights(self.cleaned(seen.attention, masked), masked, pool)
+        offered = weights(self.cleaned(canvas, seen.attention, masked), masked, pool)
         chosen: list[int] = []
         coverage = 0.0
         for column, gain in greedy_cover(offered, confidence[pool], self.objective):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from maskfront.methods import Canvas, Chosen, Look, Move, Needs, Range, Readout, parameter
+from maskfront.methods import MASKING, Canvas, Chosen, Look, Move, Needs, Range, Readout, parameter
 from maskfront_workloads.rules.attention import AttentionRule
 
 
@@ -50,7 +50,7 @@ class Dawn(AttentionRule):
 
     @property
     def needs(self) -> Needs:
-        return Needs(reach="everywhere", internals=True)
+        return Needs(reach="everywhere", internals=True, paradigms=MASKING)
 
     @property
     def expected_mechanisms(self) -> tuple[str, ...]:
@@ -58,13 +58,13 @@ class Dawn(AttentionRule):
         return ("induced_commits",) * induces + ("independent_commits", "blocked", "conflicts") * relaxes
 
     def look(self, canvas: Canvas) -> Look:
-        return Look(np.arange(canvas.block[-1] + 1), ("peak",), attention_layers=self.layers)
+        return Look(np.arange(canvas.view.start, canvas.block_end), ("peak",), attention_layers=self.layers)
 
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         masked = seen.ranked(canvas.masked)
         confidence = seen.confidence[masked]
-        depends = self.cleaned(seen.attention, masked) >= self.tau_edge
-        visible = canvas.visible_in(np.arange(canvas.block[-1] + 1))
+        depends = self.cleaned(canvas, seen.attention, masked) >= self.tau_edge
+        visible = canvas.visible_in(np.arange(canvas.view.start, canvas.block_end))
         anchors = visible[seen.peak[visible] >= self.tau_high]
 
         safe = confidence >= self.tau_high

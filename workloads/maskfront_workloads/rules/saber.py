@@ -5,11 +5,23 @@ from typing import Literal
 
 import numpy as np
 
-from maskfront.methods import Canvas, Floats, Look, Move, Needs, Positions, Range, Readout, Rule, parameter
+from maskfront.methods import (
+    MASKING,
+    Canvas,
+    Floats,
+    Look,
+    Move,
+    Needs,
+    Positions,
+    Range,
+    Readout,
+    Rule,
+    parameter,
+)
 
 
 def _opened(canvas: Canvas) -> Positions:
-    return np.arange(canvas.start, canvas.block[-1] + 1)
+    return canvas.in_view[canvas.in_view < canvas.block_end]
 
 
 class Saber(Rule):
@@ -30,7 +42,9 @@ class Saber(Rule):
 
     @property
     def needs(self) -> Needs:
-        return Needs(reach="everywhere") if self.variant == "llada" else Needs(blocks=False)
+        return (
+            Needs(reach="everywhere", paradigms=MASKING) if self.variant == "llada" else Needs(blocks=False)
+        )
 
     def start(self, canvas: Canvas) -> None:
         self._committed_at = np.full(len(canvas.ids), np.nan, np.float32)
@@ -39,7 +53,8 @@ class Saber(Rule):
         self._peak_before[canvas.block] = 0
 
     def settled(self, canvas: Canvas) -> int:
-        return canvas.start
+        is_cached = canvas.backbone.info.has_exact_cache and not len(canvas.masked)
+        return canvas.block_end if is_cached else int(canvas.in_view[0])
 
     def look(self, canvas: Canvas) -> Look:
         return Look(_opened(canvas), ("peak",) if self.variant == "llada" else ("held",))

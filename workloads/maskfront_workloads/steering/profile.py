@@ -28,10 +28,10 @@ def measure(
     for first in range(done, samples, _SAMPLES_AT_ONCE):
         bench.report("Measuring when attributes form", first, samples)
         numbers = range(first, min(first + _SAMPLES_AT_ONCE, samples))
-        for h_SLD in _histories(bench, numbers, layer):
-            h_ND = h_SLD.reshape(-1, h_SLD.shape[-1])
-            bin_S = [progress_bin(step, bench.length, bins) for step in range(len(h_SLD))]
-            kept, bin_N = is_ordinary(h_ND), np.repeat(bin_S, bench.length)
+        for steps in _histories(bench, numbers, layer):
+            h_ND = np.concatenate(steps)
+            bin_S = [progress_bin(step, bench.length, bins) for step in range(len(steps))]
+            kept, bin_N = is_ordinary(h_ND), np.repeat(bin_S, [len(h) for h in steps])
             totals += autoencoder.totals(h_ND[kept], bin_N[kept], bins)
             tokens += np.bincount(bin_N[kept], minlength=bins)
         with written(checkpoint) as file:
@@ -40,11 +40,12 @@ def measure(
     return totals / np.maximum(tokens, 1)[:, None]
 
 
-def _histories(bench: Workbench, numbers: range, layer: int) -> Iterator[Array]:
-    """For each sample, [steps, generated positions, width]: the residual stream in each of its passes."""
+def _histories(bench: Workbench, numbers: range, layer: int) -> Iterator[list[Array]]:
+    """For each sample and each token drawn, the residual stream of the generated positions that were fed."""
     assert bench.residuals, "the platform always gives a way to read the residual stream"
+    block = bench.backbone.block_size or bench.block
     recipe = Recipe(
-        rule=Quota(order="random"), length=bench.length, block=bench.block, temperature=1, stop_at_eos=False
+        rule=Quota(order="random"), length=bench.length, block=block, temperature=1, stop_at_eos=False
     )
     prompts = [bench.prompts[number % len(bench.prompts)] for number in numbers]
     requests = [
@@ -52,11 +53,21 @@ def _histories(bench: Workbench, numbers: range, layer: int) -> Iterator[Array]:
         for prompt, number in zip(prompts, numbers, strict=True)
     ]
     for prompt, decoded in zip(prompts, list(bench.decode(requests)), strict=True):
+        drawn = np.argsort(decoded.commit_steps)
         canvases = ([*prompt, *ids, *bench.backbone.closing] for ids in _replay(bench, decoded))
-        generated = slice(len(prompt), len(prompt) + bench.length)
-        yield np.stack([h[generated] for h in bench.residuals(canvases, layer)])
+        streams = zip(drawn, bench.residuals(canvases, layer), strict=True)
+        yield [h[_fed(bench, len(prompt), position)] for position, h in streams]
 
 
 def _replay(bench: Workbench, decoded: Decoded) -> Iterator[list[int]]:
-    for step in range(decoded.steps):
+    for step in sorted(decoded.commit_steps):
         yield np.where(np.less(decoded.commit_steps, step), decoded.ids, bench.backbone.mask_id).tolist()
+
+
+def _fed(bench: Workbench, start: int, drawn: int) -> slice:
+    """All the generated positions, or on a block model those in the block of the one that was drawn."""
+    size = bench.backbone.block_size
+    if size is None:
+        return slice(start, start + bench.length)
+    first = start + drawn - (start + drawn) % size
+    return slice(max(first, start), first + size)

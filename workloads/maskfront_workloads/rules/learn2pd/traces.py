@@ -24,7 +24,11 @@ class Oracle(Rule):
 
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         block, proposals = canvas.block, seen.token[canvas.block]
-        reference = np.array(self.reference)[block - canvas.start]
+        reference = (
+            proposals.copy()
+        )  # Past the length, where a model rounds its canvas up, anything is right.
+        known = self.reference[block[0] - canvas.start :][: len(block)]
+        reference[: len(known)] = known
         right = proposals == reference
         self._steps.append(np.stack([padded(row, canvas.block_size) for row in (seen.peak[block], right)]))
         stuck = canvas.step > 0 and proposals.tolist() == self._proposals

@@ -56,11 +56,14 @@ def labelled(decoded: Decoded, end_ids: Sequence[int]) -> Iterator[Example]:
     """The kept steps of a decode by `Tracer`, labelled with hindsight. An empty answer gives none."""
     final, trace = np.array(decoded.ids), decoded.trace
     ends = np.isin(final, end_ids)
-    if not ends[0]:
-        for features, masked, tokens in zip(
-            trace["features"], trace["masked"], trace["proposals"], strict=True
-        ):
-            yield Example(features, masked, tokens == final, ends)
+    if ends[0] or not trace:
+        return
+    for features, (rows, first, stop), masked, tokens in zip(
+        trace["features"], trace["span"], trace["masked"], trace["proposals"], strict=True
+    ):
+        span = slice(first, stop)
+        if stop <= len(final):  # A block that runs past the answer's length lacks labels.
+            yield Example(features[-rows:], masked[span], tokens[span] == final[span], ends[span])
 
 
 class ExampleFile:

@@ -90,12 +90,16 @@ class TraceLockFitter(TraceLockSettings):
         rng, lengths = np.random.default_rng(bench.seed), self.trace_lengths(bench.length)
         for _ in range(count):
             length = int(rng.choice(lengths))
-            yield length, max(_NARROWEST_BLOCK, ceil(length / rng.choice(self.blocks)))
+            if own := bench.backbone.block_size:
+                yield length, int(rng.choice([own, bench.block]))
+            else:
+                yield length, max(_NARROWEST_BLOCK, ceil(length / rng.choice(self.blocks)))
 
     def _affordable_fraction(self, bench: Workbench) -> float:
         """The share of the steps to keep. The paper's, at its scale, takes hundreds of gigabytes."""
         layouts = zip(bench.prompts, self._layouts(bench, len(bench.prompts)), strict=True)
         lengths, rows = np.array([(length, len(prompt) + length) for prompt, (length, _) in layouts]).T
+        rows = np.full_like(rows, bench.block) if bench.backbone.has_exact_cache else rows
         step_bytes = 2 * rows * self.inputs(bench.backbone.width, bench.backbone.depth)
         fraction = min(self.keep_fraction, self.scratch_gb * 1e9 / float(lengths @ step_bytes))
         needed = np.maximum(2, np.round(fraction * lengths)) @ step_bytes

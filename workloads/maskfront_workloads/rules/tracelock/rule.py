@@ -2,12 +2,23 @@
 
 import numpy as np
 
-from maskfront.methods import Canvas, Choice, FittedRule, Look, Move, Needs, Range, Readout, parameter
+from maskfront.methods import (
+    MASKING,
+    Canvas,
+    Choice,
+    FittedRule,
+    Look,
+    Move,
+    Needs,
+    Range,
+    Readout,
+    parameter,
+)
 
 KIND = "tracelock"
 LAYERS = 3
 """How many of the last states of the residual stream the controller reads."""
-NEEDS = Needs(reach="everywhere", internals=True, blocks=False, part=KIND)
+NEEDS = Needs(reach="everywhere", internals=True, blocks=False, part=KIND, paradigms=MASKING)
 
 
 class TraceLock(FittedRule):
@@ -31,14 +42,16 @@ class TraceLock(FittedRule):
         return NEEDS
 
     def look(self, canvas: Canvas) -> Look:
-        return Look(np.arange(self._window_end(canvas)), hidden_layers=LAYERS)
+        return Look(np.arange(canvas.view.start, self._window_end(canvas)), hidden_layers=LAYERS)
 
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         from maskfront_workloads.rules.tracelock.network import margins
 
         assert canvas.part is not None, "the engine admits no request without its part"
         stop = self._window_end(canvas)
-        margin = margins(canvas.part, seen.hidden[:, :stop], seen.confidence[:stop], canvas.start)
+        read, margin = slice(canvas.view.start, stop), np.zeros(stop, np.float32)
+        given = int(canvas.in_view[0]) - read.start
+        margin[read] = margins(canvas.part, seen.hidden[:, read], seen.confidence[read], given)
         # Scores round to 1 where margins still differ, so the margins do the ranking.
         ranked = seen.ranked(canvas.masked[canvas.masked < stop], margin)
         scores = np.exp(-np.logaddexp(0, -margin[ranked], dtype=np.float64))
@@ -52,4 +65,4 @@ class TraceLock(FittedRule):
         return Move(accepted)
 
     def _window_end(self, canvas: Canvas) -> int:
-        return min(int(canvas.masked[0]) + self.window, canvas.end)
+        return min(int(canvas.masked[0]) + self.window, canvas.view.stop)

@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
-from maskfront.methods import Canvas, Look, Move, Needs, Readout, Rule
+from maskfront.methods import MASKING, Canvas, Look, Move, Needs, Readout, Rule
 from maskfront_workloads.rules.ordering import best_first
 from maskfront_workloads.rules.tracelock.features import features, normalised
 from maskfront_workloads.rules.tracelock.rule import KIND, LAYERS
@@ -36,19 +36,23 @@ class StateSampler(_Recorder):
 
     @property
     def needs(self) -> Needs:
-        return Needs(reach="everywhere", internals=True)
+        return Needs(reach="everywhere", internals=True, paradigms=MASKING)
 
     def look(self, canvas: Canvas) -> Look:
         return Look(canvas.masked, ("entropy",), hidden_layers=LAYERS)
 
     def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
-        positions = canvas.rng.integers(canvas.end, size=max(1, _SAMPLED_POSITIONS // canvas.length))
+        count = max(1, _SAMPLED_POSITIONS // canvas.length)
+        positions = canvas.rng.integers(canvas.view.start, canvas.view.stop, size=count)
         states, differences = (view.half().cpu().numpy() for view in normalised(seen.hidden[:, positions]))
         return {"states": states, "differences": differences}
 
 
 class Tracer(_Recorder):
     """Keeps the `features`, the `proposals` and which positions are `masked`, at a random set of steps.
+
+    On a block model the features are the block's alone, padded in front. So each step also has a `span`: how
+    many rows of features count, and the first and the stop of the generated positions among them.
 
     The request's part holds the encoders, so features are compressed before they leave the device.
     """
@@ -59,7 +63,7 @@ class Tracer(_Recorder):
 
     @property
     def needs(self) -> Needs:
-        return Needs(reach="everywhere", internals=True, part=KIND)
+        return Needs(reach="everywhere", internals=True, part=KIND, paradigms=MASKING)
 
     def start(self, canvas: Canvas) -> None:
         between = canvas.rng.permutation(np.arange(1, canvas.length - 1))[: max(0, self.kept_steps - 2)]
@@ -67,16 +71,19 @@ class Tracer(_Recorder):
 
     def look(self, canvas: Canvas) -> Look:
         if canvas.steps in self._kept:
-            return Look(np.arange(canvas.end), ("entropy",), hidden_layers=LAYERS)
+            return Look(np.arange(canvas.view.start, canvas.view.stop), ("entropy",), hidden_layers=LAYERS)
         return Look(canvas.masked, ("entropy",))
 
     def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
         if canvas.steps not in self._kept:
             return {}
         assert canvas.part is not None, "the engine admits no request without its part"
-        read = features(canvas.part, seen.hidden[:, : canvas.end], seen.confidence[: canvas.end])
+        view, decided = canvas.view, canvas.in_view
+        read = features(canvas.part, seen.hidden[:, view], seen.confidence[view]).half().cpu().numpy()
+        spare = (canvas.block_size if canvas.backbone.info.has_exact_cache else len(read)) - len(read)
         return {
-            "features": read.half().cpu().numpy(),
+            "features": np.pad(read, ((spare, 0), (0, 0))),
+            "span": np.array([len(read), decided[0] - canvas.start, decided[-1] + 1 - canvas.start]),
             "proposals": seen.token[canvas.generated],
             "masked": canvas.ids[canvas.generated] == canvas.mask_id,
         }

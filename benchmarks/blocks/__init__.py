@@ -1,0 +1,1 @@
+"""The block models against plain loops over the stock classes of `transformers`."""
