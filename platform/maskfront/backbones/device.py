@@ -2,6 +2,7 @@
 
 import os
 import platform
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -12,16 +13,54 @@ from maskfront.backbones.info import DTYPES
 from maskfront.errors import UserError, suggest
 
 CUDA_PATHS = ("graphs", "kernels", "plain")
+_NVIDIA_CONTROL = Path("/dev/nvidiactl")
+"""Linux has this file wherever an NVIDIA driver is loaded."""
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    with warnings.catch_warnings(action="ignore"):  # Its reason is given below, with the mend.
+        has_cuda = torch.cuda.is_available()
+    if not has_cuda and name.partition(":")[0] in ("auto", "cuda"):
+        _explain_missing_cuda(name)
+    present = {"cuda": has_cuda, "mps": torch.backends.mps.is_available(), "cpu": True}
     kinds = [kind for kind, is_present in present.items() if is_present]
     kind, _, index = (kinds[0] if name == "auto" else name).partition(":")
     count = torch.cuda.device_count() if kind == "cuda" else 1
     if kind not in kinds or (index and not (index.isdigit() and int(index) < count)):
         raise UserError(f"this machine has no device '{name}'. Choose from: auto, {', '.join(kinds)}.")
     return torch.device(kind, int(index)) if index else torch.device(kind)
+
+
+def _explain_missing_cuda(name: str) -> None:
+    """Refuse to go on where there is an NVIDIA GPU that torch cannot use. A torch for the CPU only warns."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return
+    version = torch.__version__.partition("+")[0]
+    if not torch.version.cuda:
+        if _NVIDIA_CONTROL.exists():
+            warnings.warn(
+                f"this machine has an NVIDIA GPU, but torch {torch.__version__} was built without CUDA and "
+                "cannot use it. Install a CUDA wheel of torch, or choose the device 'cpu'.",
+                stacklevel=3,
+            )
+        return
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        reason = " ".join(str(error).split()).partition(" Please ")[0].rstrip(".")
+        if "too old" in reason:
+            mend = (
+                f"Update the driver, or install a wheel for the CUDA version that `nvidia-smi` shows. For "
+                f"CUDA 12 that is torch=={version}+cu126, from PyTorch's own index."
+            )
+        elif _NVIDIA_CONTROL.exists() or name != "auto":
+            mend = "Check that `nvidia-smi` shows the GPU."
+        else:
+            return
+        raise UserError(
+            f"torch {version} for CUDA {torch.version.cuda} has no device '{name.replace('auto', 'cuda')}': "
+            f"{reason}. {mend} To run on the CPU, give --device cpu, or set `workers.gpus` to 0."
+        ) from error
 
 
 def pick_devices(names: str = "auto") -> list[torch.device]:
@@ -68,6 +107,14 @@ def _computes_bf16(device: torch.device) -> bool:
     if device.type == "mps":
         return torch.backends.mps.is_macos_or_newer(14, 0)
     return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(_cpu_fact("flags", "Features").split()))
+
+
+def free_bytes(device: str | torch.device) -> int | None:
+    """What a GPU has left, counting the blocks that torch holds unused. None for any other device."""
+    if torch.device(device).type != "cuda":
+        return None
+    free, _ = torch.cuda.mem_get_info(device)
+    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
