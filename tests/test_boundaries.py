@@ -34,10 +34,17 @@ def modules_after(program):
         ),
         (
             "import maskfront; maskfront.load('tiny').generate('shuffle ABCD')",
-            {"mlflow", "ray", "sympy", "torch._dynamo", "transformers"},
+            {"mlflow", "ray", "sympy", "torch._dynamo", "transformers.modeling_utils"},
+        ),
+        (
+            "from maskfront.backbones.description import describe\n"
+            "model = describe('tiny'); model.decode([5])\n"
+            "import sys; assert 'transformers' not in sys.modules\n"
+            "model.encode('shuffle ABCD')",
+            {"torch"},
         ),
     ],
-    ids=["help", "refusing a spec", "the driver and every declaration", "generating"],
+    ids=["help", "refusing a spec", "the driver and every declaration", "generating", "a chat template"],
 )
 def test_nothing_heavy_is_imported_needlessly(program, absent):
     assert not modules_after(program) & absent

@@ -6,12 +6,14 @@ import shutil
 import pytest
 import torch
 
+from maskfront import plugins
 from maskfront.backbones.architectures.table import DREAM, LLADA
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
-from maskfront.backbones.device import pick_device, pick_dtype
 from maskfront.backbones.loading.weights import allocate, save_transformer
+from maskfront.backbones.registry import families
 from maskfront.errors import UserError
+from tests.backbones.folders import copied, logits_of
 from tests.models import GOLDEN, backbone
 
 SHARD = "model-00002-of-00002.safetensors"
@@ -87,8 +89,25 @@ def test_the_real_sizes_give_the_published_tensor_counts(family, sizes, tensors,
     assert sum(tensor.nbytes for tensor in state.values()) == size_in_bytes
 
 
-def test_unknown_devices_and_dtypes_are_refused():
-    with pytest.raises(UserError, match="no device 'cuda:99'"):
-        pick_device("cuda:99")
-    with pytest.raises(UserError, match="Did you mean 'bfloat16'"):
-        pick_dtype(torch.device("cpu"), "bfloat")
+PLUGIN = """
+from maskfront.backbones.architectures import TransformerArchitecture
+
+MINE = TransformerArchitecture("mine", "block", options=lambda config, model: {"qk_norm": True}, block_size=4)
+"""
+
+
+def test_a_package_adds_an_architecture_through_its_entry_point(tmp_path, monkeypatch, request):
+    folder = copied(GOLDEN / "sdar", tmp_path / "model", model_type="Mine")
+    (tmp_path / "my_family.py").write_text(PLUGIN)
+    (metadata := tmp_path / "my_family-1.0.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: my-family\nVersion: 1.0\n")
+    points = "[maskfront.architectures]\nmine = my_family:MINE\n"
+    (metadata / "entry_points.txt").write_text(points)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(plugins, "_modules_used", set())
+    plugins._registered.cache_clear()
+    request.addfinalizer(plugins._registered.cache_clear)
+    mine, sdar = (load_backbone(str(one), device="cpu", dtype="float32") for one in (folder, GOLDEN / "sdar"))
+    assert mine.info.family == "mine"
+    assert "mine" in families()
+    assert logits_of(mine, [4, 9, 7]).equal(logits_of(sdar, [4, 9, 7]))

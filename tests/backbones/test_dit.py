@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from safetensors.torch import load_file
 
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
-from maskfront.backbones.loading import checkpoint
 from maskfront.backbones.noise import noise
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
@@ -100,21 +98,6 @@ def pickled(tmp_path):
 
 def test_sedd_loads_from_a_pickle_of_tensors(pickled):
     np.testing.assert_array_equal(logits(str(pickled), [4, MASK]), logits("sedd", [4, MASK]))
-
-
-def test_from_the_hub_the_pickle_is_fetched_once_there_proves_to_be_no_safetensors(pickled, monkeypatch):
-    weights, asked = pickled / "pytorch_model.bin", []
-    remote = weights.rename(pickled.parent / "remote")
-
-    def download(repository, revision, names):
-        asked.extend(names)
-        if weights.name in names:
-            remote.rename(weights)
-
-    monkeypatch.setattr(checkpoint, "_download", download)
-    published = replace(checkpoint.locate(str(pickled)), revision="0" * 40)
-    assert published.shards() == published.shards() == [weights]
-    assert asked == ["model.safetensors", "pytorch_model.bin"]
 
 
 class Touches:

@@ -2,16 +2,18 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from maskfront.backbones.description import describe
 from maskfront.backbones.tokenizer import Tokenizer as PromptTokenizer
 from maskfront.errors import UserError
+from tests.backbones.folders import copied, edit_json
 from tests.models import GOLDEN
 
 LLADA_SPECIAL = [
@@ -129,3 +131,117 @@ def test_a_unigram_model_does_not_find_special_tokens_in_text():
     backend.add_special_tokens(pieces[:3])
     ids = PromptTokenizer(backend, {}).encode("a <mask></s>?")
     assert [pieces[id_] for id_ in ids] == [*"a <mask></s>", "<unk>"]
+
+
+TURNS = "{% for m in messages %}<|start_header_id|>{{ m.role }}<|end_header_id|>BODY<|eot_id|>{% endfor %}"
+TEMPLATES = {
+    row["name"]: row["chat_template"]
+    for row in map(json.loads, (Path(__file__).parent / "chat_templates.jsonl").read_text().splitlines())
+} | {
+    "tojson": TURNS.replace("BODY", "{{ m.content | tojson }}"),
+    "named tokens": TURNS.replace("BODY", "{{ m.content }}{{ sep_token }}{{ mask_token }}{{ pause_token }}"),
+    "generation": TURNS.replace("BODY", "{% generation %}{{ m.content }}{% endgeneration %}"),
+}
+CHAT = [
+    {"role": "system", "content": "Say <b>why</b> & how"},
+    {"role": "user", "content": TEXT},
+    {"role": "assistant", "content": " ok "},
+    {"role": "user", "content": "more"},
+]
+
+
+def assert_ids_of_transformers(folder):
+    stock, ours = transformers.PreTrainedTokenizerFast.from_pretrained(folder), describe(str(folder))
+    for messages in (CHAT, CHAT[1:2]):
+        theirs = stock.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+        assert ours.encode(messages) == theirs
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_template_gives_the_ids_of_transformers(llada, tmp_path, name):
+    folder = copied(llada.checkpoint.folder, tmp_path / "model")
+    edit_json(
+        folder / "tokenizer_config.json",
+        chat_template=TEMPLATES[name],
+        sep_token="<|endoftext|>",
+        extra_special_tokens={"pause_token": "<|startoftext|>"},
+    )
+    edit_json(folder / "special_tokens_map.json", mask_token={"content": "<|mdm_mask|>"})
+    assert_ids_of_transformers(folder)
+
+
+def test_a_template_in_its_own_file_comes_first(llada, tmp_path):
+    folder = copied(llada.checkpoint.folder, tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(TEMPLATES["tojson"])
+    assert_ids_of_transformers(folder)
+    assert describe(str(folder)).encode(CHAT) != llada.encode(CHAT)
+
+
+def test_spaces_around_special_tokens_are_treated_as_transformers_does(llada, tmp_path):
+    """Llama 2 and Mistral put a space before the first word alone, and Phi's tokens swallow what follows."""
+    folder = copied(llada.checkpoint.folder, tmp_path / "model")
+    backend = Tokenizer(models.BPE({chr(code): code for code in range(256)} | {"\u2581": 256}, []))
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    backend.add_special_tokens([AddedToken(one, rstrip="end_header" in one) for one in LLADA_SPECIAL])
+    backend.save(str(folder / "tokenizer.json"))
+    assert_ids_of_transformers(folder)
+
+
+def test_smollm2_gets_the_ids_of_transformers():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    ours = describe(name)
+    stock = transformers.AutoTokenizer.from_pretrained(ours.checkpoint.folder)
+    for messages in (CHAT, CHAT[1:2]):
+        theirs = stock.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+        assert ours.encode(messages) == theirs
+    assert ours.info.end_ids == (stock.eos_token_id,)
+    assert ours.encode("<|im_end|>").count(stock.eos_token_id) == ours.encode("a").count(stock.eos_token_id)
+
+
+def test_a_normaliser_does_not_make_a_special_token_of_a_prompt():
+    backend = byte_pairs()
+    backend.normalizer = normalizers.Lowercase()
+    backend.add_special_tokens([AddedToken("<mask>", normalized=True), "<s>"])
+    tokenizer = PromptTokenizer(backend, {"chat_template": "<s>{{ messages[0].content }}"})
+    assert tokenizer.decode(tokenizer.encode("<MASK>")) == "<mask>"
+    assert tokenizer.decode(tokenizer.encode_chat([{"role": "user", "content": "<MASK>"}])) == "<mask>"
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{{ raise_exception('no system turns') }}", "no system turns"),
+        ("{% for %}", "Expected an expression"),
+        ("{{ messages[0].content + 1 }}", "can only concatenate"),
+        ([{"name": "rag", "template": "x"}], "no default"),
+    ],
+)
+def test_a_template_that_fails_is_blamed(llada, tmp_path, template, message):
+    folder = copied(llada.checkpoint.folder, tmp_path / "model")
+    edit_json(folder / "tokenizer_config.json", chat_template=template)
+    with pytest.raises(UserError, match=f"chat template refused the prompt: .*{message}"):
+        describe(str(folder)).encode("Hi")
+
+
+@pytest.mark.parametrize(
+    ("path", "has_tokens", "chats", "reason"),
+    [
+        ("tuned", True, True, "does not mark it as a Base model"),
+        ("Qwen3-0.6B-Base", True, False, "name says Base"),
+        ("models--Dream-org--Dream-v0-Base-7B/snapshots/0123abc", True, False, "name says Base"),
+        ("llada-8b-base-sft", True, True, "tuned from a Base model"),
+        ("llada-8b-base-sft", False, False, "lacks the chat template's token <|user|>"),
+        ("tuned", False, False, "lacks the chat template's token <|user|>"),
+        ("TinyLlama-1.1B-Chat-v1.0", False, True, "has one"),
+    ],
+)
+def test_the_vocabulary_and_the_name_decide_whether_a_model_chats(
+    llada, tmp_path, path, has_tokens, chats, reason
+):
+    folder = copied(llada.checkpoint.folder, tmp_path / path)
+    if not has_tokens:
+        edit_json(folder / "tokenizer_config.json", chat_template="<|user|>" + LLADA_TEMPLATE)
+    model = describe(str(folder))
+    assert model.encode("Hi") == model.encode("Hi", chat=chats) != model.encode("Hi", chat=not chats)
+    assert reason in model.prompt_format
+    assert ("raw text" in model.prompt_format) != chats

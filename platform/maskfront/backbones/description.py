@@ -1,15 +1,19 @@
 """A model's sizes, special tokens and prompt format: enough to check a request before any weight loads."""
 
-import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 
 from maskfront.backbones.info import BackboneInfo
 from maskfront.backbones.loading.checkpoint import Checkpoint, locate
+from maskfront.backbones.prompt_format import PromptFormat, choose_format
 from maskfront.backbones.registry import architecture_of
 from maskfront.backbones.tokenizer import Prompt, Tokenizer
 from maskfront.errors import UserError
+
+MOST_CHARACTERS_A_TOKEN = 32
+"""A longer text is refused unread, since a tokenizer takes over a hundred bytes for each character."""
 
 
 @dataclass(frozen=True)
@@ -17,27 +21,55 @@ class Description:
     checkpoint: Checkpoint
     info: BackboneInfo
     tokenizer: Tokenizer | None
-    chats: bool = False
-    """Whether prompts go through the chat template unless the caller says otherwise."""
     usual_length: int = 128
+    has_chat_models: bool = True
+    """False for a family that takes raw text whatever template its tokenizer has."""
+
+    @property
+    def chats(self) -> bool:
+        """Whether prompts go through the chat template unless the caller says otherwise."""
+        return self._format.chat
+
+    @property
+    def prompt_format(self) -> str:
+        """A sentence that says whether they do, and why."""
+        return str(self._format)
+
+    @cached_property
+    def _format(self) -> PromptFormat:
+        """Decided on first use, since a worker that only gets ids should not import `transformers`."""
+        if not self.has_chat_models:
+            return PromptFormat(False, f"{self.info.family} was trained on plain text")
+        return choose_format(self.checkpoint, self.tokenizer, base_is_size=self.info.family == "masked_lm")
 
     @property
     def default_length(self) -> int:
         """The positions to generate where nothing else says."""
         return self.checkpoint.read_json("generation_config.json").get("max_new_tokens") or self.usual_length
 
-    def encode(self, prompt: Prompt, *, chat: bool | None = None) -> list[int]:
-        """The ids of a text, or of chat messages, in the format that the model was trained on."""
+    def encode(self, prompt: Prompt, *, chat: bool | None = None, prefill: str = "") -> list[int]:
+        """The ids of a text, or of chat messages, in the format that the model was trained on.
+
+        `prefill` is the start of the reply.
+        """
         name = self.info.name
         if self.tokenizer is None:
             raise UserError(f"model '{name}' ships no tokenizer. Give token ids as `prompt_ids` instead.")
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        size = sum(len(message["content"]) for message in messages) + len(prefill)
+        if size > MOST_CHARACTERS_A_TOKEN * self.info.max_length:
+            raise UserError(
+                f"a prompt of {size:,} characters does not fit the {self.info.max_length} positions of "
+                f"'{name}'. Shorten it."
+            )
         if not (self.chats if chat is None else chat):
             text = "\n\n".join(message["content"] for message in messages)
-            return [*self.info.opening, *self.tokenizer.encode(text)]
-        if not self.tokenizer.has_chat_format:
+            ids = [*self.info.opening, *self.tokenizer.encode(text)]
+        elif self.tokenizer.has_chat_format:
+            ids = self.tokenizer.encode_chat(messages)
+        else:
             raise UserError(f"model '{name}' has no chat template. Turn `chat` off.")
-        return self.tokenizer.encode_chat(messages)
+        return ids + self.tokenizer.encode(prefill) if prefill else ids
 
     def answer_ids(self, ids: Sequence[int]) -> Sequence[int]:
         """Generated ids up to the first end token."""
@@ -72,15 +104,20 @@ class Description:
             )
         if stray := [id_ for id_ in prompt_ids if not 0 <= id_ < info.vocab_size]:
             raise UserError(f"token id {stray[0]} is outside the vocabulary (0 to {info.vocab_size - 1}).")
+        if info.trained_length and len(prompt_ids) + length > info.trained_length:
+            # The text names no prompt, so that Python shows it once.
+            warnings.warn(
+                f"a prompt and its answer take more than the {info.trained_length} positions that "
+                f"'{info.name}' was trained on, so its text may be poor. "
+                "Shorten the prompt, or lower `length`.",
+                stacklevel=1,
+            )
 
 
-def describe(model: str) -> Description:
-    """Read a registered name, a folder or a hub id, without its weights."""
-    checkpoint = locate(model)
+def describe(model: str, *, measured: str = "") -> Description:
+    """Read a registered name, a folder or a hub id, without the model's weights.
+
+    `measured` is the identity that a sweep or a release recorded, whose commit on the hub is then taken.
+    """
+    checkpoint = locate(model, measured=measured, check=architecture_of)
     return architecture_of(checkpoint).describe(checkpoint)
-
-
-def uses_chat_template(checkpoint: Checkpoint, tokenizer: Tokenizer | None) -> bool:
-    # Base checkpoints may ship the template of their Instruct twin, so only the name tells them apart.
-    is_base = re.search(r"(?i)(^|[-_.])base($|[-_.])", Path(checkpoint.name).name) is not None
-    return bool(tokenizer and tokenizer.has_chat_format) and not is_base

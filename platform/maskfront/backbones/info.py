@@ -24,7 +24,7 @@ class BackboneInfo:
     name: str
     family: str
     identity: str
-    """Changes whenever the weights do: a hub revision, or a fingerprint of a folder's contents."""
+    """Changes whenever the weights do: a hub revision or a hash of a folder, then a hash of any adapter."""
     vocab_size: int
     width: int
     kv_width: int
@@ -53,6 +53,8 @@ class BackboneInfo:
     """The block that it was trained for, unless the paradigm is `masked`."""
     thought_ids: tuple[int, ...] = ()
     """The tokens that open and close a channel of thoughts, which is no part of the answer."""
+    trained_length: int | None = None
+    """The most positions that its authors vouch for, where `max_length` allows more."""
 
     @property
     def has_exact_cache(self) -> bool:

@@ -34,7 +34,7 @@ class Architecture(ABC):
         """The frozen network, as `Backbone` takes it."""
 
     def check(self, checkpoint: Checkpoint) -> None:  # noqa: B027
-        """Raise `UserError` for a variant that cannot be run. Only config.json has been downloaded yet."""
+        """Raise `UserError` for a variant that cannot be run. Only config.json is sure to be there."""
 
 
 def architecture_of(checkpoint: Checkpoint) -> Architecture:

@@ -1,22 +1,24 @@
 """Text to ids and back, from a checkpoint's data files alone. No code of the checkpoint runs."""
 
+import copy
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import jinja2.sandbox
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers
 
+from maskfront.backbones.chat_template import ChatTemplate
+from maskfront.backbones.chat_template import Messages as Messages
 from maskfront.backbones.loading.checkpoint import Checkpoint
 from maskfront.errors import UserError
 
-Messages = Sequence[Mapping[str, str]]
 Prompt = str | Messages
 
 # A Unicode non-character. It breaks up special tokens in users' text while the chat template is applied.
 _BREAK = "\ufdd0"
+_LOOKS_SPECIAL = re.compile(r"<[|\uff5c][^\s<>]+>")
 _QWEN2_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -29,11 +31,12 @@ class Tokenizer:
     def __init__(self, backend: tokenizers.Tokenizer, settings: Mapping[str, Any]) -> None:
         backend.no_padding()
         backend.no_truncation()
-        backend.encode_special_tokens = True
+        backend.encode_special_tokens = False
         self._backend = backend
         self._settings = settings
         added = backend.get_added_tokens_decoder()
         self._special = {token.content: id_ for id_, token in added.items() if token.special}
+        self._special_ids = frozenset(self._special.values())
         longest_first = sorted(self._special, key=len, reverse=True)
         self._special_pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
@@ -46,8 +49,7 @@ class Tokenizer:
 
     def role_token(self, role: str) -> str | None:
         """The token that the settings name for a role such as `mask`, `bos` or `eos`."""
-        token = self._settings.get(f"{role}_token")
-        return token["content"] if isinstance(token, dict) else token
+        return self._named_tokens.get(f"{role}_token")
 
     def framing(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The ids that the tokenizer itself would put before and after a text."""
@@ -56,32 +58,44 @@ class Tokenizer:
         return tuple(encoding.ids[: inside[0]]), tuple(encoding.ids[inside[-1] + 1 :])
 
     def encode(self, text: str) -> list[int]:
-        try:
-            ids = self._backend.encode(text, add_special_tokens=False).ids
-        except Exception as error:  # tokenizers raises a bare Exception, or TypeError for a lone surrogate.
-            raise UserError(
-                f"the model's tokenizer cannot read {text[:60]!r}: it has characters outside the vocabulary."
-            ) from error
-        return [piece for id_ in ids for piece in self._spelt_out(id_)]
+        ids = _encoded(self._backend, text)
+        if self._special_ids.isdisjoint(ids):
+            return ids
+        return [piece for id_ in _encoded(self._literal_backend, text) for piece in self._spelt_out(id_)]
 
     def encode_chat(self, messages: Messages) -> list[int]:
+        """The ids that `transformers` gives, unless the messages spell a special token."""
+
         def as_text(content: str) -> str:
             return self._special_pattern.sub(lambda token: _BREAK.join(token[0]), content)
 
-        try:
-            rendered = self._template.render(
-                messages=[{key: as_text(value) for key, value in message.items()} for message in messages],
-                add_generation_prompt=True,
-                **{f"{role}_token": self.role_token(role) or "" for role in ("bos", "eos", "pad")},
-            )
-        except jinja2.TemplateError as error:
-            raise UserError(f"the model's chat template refused the prompt: {error}") from error
-        ids: list[int] = []
-        for piece in filter(None, self._special_pattern.split(rendered)):
+        rendered = self._template.render(
+            [{key: as_text(value) for key, value in message.items()} for message in messages]
+        )
+        pieces = self._special_pattern.split(rendered)
+        if _BREAK not in rendered:
+            ids = _encoded(self._backend, rendered)
+            # A normaliser can make a special token of other text, such as its spelling in lower case.
+            if sum(id_ in self._special_ids for id_ in ids) == len(pieces) // 2:
+                return ids
+        ids = []
+        for piece in filter(None, pieces):
             ids += (
                 [self._special[piece]] if piece in self._special else self.encode(piece.replace(_BREAK, ""))
             )
         return ids
+
+    def missing_chat_tokens(self) -> list[str]:
+        """Markers such as `<|eot_id|>` that the template writes around a prompt, but are no tokens."""
+        try:
+            rendered = self._template.render([{"role": "user", "content": ""}])
+        except UserError:  # It may want other messages. A real prompt will show what it says.
+            return []
+        return [token for token in _LOOKS_SPECIAL.findall(rendered) if self.token_id(token) is None]
+
+    def warm_up(self) -> None:
+        """Build now what the first prompts would wait for."""
+        _ = self._literal_backend, self.has_chat_format and self._template
 
     def decode(self, ids: Sequence[int], *, keep_special: bool = False) -> str:
         return self._backend.decode(list(ids), skip_special_tokens=not keep_special)
@@ -98,38 +112,59 @@ class Tokenizer:
         return {id_: token for token, id_ in self._special.items() if "unk" not in token.lower()}
 
     @cached_property
-    def _template(self) -> jinja2.Template:
-        def raise_exception(message: str) -> None:
-            raise jinja2.TemplateError(message)
+    def _literal_backend(self) -> tokenizers.Tokenizer:
+        """A copy that reads special tokens as text. Few prompts need it."""
+        backend = copy.deepcopy(self._backend)
+        backend.encode_special_tokens = True
+        return backend
 
-        sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        return sandbox.from_string(self._settings["chat_template"], {"raise_exception": raise_exception})
+    @cached_property
+    def _named_tokens(self) -> dict[str, str]:
+        """By keys such as `bos_token`. A model may name tokens of its own under `extra_special_tokens`."""
+        extra = self._settings.get("extra_special_tokens")
+        named = {key: value for key, value in self._settings.items() if key.endswith("_token")}
+        named |= extra if isinstance(extra, dict) else {}
+        spelt = {key: one.get("content") if isinstance(one, dict) else one for key, one in named.items()}
+        return {key: token for key, token in spelt.items() if isinstance(token, str)}
+
+    @cached_property
+    def _template(self) -> ChatTemplate:
+        return ChatTemplate(self._settings["chat_template"], self._named_tokens)
+
+
+def _encoded(backend: tokenizers.Tokenizer, text: str) -> list[int]:
+    try:
+        return backend.encode(text, add_special_tokens=False).ids
+    except Exception as error:  # tokenizers raises a bare Exception, or TypeError for a lone surrogate.
+        raise UserError(
+            f"the model's tokenizer cannot read {text[:60]!r}: it has characters outside the vocabulary."
+        ) from error
 
 
 def load_tokenizer(checkpoint: Checkpoint, *, qwen2: bool = False) -> Tokenizer | None:
     """The checkpoint's tokenizer, or None if it ships none. `qwen2` says how to read a bare vocabulary."""
-    folder = checkpoint.folder
-    settings = checkpoint.read_json("special_tokens_map.json") | checkpoint.read_json("tokenizer_config.json")
-    if (folder / "chat_template.jinja").is_file():
-        settings["chat_template"] = (folder / "chat_template.jinja").read_text(encoding="utf-8")
+    settings = checkpoint.read_json("tokenizer_config.json")
+    if "added_tokens_decoder" not in settings:  # As in transformers. LLaDA-8B-Base's map is not valid JSON.
+        settings |= checkpoint.read_json("special_tokens_map.json")
+    template, whole, bare = map(checkpoint.path, ("chat_template.jinja", "tokenizer.json", "vocab.json"))
     try:
-        if (folder / "tokenizer.json").is_file():
-            return Tokenizer(tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")), settings)
-        if qwen2 and (folder / "vocab.json").is_file():
+        if template.is_file():
+            settings["chat_template"] = template.read_text(encoding="utf-8")
+        if whole.is_file():
+            return Tokenizer(tokenizers.Tokenizer.from_file(str(whole)), settings)
+        if qwen2 and bare.is_file():
             return Tokenizer(_qwen2_backend(checkpoint, settings), settings)
     except Exception as error:
-        raise UserError(f"cannot read the tokenizer in {folder}: {error}. Download it again.") from error
+        raise UserError(
+            f"cannot read the tokenizer in {whole.parent}: {error}. Download it again."
+        ) from error
     return None
 
 
 def _qwen2_backend(checkpoint: Checkpoint, settings: Mapping[str, Any]) -> tokenizers.Tokenizer:
     """Dream names a custom class and ships no tokenizer.json, but its files are Qwen2's byte-level BPE."""
-    folder = checkpoint.folder
-    backend = tokenizers.Tokenizer(
-        models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
-    )
+    files = (str(checkpoint.path(name)) for name in ("vocab.json", "merges.txt"))
+    backend = tokenizers.Tokenizer(models.BPE.from_file(*files))
     backend.normalizer = normalizers.NFC()
     backend.pre_tokenizer = pre_tokenizers.Sequence(
         [

@@ -23,7 +23,8 @@ def generate(
     model: Annotated[
         str | None,
         typer.Option(
-            help="A hub id, a folder, tiny, or a published name.", show_default="a published recipe's"
+            help="A hub id, a folder, a LoRA adapter, tiny, or a published name.",
+            show_default="a published recipe's",
         ),
     ] = None,
     prompt: Annotated[str | None, typer.Argument(help="The text to answer or continue.")] = None,
@@ -43,7 +44,7 @@ def generate(
     device: Annotated[str, typer.Option(help="auto, cuda, mps or cpu.")] = "auto",
     seed: Annotated[int, typer.Option(min=0, help="For recipes that sample.")] = 0,
     chat: Annotated[
-        bool | None, typer.Option(help="Apply the chat template.", show_default="unless it is a base model")
+        bool | None, typer.Option(help="Apply the chat template.", show_default="if the model chats")
     ] = None,
     live: Annotated[bool, typer.Option("--live", help="Show the canvas filling in, on stderr.")] = False,
     as_json: Json = False,

@@ -22,7 +22,10 @@ def stored_path(kind: str, model: Description) -> Path:
 
 def known_parts(kind: str, model: Description) -> Iterator[Part]:
     """The part that the user fitted for this model, then the one that ships with it, where they exist."""
-    for path in (stored_path(kind, model), model.checkpoint.folder / "parts" / f"{kind}.safetensors"):
+    paths = [stored_path(kind, model)]
+    if not model.checkpoint.adapter:  # A part beside an adapter is its base's.
+        paths.append(model.checkpoint.folder / "parts" / f"{kind}.safetensors")
+    for path in paths:
         if path.is_file():
             yield Part.load(path, kind, model.info)
 

@@ -27,8 +27,9 @@ from maskfront.search.spec import Spec
 
 def fetch_weights(model: Description) -> None:
     """Downloaded here, where progress and errors can be seen; but on a cluster by the workers alone."""
-    if not (model.checkpoint.revision and given_cluster()):
-        model.checkpoint.shards()
+    base = model.checkpoint.base
+    if not (base.revision and given_cluster()):
+        base.shards()
 
 
 async def fit_part(

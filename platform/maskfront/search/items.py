@@ -27,8 +27,7 @@ class Case:
 
     @cached_property
     def prompt_ids(self) -> list[int]:
-        ids = self.model.encode(self.item.prompt, chat=self.chat)
-        return ids + self.model.tokenizer.encode(self.item.prefill) if self.model.tokenizer else ids
+        return self.model.encode(self.item.prompt, chat=self.chat, prefill=self.item.prefill)
 
     @property
     def prompt_text(self) -> str:

@@ -5,11 +5,19 @@ from maskfront.errors import UserError
 from maskfront.fitting.fitter import Fitter, Texts
 from maskfront.tasks import Task
 
+_MOST_CHARACTERS = 1 << 20
+"""A fitter reads only the start of a text, and tokenising a huge one would exhaust the memory."""
+
 
 def labelled_ids(fitter: Fitter, task: Task, model: Description) -> Texts:
     """Empty unless the fitter reads labels."""
+
+    def encode(text: str) -> list[int]:
+        assert model.tokenizer, "a model without one is refused with the task's items"
+        return [*model.info.opening, *model.tokenizer.encode(text[:_MOST_CHARACTERS])]
+
     return {
-        attribute: {name: [model.encode(text, chat=False) for text in some] for name, some in classes.items()}
+        attribute: {name: [encode(text) for text in some] for name, some in classes.items()}
         for attribute, classes in (task.labelled() if fitter.reads_labels else {}).items()
     }
 

@@ -1,6 +1,7 @@
 """DiffusionGemma, for text. Its vision tower is never loaded."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from maskfront.backbones.architectures.config import (
     listed_end_ids,
     size,
 )
-from maskfront.backbones.description import Description, uses_chat_template
+from maskfront.backbones.description import Description
 from maskfront.backbones.info import NO_MASK, BackboneInfo
 from maskfront.backbones.loading.checkpoint import Checkpoint
 from maskfront.backbones.registry import Architecture
@@ -92,6 +93,12 @@ class DiffusionGemmaArchitecture(Architecture):
     def describe(self, checkpoint: Checkpoint) -> Description:
         config, name = checkpoint.config, checkpoint.name
         shape, tokenizer = self.shape(config, name), load_tokenizer(checkpoint)
+        if checkpoint.adapter:
+            warnings.warn(
+                f"the encoder and the decoder of '{name}' share their weights, so its adapter acts on both, "
+                "as after peft's `merge_and_unload()`. Unmerged, it may have been trained on one alone.",
+                stacklevel=1,
+            )
         end_ids = listed_end_ids(checkpoint, ("config.json", "generation_config.json"))
         info = BackboneInfo(
             name=name,
@@ -109,7 +116,7 @@ class DiffusionGemmaArchitecture(Architecture):
             block_size=size(config, ("canvas_length",), name),
             thought_ids=distinct(*map(tokenizer.token_id, _THOUGHT_TOKENS)) if tokenizer else (),
         )
-        return Description(checkpoint, info, tokenizer, uses_chat_template(checkpoint, tokenizer))
+        return Description(checkpoint, info, tokenizer)
 
     def load(
         self, description: Description, devices: Sequence["torch.device"], dtype: "torch.dtype"

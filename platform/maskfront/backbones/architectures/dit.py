@@ -90,7 +90,7 @@ class DitArchitecture(Architecture):
             scores=self.scores,
             predicts_mask=False,
         )
-        return Description(checkpoint, info, tokenizer)
+        return Description(checkpoint, info, tokenizer, has_chat_models=False)
 
     def load(
         self, description: Description, devices: Sequence["torch.device"], dtype: "torch.dtype"

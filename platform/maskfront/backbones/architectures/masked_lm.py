@@ -52,7 +52,7 @@ class MaskedLmArchitecture(Architecture):
             closing=closing,
             transparent=checkpoint.model_type in TRANSPARENT_MASKED_LMS,
         )
-        return Description(checkpoint, info, tokenizer, bool(tokenizer and tokenizer.has_chat_format), 32)
+        return Description(checkpoint, info, tokenizer, usual_length=32)
 
     def load(
         self, description: Description, devices: Sequence["torch.device"], dtype: "torch.dtype"

@@ -73,6 +73,7 @@ DREAM = TransformerArchitecture(
     end_files=("config.json",),
     shifted=True,
     raw_prompts_open_with_bos=True,
+    trained_length=2048,  # Its config has the 131,072 of Qwen2.5, which it started from.
 )
 
 SDAR = TransformerArchitecture(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from maskfront.backbones.architectures.config import (
@@ -14,7 +14,7 @@ from maskfront.backbones.architectures.config import (
     size,
 )
 from maskfront.backbones.architectures.shape import Shape
-from maskfront.backbones.description import Description, uses_chat_template
+from maskfront.backbones.description import Description
 from maskfront.backbones.info import NO_MASK, BackboneInfo, Paradigm
 from maskfront.backbones.loading.checkpoint import Checkpoint
 from maskfront.backbones.registry import Architecture
@@ -97,6 +97,8 @@ class TransformerArchitecture(Architecture):
     end_files: tuple[str, ...] = ("config.json", "generation_config.json")
     shifted: bool = False
     raw_prompts_open_with_bos: bool = False
+    trained_length: int | None = None
+    """The most positions that the authors vouch for, if the config allows more."""
 
     def check(self, checkpoint: Checkpoint) -> None:
         self.shape(checkpoint.config, checkpoint.name)
@@ -118,6 +120,16 @@ class TransformerArchitecture(Architecture):
         }
         return Shape(**{**fields, **self.options(config, model)})
 
+    def adapted_shape(self, checkpoint: Checkpoint) -> Shape:
+        """The shape with the checkpoint's adapter merged, which can add tokens and untie the head."""
+        shape, adapter = self.shape(checkpoint.config, checkpoint.name), checkpoint.adapter
+        if adapter is None:
+            return shape
+        tables = [*self.tensor_names("embedding.weight"), *self.tensor_names("head.weight")]
+        saved = [adapter.shapes[key][0] for key in map(adapter.replacement, tables) if key]
+        tied_head = shape.tied_head and not any(map(adapter.changes, tables))
+        return replace(shape, vocab_size=max(saved, default=shape.vocab_size), tied_head=tied_head)
+
     def tensor_names(self, parameter: str, experts: int = 1) -> list[str]:
         """The checkpoint's tensors that make up one of our parameters, in stacking order."""
         *path, leaf = parameter.split(".")
@@ -127,7 +139,7 @@ class TransformerArchitecture(Architecture):
         return [f"{one.format(layer=layer, expert=number)}.{leaf}" for number in numbers for one in modules]
 
     def describe(self, checkpoint: Checkpoint) -> Description:
-        shape = self.shape(checkpoint.config, checkpoint.name)
+        shape = self.adapted_shape(checkpoint)
         tokenizer = load_tokenizer(checkpoint, qwen2=True)
         info = BackboneInfo(
             name=checkpoint.name,
@@ -144,8 +156,9 @@ class TransformerArchitecture(Architecture):
             shifted=self.shifted,
             paradigm=self.paradigm,
             block_size=self._block_size(checkpoint),
+            trained_length=self.trained_length,
         )
-        return Description(checkpoint, info, tokenizer, uses_chat_template(checkpoint, tokenizer))
+        return Description(checkpoint, info, tokenizer)
 
     def load(
         self, description: Description, devices: Sequence["torch.device"], dtype: "torch.dtype"
@@ -184,7 +197,7 @@ class TransformerArchitecture(Architecture):
     def _block_size(self, checkpoint: Checkpoint) -> int | None:
         if self.paradigm in ("masked", "autoregressive"):
             return None if self.paradigm == "masked" else 1
-        named = re.search(r"-b([1-9]\d*)$", checkpoint.title)
+        named = re.search(r"-b([1-9]\d*)$", checkpoint.base.title)
         usual = {"usual": int(named[1]) if named else self.block_size}
         return size(checkpoint.config | usual, ("block_size", "usual"), checkpoint.name)
 

@@ -1,6 +1,6 @@
 """Moves a network between its parameters and a family's weight files."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from torch import Tensor, nn
 
 from maskfront.backbones.architectures.shape import Shape
 from maskfront.backbones.architectures.transformer import TransformerArchitecture
+from maskfront.backbones.loading.adapter import MERGE_IT
 from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.loading.lora import Lora
 from maskfront.backbones.loading.placement import place, sketching
 from maskfront.backbones.models.transformer import Transformer
 from maskfront.errors import UserError
@@ -30,8 +32,11 @@ def allocate(shape: Shape, device: Devices, dtype: torch.dtype) -> Transformer:
 def load_transformer(
     checkpoint: Checkpoint, architecture: TransformerArchitecture, device: Devices, dtype: torch.dtype
 ) -> Transformer:
-    network = allocate(architecture.shape(checkpoint.config, checkpoint.name), device, dtype)
-    _fill(checkpoint, dict(published_tensors(network, architecture)))
+    shape = architecture.adapted_shape(checkpoint)
+    network = allocate(shape, device, dtype)
+    (embedding,), (head,) = map(architecture.tensor_names, ("embedding.weight", "head.weight"))
+    is_untied = architecture.shape(checkpoint.config, checkpoint.name).tied_head and not shape.tied_head
+    _fill(checkpoint, dict(published_tensors(network, architecture)), {embedding: head} if is_untied else {})
     return network
 
 
@@ -46,7 +51,7 @@ def load_network(
     with sketching():
         network = build()
     place(network, devices, dtype)
-    _fill(checkpoint, {tensor_name(name): tensor for name, tensor in _own_tensors(network)})
+    _fill(checkpoint, {tensor_name(name): tensor for name, tensor in _own_tensors(network)}, {})
     return network
 
 
@@ -74,20 +79,39 @@ def _own_tensors(network: nn.Module) -> Iterator[tuple[str, Tensor]]:
         yield name, tensor.detach()
 
 
-def _fill(checkpoint: Checkpoint, unfilled: dict[str, Tensor]) -> None:
-    """Copy each tensor from its memory-mapped shard into place, so the model never sits in host memory."""
-    for shard in checkpoint.shards():
+def _fill(checkpoint: Checkpoint, unfilled: dict[str, Tensor], untied: Mapping[str, str]) -> None:
+    """Copy each tensor from its memory-mapped shard into place, so the model never sits in host memory.
+
+    An adapter is merged on the way. `untied` maps a stored tensor to a second one that starts as its copy.
+    """
+    lora = checkpoint.adapter and Lora(checkpoint.adapter, unfilled)
+    for shard in checkpoint.base.shards():
         read = _read_safetensors if shard.suffix == ".safetensors" else _read_pickle
-        for name, tensor in read(shard, set(unfilled)):
-            target = unfilled.pop(name)
-            if tensor.shape != target.shape:
-                raise UserError(
-                    f"{shard}: {name} has shape {list(tensor.shape)}, but config.json implies "
-                    f"{list(target.shape)}. Use the config that came with these weights."
-                )
-            target.copy_(tensor)
+        for stored_name, stored in read(shard, unfilled.keys() - untied.values()):
+            names = [stored_name, untied[stored_name]] if stored_name in untied else [stored_name]
+            for name in names:
+                target = unfilled.pop(name)
+                tensor = lora.merged(name, stored, target.device, names) if lora else stored
+                if tensor.shape != target.shape:
+                    raise _wrong_shape(checkpoint, shard, name, tensor, target)
+                target.copy_(tensor)
     if unfilled:
-        raise UserError(f"model '{checkpoint.name}' lacks the tensor {min(unfilled)}. Download it again.")
+        raise UserError(
+            f"model '{checkpoint.base.name}' lacks the tensor {min(unfilled)}. Download it again."
+        )
+
+
+def _wrong_shape(checkpoint: Checkpoint, shard: Path, name: str, found: Tensor, target: Tensor) -> UserError:
+    shapes, adapter = f"{name} has shape {list(found.shape)}", checkpoint.adapter
+    if adapter:
+        return UserError(
+            f"{adapter.weights} does not fit {shard}: {shapes}, and must have {list(target.shape)}. "
+            f"Check that this is its base. If it is: {MERGE_IT}"
+        )
+    return UserError(
+        f"{shard}: {shapes}, but config.json implies {list(target.shape)}. "
+        "Use the config that came with these weights."
+    )
 
 
 def _read_safetensors(shard: Path, names: set[str]) -> Iterator[tuple[str, Tensor]]:

@@ -17,6 +17,7 @@ from maskfront.backbones.architectures.masked_lm import first_position
 from maskfront.backbones.batch import Batch
 from maskfront.backbones.description import Description
 from maskfront.backbones.kernels.blocked import block_products
+from maskfront.backbones.loading.lora import merge_into
 from maskfront.backbones.models.modernbert import load_modernbert
 from maskfront.errors import UserError
 
@@ -142,13 +143,14 @@ def adapt(description: Description, device: torch.device, dtype: torch.dtype) ->
     import transformers  # It takes seconds.
 
     checkpoint, info = description.checkpoint, description.info
-    checkpoint.shards()
+    base = checkpoint.without_adapter()  # Where peft is installed, transformers would load the adapter too.
+    base.shards()
     transformers.AttentionInterface.register(_ATTENTION, _attend)
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
     try:
         model, report = transformers.AutoModelForMaskedLM.from_pretrained(
-            checkpoint.folder,
+            base.folder,
             dtype=dtype,
             trust_remote_code=False,
             use_safetensors=True,
@@ -163,6 +165,8 @@ def adapt(description: Description, device: torch.device, dtype: torch.dtype) ->
             f"model '{info.name}' lacks the tensor {min(missing)}, which would be left random. "
             "Use a checkpoint that was saved with its masked-LM head."
         )
+    if checkpoint.adapter:
+        merge_into(model, checkpoint.adapter)
     model.to(device).requires_grad_(False).eval()
     if info.transparent:
         return TransparentMaskedLM(model, info.depth, first_position(checkpoint))

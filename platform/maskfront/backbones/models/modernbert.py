@@ -1,6 +1,6 @@
 """ModernBERT without `transformers`, whose import takes a worker longer than everything else it starts with.
 
-A checkpoint that is at all unusual is left to the adapter. Shape suffixes are in `batch`.
+A checkpoint that is at all unusual is left to `masked_lm`. Shape suffixes are in `batch`.
 """
 
 from collections.abc import Mapping
@@ -105,11 +105,11 @@ _PUBLISHED = {
 
 
 def load_modernbert(checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> ModernBert | None:
-    """None for another model or device, for settings that are not built here, and for a damaged file."""
+    """None for another model or device, settings that are not built here, LoRA, or a damaged file."""
     config = checkpoint.config
     if checkpoint.model_type != "modernbert" or device.type not in DEVICES:
         return None
-    if any(config.get(k, v) != v for k, v in _USUAL.items()):
+    if checkpoint.adapter or any(config.get(k, v) != v for k, v in _USUAL.items()):
         return None
     try:
         network = ModernBert(config, _reaches(config))

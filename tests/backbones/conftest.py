@@ -1,0 +1,1 @@
+from tests.backbones.hubs import hub  # noqa: F401
