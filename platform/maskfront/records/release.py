@@ -30,6 +30,8 @@ class Backbone(pydantic.BaseModel):
     tokenizer: str | None = None
     """A hash of its files and of the chat template, which a folder's identity leaves out."""
     weights: Weights | None = None
+    checksums: dict[str, str] = {}
+    """Of a hub model's config and weights, by file, so that a copy in a folder is recognised offline."""
 
 
 class Release(pydantic.BaseModel):

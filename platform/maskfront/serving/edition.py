@@ -1,7 +1,7 @@
 """A release that is open on this machine: its recipes built, and their parts read and checked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskfront.backbones.description import Description
@@ -35,6 +35,8 @@ class Edition:
         self.release, self.version, self.model = release, version, model
         self._locate, self._parts = locate, dict[str, Part]()
         self.offers = {point.trial: self._offer(point) for point in release.points}
+        if model.tokenizer:
+            model.tokenizer.warm_up()  # A server encodes on its event loop.
 
     @classmethod
     def of_package(cls, package: Package) -> "Edition":
@@ -74,10 +76,12 @@ class Edition:
             return None
         if file not in self._parts:
             path = self._locate(file)
-            part = Part.load(path, method.needs.part or "", self.model.info)
+            measured = replace(self.model.info, identity=self.release.backbone.identity)
+            part = Part.load(path, method.needs.part or "", measured)
             if part.digest != Path(file).stem:
                 raise UserError(
                     f"{path} is not the part that {self} was published with. Delete it, and retry."
                 )
-            self._parts[file] = part
+            # A copy of a hub model in a folder has the same weights under another identity.
+            self._parts[file] = replace(part, backbone=self.model.info.identity)
         return self._parts[file]

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from maskfront.backbones.description import Description
+from maskfront.backbones.description import MOST_CHARACTERS_A_TOKEN, Description
+from maskfront.backbones.info import BackboneInfo
 from maskfront.backbones.tokenizer import Prompt
 from maskfront.engine.admission import check_request
 from maskfront.engine.request import Request
@@ -21,8 +22,6 @@ from maskfront.serving.options import Options
 from maskfront.serving.pace import Pace
 from maskfront.serving.worker import Order
 
-_MOST_CHARACTERS_A_TOKEN = 32
-"""A longer text is refused unread, since the tokenizer would hold up every other request."""
 _LEAST_TOP_P, _LEAST_TEMPERATURE = 1e-9, 1e-6
 """OpenAI takes a `top_p` of 0, and logits overflow at a lower temperature. Both pick the likeliest token."""
 
@@ -72,8 +71,7 @@ def commission(body: Body, edition: Edition, offer: Offer, options: Options, dty
     # The measured recipe draws what the sweep drew. One that the request has changed draws afresh.
     seed = body.seed if body.seed is not None else secrets.randbits(32) if overrides else release.seed
     chat = release.chat if body.chat is None else body.chat
-    room = model.info.max_length - len(model.info.closing) - recipe.length
-    most = min(room, options.max_prompt_tokens or room)
+    most = _most_prompt_tokens(model.info, recipe.length, options)
     orders, prompt_tokens = [], 0
     for prompt, prefill in body.prompts():
         ids, item = _encode(model, prompt, prefill, chat, most, "messages" if body.is_chat else "prompt")
@@ -98,6 +96,16 @@ def commission(body: Body, edition: Edition, offer: Offer, options: Options, dty
         "seed": seed if recipe.is_random else None,
     }
     return Commission(offer, orders, prompt_tokens, facts)
+
+
+def _most_prompt_tokens(info: BackboneInfo, length: int, options: Options) -> int:
+    """What fits beside the canvas; by default, within the positions that the model was trained on.
+
+    A canvas that takes over half of those still leaves a prompt the other half, so that it can be served.
+    """
+    room = info.max_length - len(info.closing) - length
+    usual = max(info.trained_length - length, info.trained_length // 2) if info.trained_length else room
+    return min(room, options.max_prompt_tokens or usual)
 
 
 def _overridden(body: Body, edition: Edition, offer: Offer) -> tuple[Recipe, list[str]]:
@@ -134,12 +142,11 @@ def _encode(
             ids, item = given, fingerprint(given)
         else:
             texts = [prompt] if isinstance(prompt, str) else [message["content"] for message in given]
-            if (size := sum(map(len, texts)) + len(prefill)) > _MOST_CHARACTERS_A_TOKEN * most:
+            if (size := sum(map(len, texts)) + len(prefill)) > MOST_CHARACTERS_A_TOKEN * most:
                 raise too_long(f"{size} characters")
             if len(texts) > most:
                 raise too_long(f"{len(texts)} messages")
-            ids, item = model.encode(given, chat=chat), item_id(given, prefill)
-            ids += model.tokenizer.encode(prefill) if prefill and model.tokenizer else []
+            ids, item = model.encode(given, chat=chat, prefill=prefill), item_id(given, prefill)
         if len(ids) > most:
             raise too_long(f"{len(ids)} tokens")
         if model.info.mask_id in ids:

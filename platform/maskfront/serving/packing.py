@@ -1,11 +1,14 @@
 """Turns a finished sweep into a release: its points, their roles, and the files that go with them."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskfront import plugins
 from maskfront.backbones.description import Description
+from maskfront.backbones.loading.checkpoint import ADAPTER_MARK
+from maskfront.backbones.tokenizer import Prompt
 from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint
 from maskfront.fitting.store import file_named_by
@@ -43,7 +46,8 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
             "`items.holdout`, or add --allow-unconfirmed to go on with points that are marked so."
         )
     identity = front.environment.model_identity
-    source = str(manifest.spec.get("model", manifest.model)) if identity.startswith("sha256:") else identity
+    is_hub_model = not identity.startswith("sha256:") and ADAPTER_MARK not in identity
+    source = identity if is_hub_model else str(manifest.spec.get("model", manifest.model))
     description = find_model(Backbone(source=source, identity=identity), model)
     files = {name: folder.path / name for name in _EVIDENCE if (folder.path / name).is_file()}
     chat, eligible = front.environment.task.get("chat"), [p for p in points if not p.broken_constraints]
@@ -57,7 +61,7 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
             tokenizer=tokenizer_hash(description.checkpoint),
         ),
         dtype=front.environment.dtype or "auto",
-        chat=description.chats if chat is None else chat,
+        chat=_was_chat(folder, manifest, description) if chat is None else chat,
         seed=manifest.spec.get("seed", 0),
         sources={name: code for name, code in manifest.sources.items() if name in methods},
         roles={
@@ -91,10 +95,34 @@ def recipe_of(point: Point, sources: dict[str, str]) -> Recipe:
     return built
 
 
+def _was_chat(folder: SweepFolder, manifest: Manifest, model: Description) -> bool:
+    """Whether a sweep that left it to the model applied the chat template, by the ids that it recorded.
+
+    The model may have had another name then, and release 0.1.0 decided otherwise for some.
+    """
+    stored = folder.items().values()
+    rows = [row for row in stored if row["split"] == "search"]
+    prompts = [_parsed(row["prompt"]) for row in rows or [r for r in stored if r["split"] == "holdout"][:1]]
+    other = not model.chats
+    with suppress(UserError):  # The other format may be impossible.
+        ids = [model.encode(prompt, chat=other, prefill=prefill) for prompt, prefill in prompts]
+        if fingerprint(ids, manifest.spec.get("seed", 0)) == manifest.search_fingerprint:
+            return other
+    return model.chats
+
+
+def _parsed(stored: str) -> tuple[Prompt, str]:
+    """A prompt and its prefill. The folder keeps a chat as `role: text` paragraphs."""
+    plain, *turns = re.split(r"(?:^|\n\n)(system|user|assistant): ", stored)
+    messages = [{"role": role, "content": text} for role, text in zip(turns[::2], turns[1::2], strict=True)]
+    prefill = messages.pop()["content"] if turns[-2:-1] == ["assistant"] else ""
+    return plain or messages, prefill
+
+
 def _example(prompt: str) -> str:
-    """The folder keeps a chat as `role: text` paragraphs. The example is the user's last turn."""
-    plain, *turns = re.split(r"(?:^|\n\n)(system|user|assistant): ", prompt)
-    text = dict(zip(turns[::2], turns[1::2], strict=True)).get("user", plain)
+    """The user's last turn."""
+    parsed, _ = _parsed(prompt)
+    text = parsed if isinstance(parsed, str) else {m["role"]: m["content"] for m in parsed}.get("user", "")
     return text if len(text) <= _LONGEST_EXAMPLE else ""
 
 
@@ -107,7 +135,7 @@ def _with_own_parts(
         if not (method and (kind := method.needs.part)):
             return None
         path = file_named_by(method) or (folder.path / in_folder if in_folder else folder.part_path(kind))
-        digest = Part.load(path, kind, model.info).digest
+        digest = Part.load(path, kind, replace(model.info, identity=manifest.model_identity)).digest
         if manifest.sources.get(str(path), digest) != digest:
             raise UserError(
                 f"{path} has changed since trial {point.trial} was measured with it. "

@@ -1,14 +1,16 @@
 """Publishing a sweep, and taking it back."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
+from maskfront.backbones.loading.checkpoint import locate
 from maskfront.errors import UserError
 from maskfront.records.registry import Registry, Version
 from maskfront.records.release import Release
 from maskfront.serving.names import checked_name
 from maskfront.serving.packing import pack
-from maskfront.serving.weights import checkpoint_files
+from maskfront.serving.weights import hub_checksums
 
 
 def publish(
@@ -25,8 +27,10 @@ def publish(
     package = pack(folder, allow_unconfirmed=allow_unconfirmed, model=model)
     release, registry = package.release, Registry()
     release.name = name or checked_name(release.name)
+    with suppress(UserError):  # Offline, without the weights. `serve --model` then has to ask the hub.
+        release.backbone.checksums = hub_checksums(release.backbone.identity)
     if weights and Path(release.backbone.source).is_absolute():
-        files = checkpoint_files(package.model.checkpoint)
+        files = locate(release.backbone.source).files()
         release.backbone.weights = registry.add_weights(release.backbone.identity, files)
     version = registry.add(release, package.files, f"```\n{package.front.advice.replace('`', ' ')}\n```")
     before = registry.version(version.name, version.replaced) if version.replaced else None

@@ -4,31 +4,21 @@ import hashlib
 from pathlib import Path
 
 from maskfront.backbones.description import Description, describe
-from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.loading.checkpoint import ADAPTER_MARK, TOKENIZER_FILES, Checkpoint, locate
 from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint
 from maskfront.records.registry import Registry
 from maskfront.records.release import Backbone
 
-_SMALL_FILES = ("*config.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "*.jinja", "*.index.json")
-_TOKENIZER_FILES = (
-    "added_tokens.json",
-    "chat_template.jinja",
-    "merges.txt",
-    "special_tokens_map.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "vocab.json",
-)
-
 
 def find_model(backbone: Backbone, given: str | None = None) -> Description:
     """`given` if there is one, else the release's own source, else its copy in the registry."""
     try:
-        return checked_model(describe(given or backbone.source), backbone)
+        return checked_model(describe(given or backbone.source, measured=backbone.identity), backbone)
     except UserError as error:
         if backbone.weights and not given:
-            return checked_model(describe(str(Registry().weights(backbone.weights))), backbone)
+            stored = str(Registry().weights(backbone.weights))
+            return checked_model(describe(stored, measured=backbone.identity), backbone)
         if given or not Path(backbone.source).is_absolute() or Path(backbone.source).is_dir():
             raise
         raise UserError(
@@ -38,7 +28,7 @@ def find_model(backbone: Backbone, given: str | None = None) -> Description:
 
 
 def checked_model(model: Description, backbone: Backbone) -> Description:
-    if model.info.identity != backbone.identity:
+    if model.info.identity != backbone.identity and not _is_copy(model.checkpoint, backbone):
         raise UserError(
             f"model '{model.info.name}' is {model.info.identity}, but the recipes were measured on "
             f"{backbone.identity}. Give those weights with --model, or sweep the new ones."
@@ -52,11 +42,26 @@ def checked_model(model: Description, backbone: Backbone) -> Description:
 
 
 def tokenizer_hash(checkpoint: Checkpoint) -> str:
-    files = [checkpoint.folder / name for name in _TOKENIZER_FILES]
+    files = map(checkpoint.path, TOKENIZER_FILES)
     return fingerprint([hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()])
 
 
-def checkpoint_files(checkpoint: Checkpoint) -> list[Path]:
-    """What loading reads. A training run leaves much else in the folder."""
-    small = {path for pattern in _SMALL_FILES for path in checkpoint.folder.glob(pattern)}
-    return sorted(path for path in {*small, *checkpoint.shards()} if path.is_file() and path.name[0] != ".")
+def hub_checksums(identity: str) -> dict[str, str]:
+    """Of the config and the weights that an identity names on the hub. Empty for a folder's identity."""
+    base = identity.partition(ADAPTER_MARK)[0]
+    return {} if base.startswith("sha256:") else locate(base).base.checksums()
+
+
+def _is_copy(checkpoint: Checkpoint, backbone: Backbone) -> bool:
+    """Whether a folder holds the very files of the hub's commit that was measured, with the same adapter."""
+    adapter = checkpoint.adapter.digest if checkpoint.adapter else ""
+    if checkpoint.base.revision or adapter != backbone.identity.partition(ADAPTER_MARK)[2]:
+        return False
+    try:
+        expected = backbone.checksums or hub_checksums(backbone.identity)
+    except UserError as error:
+        raise UserError(
+            f"the release has no checksums of {backbone.identity} to compare '{checkpoint.name}' with. "
+            f"Publish it again where the hub can be reached. Here, {error}"
+        ) from error
+    return checkpoint.base.has_checksums(expected)
