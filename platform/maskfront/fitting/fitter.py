@@ -18,6 +18,8 @@ from maskfront.settings import Settings
 Texts = Mapping[str, Mapping[str, Sequence[Sequence[int]]]]
 """Token ids of labelled texts, by attribute and class, each with the backbone's opening frame."""
 Residuals = Callable[[Iterable[Sequence[int]], int], Iterator[NDArray[np.float32]]]
+_SHARE_OF_FREE = 0.9
+"""The rest is for the passes that the same worker runs meanwhile, and for fragments."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class Workbench:
     """Maps sequences and a layer to the residual stream of each, streamed from the backbone actors."""
     checkpoints: Path | None = None
     """A folder that outlives an interrupted fit, and is the same when the same fit is started again."""
+
+    def free_memory(self) -> int | None:
+        """The bytes that a fit may take on a GPU, beside the backbone. None on any other device."""
+        from maskfront.backbones.device import free_bytes
+
+        free = free_bytes(self.device)
+        return free and int(_SHARE_OF_FREE * free)
 
 
 class Fitter(Settings):

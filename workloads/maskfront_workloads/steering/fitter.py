@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +18,7 @@ from maskfront.tasks import NearbyPath
 from maskfront_workloads.steering import findings
 from maskfront_workloads.steering.activations import FEWEST_TEXTS, Shard, choose_texts, collect
 from maskfront_workloads.steering.learnt import KIND, MOST_FEATURES, Learnt
+from maskfront_workloads.steering.sizes import Sizes, first_that_fits, usual_sizes
 
 if TYPE_CHECKING:
     from maskfront_workloads.steering.autoencoder import Autoencoder
@@ -35,11 +37,13 @@ class SteeringFitter(Fitter):
     text_tokens: int = Field(64, ge=1, description="Longer texts are cut to this.")
     tokens: int = Field(150_000, ge=1, description="Fewer tokens than this are masked and run repeatedly.")
     dict_size: int | None = Field(
-        None, ge=1, description="Features; by default 16 times the width, 4 on a CPU."
+        None, ge=1, description="Features; by default 16 times the width if that fits, 4 on a CPU."
     )
     k: int = Field(32, ge=1, description="The most features that are active in a token.")
     steps: int = Field(1000, ge=1, description="Updates of the autoencoder.")
-    batch_size: int | None = Field(None, ge=1, description="Tokens in an update; 4,096, or 1,024 on a CPU.")
+    batch_size: int | None = Field(
+        None, ge=1, description="Tokens in an update; 4,096 if that fits, 1,024 on a CPU."
+    )
     lr: float = Field(3e-4, gt=0, lt=1, description="Adam's learning rate.")
     samples: int = Field(200, ge=1, description="Unsteered samples that the profiles are measured on.")
     bins: int = Field(50, ge=1, description="The most bins of progress.")
@@ -88,8 +92,10 @@ class SteeringFitter(Fitter):
         from maskfront_workloads.steering import contrasts, profile, training
 
         folder, layer = bench.checkpoints or bench.scratch, self._layer(bench.backbone)
+        checkpoint = folder / "autoencoder.pt"
+        sizes = None if self._earlier else self._sizes(bench, checkpoint)
         shards = collect(bench, choose_texts(bench, self.texts, self.text_tokens, self.tokens), layer, folder)
-        autoencoder = self._autoencoder(bench, shards, folder / "autoencoder.pt")
+        autoencoder = self._trained(bench, shards, checkpoint, sizes) if sizes else self._reused(bench)
         corpora = contrasts.read_corpora(bench, autoencoder, shards)
         rows = [contrasts.contrast(classes, label) for classes in corpora.values() for label in classes]
         table = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
@@ -120,6 +126,8 @@ class SteeringFitter(Fitter):
             "dead_features": float(np.mean(fired == 0)),
             "tokens": sum(len(shard.text_N) for shard in shards),
         }
+        if sizes and sizes != self._choices(bench)[0]:
+            metrics |= asdict(sizes)
         small = arrays["columns"].size <= _LARGEST_KEPT
         stored = arrays if (small if self.keep_dictionary is None else self.keep_dictionary) else {}
         config: dict[str, Any] = {
@@ -151,7 +159,11 @@ class SteeringFitter(Fitter):
         return f"steers {', '.join(lost)}" if lost else None
 
     def findings(self, part: Part) -> list[str]:
-        return list(findings.as_lines(Learnt.of(part), part.metrics))
+        lines = list(findings.as_lines(Learnt.of(part), part.metrics))
+        if "dict_size" in part.metrics:
+            sizes = "`dict_size` {dict_size:.0f} and `batch_size` {batch_size:.0f}".format_map(part.metrics)
+            lines.append(f"It was trained with {sizes}, since the usual sizes did not fit the GPU.")
+        return lines
 
     def _layer(self, backbone: BackboneInfo) -> int:
         return self.layer or (self._earlier.config["layer"] if self._earlier else max(1, backbone.depth // 2))
@@ -165,28 +177,36 @@ class SteeringFitter(Fitter):
             return f"{self.dictionary} reads layer {earlier.config['layer']}. Leave `layer` out."
         return None
 
-    def _autoencoder(self, bench: Workbench, shards: Sequence[Shard], checkpoint: Path) -> "Autoencoder":
-        from maskfront_workloads.steering.autoencoder import Autoencoder
+    def _choices(self, bench: Workbench) -> list[Sizes]:
+        width, on_cpu = bench.backbone.width, bench.device == "cpu"
+        return usual_sizes(width, self.dict_size, self.batch_size, on_cpu=on_cpu)
+
+    def _sizes(self, bench: Workbench, checkpoint: Path) -> Sizes:
+        """Chosen before anything is collected. A resumed training keeps its own."""
+        from maskfront_workloads.steering.training import saved_sizes
+
+        choices = self._choices(bench)
+        if checkpoint.exists():
+            return saved_sizes(checkpoint) or choices[0]
+        return first_that_fits(choices, bench.backbone.width, bench.free_memory())
+
+    def _trained(
+        self, bench: Workbench, shards: Sequence[Shard], checkpoint: Path, sizes: Sizes
+    ) -> "Autoencoder":
         from maskfront_workloads.steering.training import train
 
-        if earlier := self._earlier:
-            arrays = {
-                name.removeprefix(_DICTIONARY): array
-                for name, array in earlier.tensors.items()
-                if name.startswith(_DICTIONARY)
-            }
-            return Autoencoder.from_arrays(arrays, earlier.config["k"]).to(bench.device)
-        on_cpu = bench.device == "cpu"
-        return train(
-            bench,
-            shards,
-            checkpoint,
-            dict_size=self.dict_size or (4 if on_cpu else 16) * bench.backbone.width,
-            k=self.k,
-            steps=self.steps,
-            batch_size=self.batch_size or (1024 if on_cpu else 4096),
-            lr=self.lr,
-        )
+        return train(bench, shards, checkpoint, sizes, k=self.k, steps=self.steps, lr=self.lr)
+
+    def _reused(self, bench: Workbench) -> "Autoencoder":
+        from maskfront_workloads.steering.autoencoder import Autoencoder
+
+        assert self._earlier
+        arrays = {
+            name.removeprefix(_DICTIONARY): array
+            for name, array in self._earlier.tensors.items()
+            if name.startswith(_DICTIONARY)
+        }
+        return Autoencoder.from_arrays(arrays, self._earlier.config["k"]).to(bench.device)
 
 
 def _digests(texts: Texts) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,11 @@ from maskfront.fitting import Workbench, written
 from maskfront_workloads.steering.activations import Shard
 from maskfront_workloads.steering.autoencoder import TOKENS_AT_ONCE, Autoencoder
 from maskfront_workloads.steering.features import Array
+from maskfront_workloads.steering.sizes import Sizes
 
 _SAVE_EVERY_S = 30
+_SAVED_BYTES_A_SECOND = 10 << 20
+"""A large state is saved more rarely: the 6 GiB for an 8B model every ten minutes."""
 _TOKENS_FOR_STATISTICS = 8192
 
 
@@ -40,35 +44,44 @@ def train(
     bench: Workbench,
     shards: Sequence[Shard],
     checkpoint: Path,
+    sizes: Sizes,
     *,
-    dict_size: int,
     k: int,
     steps: int,
-    batch_size: int,
     lr: float,
 ) -> Autoencoder:
     sampler = _Sampler(shards, bench)
-    autoencoder = _untrained(sampler.draw(steps, _TOKENS_FOR_STATISTICS), dict_size, k, bench.seed)
+    autoencoder = _untrained(sampler.draw(steps, _TOKENS_FOR_STATISTICS), sizes.dict_size, k, bench.seed)
     optimizer, done = torch.optim.Adam(autoencoder.parameters(), lr, fused=True), 0
     if checkpoint.exists():
-        state = torch.load(checkpoint, weights_only=True, map_location=bench.device)
+        state = torch.load(checkpoint, weights_only=True, map_location="cpu")  # The GPU has no room.
         autoencoder.load_state_dict(state["autoencoder"])
-        optimizer.load_state_dict(state["optimizer"])
         done = state["done"]
-    saved = time.monotonic()
+        if done < steps:
+            optimizer.load_state_dict(state["optimizer"])
+        del state
+    state_bytes = 3 * sum(parameter.nbytes for parameter in autoencoder.parameters())
+    interval, saved = max(_SAVE_EVERY_S, state_bytes / _SAVED_BYTES_A_SECOND), time.monotonic()
     for step in range(done, steps):
-        h_ND = sampler.draw(step, batch_size)
-        optimizer.zero_grad()
+        h_ND = sampler.draw(step, sizes.batch_size)
         ((autoencoder(h_ND) - h_ND) / autoencoder.scale).square().sum(1).mean().backward()
         optimizer.step()
+        optimizer.zero_grad()
         autoencoder.renormalise()
-        if step + 1 == steps or time.monotonic() - saved > _SAVE_EVERY_S:
-            state = {"autoencoder": autoencoder.state_dict(), "optimizer": optimizer.state_dict()}
+        is_last = step + 1 == steps
+        if is_last or time.monotonic() - saved > interval:
+            state = {"autoencoder": autoencoder.state_dict(), "sizes": asdict(sizes), "done": step + 1}
             with written(checkpoint) as file:
-                torch.save({**state, "done": step + 1}, file)
+                torch.save(state if is_last else {**state, "optimizer": optimizer.state_dict()}, file)
             saved = time.monotonic()
         bench.report("Training the autoencoder", step + 1, steps)
     return autoencoder
+
+
+def saved_sizes(checkpoint: Path) -> Sizes | None:
+    """None for a checkpoint of release 0.1.0, which always had the usual sizes."""
+    sizes = torch.load(checkpoint, weights_only=True, map_location="cpu", mmap=True).get("sizes")
+    return Sizes(**sizes) if sizes else None
 
 
 def _untrained(h_ND: torch.Tensor, dict_size: int, k: int, seed: int) -> Autoencoder:

@@ -65,7 +65,7 @@ class TraceLockSettings(Fitter):
 
     lr: float | None = _by_size("AdamW's learning rate.")
     weight_decay: float = Field(0.01, ge=0, description="AdamW's weight decay.")
-    batch_size: int = Field(64, ge=1, description="Examples per update.")
+    batch_size: int = Field(64, ge=1, description="Examples per update, run in pieces on a full GPU.")
     clip: float = Field(1.0, gt=0, description="The largest norm of a gradient.")
     updates: int | None = Field(
         None, ge=1, description="The most updates. By default it follows the backbone and the amount of data."

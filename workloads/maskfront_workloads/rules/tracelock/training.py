@@ -1,7 +1,7 @@
 """Trains the controller, and keeps the weights that validate best. B counts examples and T positions."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from itertools import chain, count, islice
 from math import inf
 from typing import Self
@@ -51,11 +51,36 @@ class Batch:
     def through(self, controller: Controller) -> tuple[Tensor, Tensor]:
         return controller(self.features_BTF, self.positions_BT, self.padding_BT)
 
-    def loss(self, margins_BT: Tensor, tau_B1: Tensor, tau_penalty: float) -> Tensor:
+    def pieces(self, controller: Controller, free: int | None) -> list[Self]:
+        """Its examples, in as few runs as fit `free` bytes while the controller trains on one."""
+        examples, positions = self.padding_BT.shape
+        each = training_bytes(controller.shape, positions)
+        if free is not None and each > free:
+            raise UserError(
+                f"tracelock: training on one trace of {positions} positions needs {each / 2**30:.1f} GiB, "
+                f"and the GPU has {free / 2**30:.1f} GiB beside the model. Lower `lengths` or `width`."
+            )
+        size = examples if free is None else free // each
+        columns = (getattr(self, field.name).split(size) for field in fields(self))
+        return [type(self)(*piece) for piece in zip(*columns, strict=True)]
+
+    def loss(
+        self, margins_BT: Tensor, tau_B1: Tensor, tau_penalty: float, whole: Self | None = None
+    ) -> Tensor:
+        """For a piece of a `whole` batch, its share of that batch's loss."""
+        whole = whole or self
         weighted = binary_cross_entropy_with_logits(
             margins_BT, self.stable_BT.float(), self.weights_BT, reduction="sum"
         )
-        return weighted / self.weights_BT.sum() + tau_penalty * tau_B1.square().mean()
+        share = len(self.weights_BT) / len(whole.weights_BT)
+        return weighted / whole.weights_BT.sum() + share * tau_penalty * tau_B1.square().mean()
+
+
+def training_bytes(shape: Mapping[str, int], positions: int) -> int:
+    """A bound on what one example holds in float32 for the backward pass, were all attention weights kept."""
+    rows = positions + 1
+    in_layer = 14 * shape["width"] + 4 * shape["ff_width"] + 4 * shape["heads"] * rows
+    return 4 * rows * (2 * shape["inputs"] + 4 * shape["width"] + shape["depth"] * in_layer)
 
 
 def train(
@@ -76,9 +101,11 @@ def train(
         epochs = chain.from_iterable(rng.permutation(len(training)) for _ in count())
         batches = islice(_batches(settings, bench, training, epochs, rng), size.updates)
         best, interval = _Best(), settings.validation_interval(size.updates)
+        free = bench.free_memory()
         for update, batch in enumerate(batches, 1):
             optimizer.zero_grad()
-            batch.loss(*batch.through(controller.train()), settings.tau_penalty).backward()
+            for piece in batch.pieces(controller, free):
+                piece.loss(*piece.through(controller.train()), settings.tau_penalty, batch).backward()
             torch.nn.utils.clip_grad_norm_(controller.parameters(), settings.clip)
             optimizer.step()
             bench.report("Training the controller", update, size.updates)
@@ -131,8 +158,10 @@ def _validate(
     rng = np.random.default_rng(bench.seed)
     order = iter(rng.permutation(len(examples))[:_MOST_VALIDATED])
     loss = weight = hits = accepted = positives = 0.0
+    free = bench.free_memory()
     for batch in _batches(settings, bench, examples, order, rng):
-        margins_BT, tau_B1 = batch.through(controller.eval())
+        outputs = (piece.through(controller.eval()) for piece in batch.pieces(controller, free))
+        margins_BT, tau_B1 = map(torch.cat, zip(*outputs, strict=True))
         weight += (share := batch.weights_BT.sum().item())
         loss += share * batch.loss(margins_BT, tau_B1, settings.tau_penalty).item()
         passes = margins_BT[batch.undecided_BT].sigmoid() >= _VALIDATION_THETA
