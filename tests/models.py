@@ -5,6 +5,7 @@ import os
 from functools import cache
 from pathlib import Path
 
+from maskfront import plugins
 from maskfront.backbones.backbone import load_backbone
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
@@ -12,6 +13,9 @@ from maskfront.methods import Recipe
 
 GOLDEN = Path(__file__).parent / "golden"
 DEVICE = os.environ.get("MASKFRONT_TEST_DEVICE", "cpu")
+BLOCK_RULES = {"edit", "renoise", "self_speculate"}
+"""Those that only block models can run."""
+MASKED_RULES = [name for name in plugins.names("rules") if name not in BLOCK_RULES]
 
 
 @cache

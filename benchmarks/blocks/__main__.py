@@ -4,13 +4,14 @@
     python -m benchmarks.blocks speed --device cuda    # the published shapes
     python -m benchmarks.blocks prefix                 # what sharing 5 shots saves a search
 
-The two sides take turns, and each figure is a median. The floor is the necessary matrix work at the rate of
-one large matrix product in the same run. On one thread the clock is processor time.
+The two sides take turns, and each figure is a median. The floor is the necessary matrix work at the best
+rate of one large matrix product in the same run. On one thread the clock is processor time.
 """
 
 import argparse
 import gc
 import statistics
+import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,7 @@ from benchmarks.blocks.models import SIZES, both
 from benchmarks.engine import matrix_rate, median_seconds
 from maskfront.backbones.device import hardware_name, pick_device, pick_dtype
 from maskfront.backbones.info import DTYPES
+from maskfront.backbones.kernels.packed import pack_products
 from maskfront.backbones.models.mlp import Experts
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
@@ -37,6 +39,19 @@ def taking_turns(works, device, runs):
     """The median seconds of each."""
     rounds = [[median_seconds(work, device, 1, warm=number > 0) for work in works] for number in range(runs)]
     return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
+
+
+def best_rate(device, dtype):
+    """On a processor, oneDNN's product from packed weights may be far quicker than torch's own."""
+    rate, size = matrix_rate(device, dtype), 2048
+    if device.type != "cpu":
+        return rate
+    layer, x = (
+        torch.nn.Linear(size, size, dtype=dtype).requires_grad_(False),
+        torch.randn(size, size, dtype=dtype),
+    )
+    pack_products(layer)
+    return max(rate, 2 * size**3 / median_seconds(lambda: layer(x), device, 5))
 
 
 def necessary_flops(network, work):
@@ -79,7 +94,7 @@ def speed(family, options, device, dtype):
         return
     batched_s, together_s = in_flight
     flops = sum(necessary_flops(backbone.network, one.work) for one in results["ours"])
-    lead, over = IN_FLIGHT * plain_s / together_s, together_s * matrix_rate(device, dtype) / flops
+    lead, over = IN_FLIGHT * plain_s / together_s, together_s * best_rate(device, dtype) / flops
     same = sum(one.ids == ids for one, ids in zip(results["ours"], results["theirs"], strict=True))
     together = f"{IN_FLIGHT * LENGTH / together_s:.1f} | {lead:.2f}x | {batched_s / together_s:.2f}x"
     print(f"{row} {together} | {over:.2f} | {same} of {IN_FLIGHT} |", flush=True)
@@ -126,6 +141,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", FutureWarning)  # transformers is renaming the argument for the cache.
     torch.set_num_threads(options.threads)
     device, targets = pick_device(options.device), []
     options.size = options.size or ("mid" if device.type == "cpu" else "real")

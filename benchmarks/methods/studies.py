@@ -101,7 +101,8 @@ class Arm:
 
 _SAMPLERS = ("mdlm", "sedd")
 """They reveal at random, for variety, and make no claim to speed."""
-ARMS = {name: Arm(name) for name in plugins.names("rules") if name not in _SAMPLERS} | {
+_RULES = [name for name in plugins.names("rules") if plugins.load("rules", name)().needs.runs_on("masked")]
+ARMS = {name: Arm(name) for name in _RULES if name not in _SAMPLERS} | {
     "focore_a": Arm("focore_a", "focore"),
     "cfg": Arm("quota", "cfg"),
     "focore": Arm("quota", "focore"),

@@ -18,6 +18,12 @@ from tests.models import GOLDEN
 QUESTION = [{"role": "user", "content": "What's 12 + 30, in Zürich?\n"}]
 
 
+def without_tokenizer(family, folder, **changes):
+    copied(GOLDEN / family, folder, **changes)
+    (folder / "tokenizer.json").unlink(missing_ok=True)
+    return folder
+
+
 def published(name, tmp_path):
     """A copy of a model's small files, with empty files for its weights."""
     folder = copied(Path(data_file(f"checkpoints/{name}/config.json")).parent, tmp_path / name)
@@ -101,7 +107,7 @@ def with_tokenizer(folder, special, **settings):
 
 def test_diffucoders_padding_ends_an_answer(tmp_path):
     special = {"<|endoftext|>": 150, "<|im_end|>": 152, "<|dlm_pad|>": 157}
-    model = with_tokenizer(copied(GOLDEN / "dream", tmp_path / "DiffuCoder-7B-Instruct"), special)
+    model = with_tokenizer(without_tokenizer("dream", tmp_path / "DiffuCoder-7B-Instruct"), special)
     assert model.info.end_ids == (150, 152, 157)
     assert model.decode([*model.tokenizer.encode("ok"), 157, 5]) == "ok"
 
@@ -111,7 +117,7 @@ def test_diffucoders_padding_ends_an_answer(tmp_path):
 def test_sdar_finds_its_mask_in_the_tokenizer_and_its_block_in_the_name(
     tmp_path, name, block, lists_the_mask
 ):
-    folder = copied(GOLDEN / "sdar", tmp_path / name, without=("mask_token_id", "block_size"))
+    folder = without_tokenizer("sdar", tmp_path / name, without=("mask_token_id", "block_size"))
     tokenizer_with({}, 150).model.save(str(folder))
     tokens = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<a>", "<b>", "<c>", "<MASK>"]
     edit_json(folder / "added_tokens.json", **{token: id_ for id_, token in enumerate(tokens, 150)})
@@ -124,7 +130,9 @@ def test_sdar_finds_its_mask_in_the_tokenizer_and_its_block_in_the_name(
 
 
 def test_llada2_finds_its_mask_and_its_ends_in_the_tokenizer(tmp_path):
-    folder = copied(GOLDEN / "llada2", tmp_path / "LLaDA2.0-mini", without=("mask_token_id", "eos_token_id"))
+    folder = without_tokenizer(
+        "llada2", tmp_path / "LLaDA2.0-mini", without=("mask_token_id", "eos_token_id")
+    )
     with pytest.raises(UserError, match="no tokenizer beside it"):
         describe(str(folder))
     info = with_tokenizer(folder, {"<|endoftext|>": 153, "<|mask|>": 157, "<|role_end|>": 158}).info
@@ -132,14 +140,14 @@ def test_llada2_finds_its_mask_and_its_ends_in_the_tokenizer(tmp_path):
 
 
 def test_llada2_2_is_refused(tmp_path):
-    folder = copied(GOLDEN / "llada2", tmp_path / "LLaDA2.2-mini", expert_capacity=48, block_size=32)
+    folder = without_tokenizer("llada2", tmp_path / "LLaDA2.2-mini", expert_capacity=48, block_size=32)
     with pytest.raises(UserError, match=r"sets expert_capacity, as LLaDA2\.2 does"):
         describe(str(folder))
 
 
 @pytest.mark.parametrize(("name", "eos", "end_ids"), [("3B", 11, (11,)), ("3B-Base", 2, (2, 11))])
 def test_nemotron_takes_its_mask_and_its_end_from_the_config(tmp_path, name, eos, end_ids):
-    folder = copied(GOLDEN / "nemotron", tmp_path / f"Nemotron-Labs-Diffusion-{name}", eos_token_id=eos)
+    folder = without_tokenizer("nemotron", tmp_path / f"Nemotron-Labs-Diffusion-{name}", eos_token_id=eos)
     special = {"</s>": 2, "<|im_start|>": 10, "<|im_end|>": 11, "<SPECIAL_100>": 100}
     model = with_tokenizer(folder, special, chat_template="<|im_start|>{{ messages[0].content }}<|im_end|>")
     assert (model.info.mask_id, model.info.end_ids, model.info.block_size) == (100, end_ids, 32)
@@ -147,7 +155,7 @@ def test_nemotron_takes_its_mask_and_its_end_from_the_config(tmp_path, name, eos
 
 
 def test_diffusion_gemma_has_three_ends_and_its_opening_thoughts_are_no_part_of_the_text(tmp_path):
-    folder = copied(GOLDEN / "diffusion_gemma", tmp_path / "diffusiongemma-26B-A4B-it")
+    folder = without_tokenizer("diffusion_gemma", tmp_path / "diffusiongemma-26B-A4B-it")
     edit_json(folder / "generation_config.json", eos_token_id=[1, 106, 50])
     special = {"<eos>": 1, "<bos>": 2, "<|channel>": 100, "<channel|>": 101, "<|turn>": 105, "<turn|>": 106}
     template = "{{ bos_token }}<|turn>user\n{{ messages[0].content }}<turn|>\n<|turn>model\n"

@@ -145,7 +145,7 @@ def test_a_part_is_fitted_and_then_changes_the_decode(model, fitter, recipe, mec
     bench = Workbench(
         net.info, DEVICE, prompts, 14, 8, 0, Engine(net).decode, tmp_path, texts={"pitch": texts}
     )
-    part = fitter.fit(replace(bench, residuals=lambda ids, layer: residuals(net, list(ids), layer)))
+    part = fitter.fit(replace(bench, residuals=lambda ids, layer: iter(residuals(net, list(ids), layer))))
     (decoded,) = Engine(net).decode(
         [replace(request(PROMPT, block=8, part=part, **recipe), steering_part=part)]
     )

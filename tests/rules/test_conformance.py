@@ -6,12 +6,11 @@ from typing import ClassVar
 import numpy as np
 import pytest
 
-from maskfront import plugins
 from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
 from maskfront.methods import FittedRule, Look, Move, Needs, Part, Rule
 from maskfront.testing import RuleConformance
-from tests.models import DEVICE, GOLDEN, backbone
+from tests.models import DEVICE, GOLDEN, MASKED_RULES, backbone
 from tests.rules.bench import PROMPT
 
 CHECKS = [name for name in vars(RuleConformance) if name.startswith("test_")]
@@ -26,10 +25,7 @@ def run_all(tests):
         getattr(tests, check)()
 
 
-BLOCK_MODELS_ONLY = {"edit", "renoise", "self_speculate"}
-
-
-@pytest.mark.parametrize("name", sorted(set(plugins.names("rules")) - BLOCK_MODELS_ONLY))
+@pytest.mark.parametrize("name", MASKED_RULES)
 def test_a_registered_rule_conforms_on_tiny(name):
     run_all(suite(name, prompts=["shuffle CAFEB"], length=12, block=5))
 

@@ -12,10 +12,10 @@ from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
 from maskfront.methods import Choice, FittedRule, Methods, Range
 from maskfront.methods.parameters import declaration
-from tests.models import backbone, request
+from tests.models import MASKED_RULES, backbone, request
 from tests.rules.bench import PROMPT
 
-RULES = [name for name in plugins.names("rules") if not issubclass(plugins.load("rules", name), FittedRule)]
+RULES = [name for name in MASKED_RULES if not issubclass(plugins.load("rules", name), FittedRule)]
 OTHER_NEEDS = [
     {"name": "saber", "variant": "dream"},
     {"name": "axon", "base": "threshold", "first_steps_only": True},

@@ -7,7 +7,7 @@ import pytest
 from maskfront import plugins
 from maskfront.engine.engine import Engine
 from maskfront.methods import FittedRule
-from tests.models import backbone, request
+from tests.models import MASKED_RULES, backbone, request
 
 TOKENS = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", *"abcdefghijklmnop"]
 EAGER = [
@@ -39,9 +39,7 @@ def modernbert(tmp_path):
 
 
 def test_every_possible_combination_decodes_inside_the_frame(modernbert):
-    rules = [
-        name for name in plugins.names("rules") if not issubclass(plugins.load("rules", name), FittedRule)
-    ]
+    rules = [name for name in MASKED_RULES if not issubclass(plugins.load("rules", name), FittedRule)]
     prompt, engine = modernbert.description.encode("a b c"), Engine(modernbert)
     axes = rules + EAGER, (None, {"name": "cfg", "omega": 1}, "focore"), ("none", "prefix", "dual")
     requests = [

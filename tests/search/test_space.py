@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskfront import plugins
 from maskfront.backbones.description import describe
 from maskfront.methods import Range, Recipe
 from maskfront.search.pickers import Question
 from maskfront.search.searcher import Searcher
 from maskfront.search.space import DeadEnd, Space
-from tests.models import GOLDEN
+from tests.models import GOLDEN, MASKED_RULES
 
 TINY, DREAM = describe("tiny").info, describe(str(GOLDEN / "dream")).info
 EVERYTHING = {
@@ -50,7 +49,7 @@ def search(searcher, loss, trials):
 def test_every_drawn_recipe_can_run_and_survives_its_record(backbone):
     everything = space(**EVERYTHING | {"cache": ["none", "dual"]})
     recipes = list(draws(everything, 500, backbone))
-    assert {recipe.rule.name for recipe in recipes} >= set(plugins.names("rules")) - {"wino"}
+    assert {recipe.rule.name for recipe in recipes} >= set(MASKED_RULES) - {"wino"}
     for recipe in recipes:
         assert recipe.conflict(backbone) is None
         assert everything.admits(json.loads(recipe.key), backbone)

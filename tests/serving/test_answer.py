@@ -6,14 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from maskfront import plugins
 from maskfront.backbones.description import describe
 from maskfront.backbones.tokenizer import Tokenizer
 from maskfront.engine.engine import Engine
 from maskfront.model import Model
 from maskfront.serving.answer import Answer
 from tests.backbones.test_prompts import byte_pairs
-from tests.models import backbone
+from tests.models import MASKED_RULES, backbone
 
 END = 1000
 _tiny = describe("tiny")
@@ -59,7 +58,7 @@ def test_the_pieces_join_to_the_answer_that_comes_at_once(text, stop, max_tokens
     assert text.startswith(answer.text.rstrip("\ufffd"))
 
 
-@pytest.mark.parametrize("rule", plugins.names("rules"))
+@pytest.mark.parametrize("rule", MASKED_RULES)
 def test_no_rule_changes_what_the_engine_calls_settled(rule):
     model, engine = Model("tiny"), Engine(backbone("tiny"))
     recipe = {

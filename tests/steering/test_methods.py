@@ -9,7 +9,7 @@ from maskfront.errors import UserError
 from maskfront.methods import Canvas, Recipe
 from maskfront.model import Model
 from maskfront_workloads.steering.learnt import Learnt
-from tests.models import backbone, request
+from tests.models import MASKED_RULES, backbone, request
 from tests.steering.parts import random_part
 
 PROMPT = [5, 9, 12, 7]
@@ -126,7 +126,7 @@ def test_steered_and_unsteered_share_a_batch_and_a_memo_without_touching_each_ot
     assert outputs("llada", *requests) == outputs("llada", *requests, memo_bytes=1 << 24) == alone
 
 
-@pytest.mark.parametrize("rule", plugins.names("rules"))
+@pytest.mark.parametrize("rule", MASKED_RULES)
 def test_steering_combines_with_every_rule(rule):
     model = Model("tiny")
     recipe = {

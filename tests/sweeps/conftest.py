@@ -1,6 +1,7 @@
 import pytest
 
 from maskfront.runtime.cluster import cluster
+from tests.backbones.hubs import hub  # noqa: F401
 
 
 @pytest.fixture(scope="package")

@@ -32,6 +32,7 @@ from maskfront.search.space import DeadEnd
 from maskfront.search.spec import read_spec, shipped_specs
 from maskfront.tasks import Scored
 from maskfront.tasks.checks import check_scorer, checked_scores
+from tests.backbones.folders import copied
 from tests.commands import run, sets
 from tests.models import GOLDEN
 from tests.tasks import tiny_judges
@@ -83,6 +84,12 @@ def small_models(tmp_path_factory):
         tokenizer.decoder = decoders.Fuse()
         tokenizer.add_special_tokens(["<eos>"])
         tokenizer.save(str(folders[name] / "tokenizer.json"))
+    for name in ("sdar", "llada2", "nemotron", "diffusion_gemma"):
+        folder = tmp_path_factory.mktemp(name) / name
+        folders[name] = copied(GOLDEN / name, folder, max_position_embeddings=4096)
+    folders["causal_lm"] = copied(
+        GOLDEN / "sdar", tmp_path_factory.mktemp("qwen") / "qwen", model_type="qwen3"
+    )
     return folders
 
 
@@ -101,7 +108,8 @@ def smaller(name, small_models, judges, tmp_path):
     """The `--set` options that scale the spec down."""
     spec = read_spec(name)
     task, space = spec.task.name, spec.search_space()
-    family = next((family for family in small_models if family in spec.model.lower()), "llada")
+    named = [family for family in small_models if name.startswith(family.replace("_", "-") + "-")]
+    family = next(iter(named), "llada")
     methods = len(space.rules.by_name) + len(space.entries["steering"].by_name)
     settings = {
         "model": small_models[family],
@@ -114,6 +122,8 @@ def smaller(name, small_models, judges, tmp_path):
         "finalists": 2,
         "workers__gpus": 0,
     }
+    settings |= {"baseline__block": 8} if family == "diffusion_gemma" else {}
+    settings |= {"space__block": [1]} if family == "causal_lm" else {}
     settings |= {"task__allow_code_execution": "true"} if task in ("humaneval", "mbpp") else {}
     settings |= {"task__shots": 1} if getattr(spec.task, "shots", None) else {}
     settings |= {"task__judge": judges.language} if task in ("continuation", "attributes") else {}
@@ -142,7 +152,7 @@ def fit(plan, kind, backbone, scratch):
         decode=Engine(backbone).decode,
         scratch=scratch,
         texts=plan.texts[kind],
-        residuals=lambda sequences, layer: residuals(backbone, list(sequences), layer),
+        residuals=lambda sequences, layer: iter(residuals(backbone, list(sequences), layer)),
     )
     return fitter.fit(bench)
 

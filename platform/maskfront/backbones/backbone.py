@@ -15,6 +15,7 @@ from maskfront.backbones.batch import Batch
 from maskfront.backbones.description import Description, describe
 from maskfront.backbones.device import is_emulated, pick_cuda_path, pick_devices, pick_dtype
 from maskfront.backbones.feed import Activations, Feed, Slab
+from maskfront.backbones.kernels.packed import pack_products
 from maskfront.backbones.kernels.widening import widen_products
 from maskfront.backbones.models.transformer import Transformer
 from maskfront.backbones.registry import architecture_of
@@ -38,6 +39,11 @@ class Backbone:
         self.dtype: torch.dtype = network.embedding.weight.dtype
         if is_emulated(self.device, self.dtype):
             widen_products(network)
+        elif self.device.type == "cpu" and self.info.has_exact_cache:
+            pack_products(network)
+        if self.device.type == "cuda":
+            # cuDNN's attention compiles for each new length, which would fall into the timings.
+            torch.backends.cuda.enable_cudnn_sdp(False)
         path = pick_cuda_path(cuda_path)
         self.fused = (
             _fused(network, path == "graphs", self.info.block_size)

@@ -84,6 +84,7 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         "Folder": ahead.folder,
         "Model": ahead.model,
         "Task": f"{ahead.task}: {ahead.search_items} search items, {ahead.holdout_items} held out",
+        "Format": plan.prompt_format,
         "Baseline": f"{plan.baseline.label}, length {plan.baseline.length}",
         "Rules": ", ".join(ahead.rules),
         "Guidance": ", ".join(ahead.guidance),

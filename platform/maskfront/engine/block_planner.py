@@ -1,4 +1,4 @@
-"""Plans the passes of a model with an exact cache. Each feeds the current block, and sees what is finished."""
+"""Plans the passes of a model with an exact cache. Each feeds one block, and sees the finished text."""
 
 from dataclasses import replace
 

@@ -1,8 +1,7 @@
 """How much memory a decode takes, and how much there is for all of them."""
 
-import torch
-
 from maskfront.backbones.backbone import Backbone
+from maskfront.backbones.device import free_bytes
 from maskfront.engine.kv_cache import PREFILL_ROWS
 from maskfront.engine.request import Request
 
@@ -17,12 +16,7 @@ def default_budget(backbone: Backbone) -> int:
         # A block model always keeps a cache, whose size goes with the model's.
         weights = sum(weight.nbytes for weight in backbone.network.parameters())
         return max(_HOST_BUDGET, weights * backbone.info.has_exact_cache)
-    return int(_SHARE_OF_FREE * min(map(_free_bytes, backbone.devices)))
-
-
-def _free_bytes(device: torch.device) -> int:
-    free, _ = torch.cuda.mem_get_info(device)
-    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(_SHARE_OF_FREE * min(free_bytes(device) or 0 for device in backbone.devices))
 
 
 def footprint(backbone: Backbone, request: Request) -> int:

@@ -86,7 +86,7 @@ class Decode:
         del self._planner
 
     def _write_next_token(self) -> Generator[Query, Readout, None]:
-        """A block's first token comes from the causal pass that caches the text before it. No method sees it."""
+        """A block's first token comes from the causal pass that caches the text before it, unguided."""
         canvas = self.canvas
         first = np.array([canvas.view.start])
         self._planner.next_step()

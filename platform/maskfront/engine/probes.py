@@ -79,7 +79,7 @@ def canvas_probes(info: BackboneInfo, short: Sequence[int], long: Sequence[int],
 
 
 def block_probes(info: BackboneInfo, short: Sequence[int], long: Sequence[int]) -> Probes:
-    """Most have many passes to one prompt, as real decodes do. The first few tell the prompt's price apart."""
+    """Most have many passes to one prompt, as real decodes do. The first few single out the prompt."""
     assert info.block_size is not None
     own = info.block_size
 

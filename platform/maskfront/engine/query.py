@@ -133,7 +133,7 @@ class Query:
 
     @cached_property
     def key(self) -> bytes | None:
-        """What the memo knows it by. None for samples, which never recur, and for what stays on the device."""
+        """What the memo knows it by. None for samples, which never recur, and for outputs on the device."""
         look = self.look
         if self.uniforms is not None or look.hidden_layers or look.is_self_conditioned:
             return None

@@ -10,9 +10,9 @@ import pydantic
 from numpy.typing import NDArray
 
 from maskfront import plugins
-from maskfront.backbones.info import BackboneInfo
+from maskfront.backbones.info import BackboneInfo, Paradigm
 from maskfront.engine.request import Decoded, Request
-from maskfront.methods import Part
+from maskfront.methods import MASKING, Part
 from maskfront.settings import Settings
 
 Texts = Mapping[str, Mapping[str, Sequence[Sequence[int]]]]
@@ -64,6 +64,8 @@ class Fitter(Settings):
     reads_labels: ClassVar[bool] = False
     """Whether it learns from the task's labelled texts. Its prompts then teach it nothing about the task,
     so they may be held-out items."""
+    paradigms: ClassVar[tuple[Paradigm, ...]] = MASKING
+    """The kinds of model that its part can be fitted for."""
 
     def objection(self, backbone: BackboneInfo, texts: Texts) -> str | None:
         """Why it cannot be fitted to this backbone and these texts. Asked before any weight loads."""

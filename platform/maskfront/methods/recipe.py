@@ -61,7 +61,7 @@ class Recipe(Settings):
         return min(self.block or self.length, self.length) if self.rule.needs.blocks else self.length
 
     def block_on(self, backbone: BackboneInfo) -> int:
-        """A block model's blocks are part of its function, so neither the length nor the rule changes them."""
+        """A block model's blocks are part of its function, so the length and the rule do not change them."""
         return (self.block or backbone.block_size) if backbone.block_size else self.block_size
 
     @property

@@ -1,5 +1,6 @@
 """A task's labelled texts, as a fitter takes them."""
 
+from maskfront import plugins
 from maskfront.backbones.description import Description
 from maskfront.errors import UserError
 from maskfront.fitting.fitter import Fitter, Texts
@@ -23,5 +24,10 @@ def labelled_ids(fitter: Fitter, task: Task, model: Description) -> Texts:
 
 
 def check_fit(fitter: Fitter, model: Description, texts: Texts) -> None:
+    if model.info.paradigm not in fitter.paradigms:
+        raise UserError(
+            f"{plugins.name_of('fit', type(fitter))} is not defined for '{model.info.name}' "
+            f"({model.info.family}), so there is nothing to fit. Use a model that fills in masks."
+        )
     if objection := fitter.objection(model.info, texts):
         raise UserError(objection)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from maskfront import locations, plugins
 from maskfront.backbones.description import Description, describe
+from maskfront.backbones.prompt_format import PromptFormat
 from maskfront.errors import UserError
 from maskfront.fitting.fitter import Texts
 from maskfront.fitting.store import file_named_by, known_parts
@@ -55,6 +56,12 @@ class Plan:
         blocks = [recipe.block_size for recipe in (self.baseline, *self.first) if recipe.fitted]
         searched = (_largest(self.space.domains["block"]) or self.longest) if self.space else 0
         return min(self.longest, max(1, searched, *blocks))
+
+    @property
+    def prompt_format(self) -> str:
+        """A sentence that says whether prompts go through the chat template, and why."""
+        chat = self.spec.task.chat
+        return self.model.prompt_format if chat is None else str(PromptFormat(chat, "`task.chat` says so"))
 
     @property
     def timed(self) -> list[Case]:
@@ -140,7 +147,9 @@ class Plan:
             )
         elif stored.search_fingerprint != self.search_fingerprint:
             other_task = f"the task {stored.task}, not {spec.task.name}"
-            other_items = "other search items: the task's data or prompts, `items.search` or `seed` differ"
+            other_items = (
+                "other search items: the task's data or prompts, `task.chat`, `items.search` or `seed` differ"
+            )
             difference = other_task if stored.task != spec.task.name else other_items
         elif stored.dtype and spec.dtype not in ("auto", stored.dtype):
             difference = f"the dtype {stored.dtype}, not {spec.dtype}"
@@ -166,7 +175,16 @@ class Plan:
 def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | None = None) -> Plan:
     """Plan a search, or with `recipes` a comparison of those with the baseline."""
     location = _lasting(out)
-    model = describe(spec.model)
+    plan = _plan_for(describe(spec.model), spec, location, recipes)
+    plan = _resumed_as_measured(plan, location, recipes) or plan
+    plan.stored_manifest()
+    find_parts(plan)
+    return plan
+
+
+def _plan_for(
+    model: Description, spec: Spec, location: Path | str | None, recipes: Sequence[Recipe] | None
+) -> Plan:
     spec, info = spec.for_model(model), model.info
     items = divide(spec.task, model, spec.items, spec.seed)
     baseline = spec.baseline_recipe()
@@ -193,9 +211,42 @@ def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | No
     )
     what = fingerprint(info.identity, plan.search_fingerprint, spec.dtype, compared)[:8]
     plan.folder = SweepFolder(location or home() / "sweeps" / f"{spec.name}-{what}")
-    plan.stored_manifest()
-    find_parts(plan)
     return plan
+
+
+def _resumed_as_measured(
+    plan: Plan, location: Path | str | None, recipes: Sequence[Recipe] | None
+) -> Plan | None:
+    """The plan of a sweep that was begun before the model's branch on the hub moved, at its stored commit."""
+    info, own = plan.model.info, plan.folder.manifest()
+    if own or location:
+        stored = [(own, plan.folder)]
+    else:
+        stored = _default_folders(plan.spec.name) if plan.model.checkpoint.base.revision else []
+    for manifest, folder in stored:
+        if not manifest or manifest.model != info.name or manifest.model_identity == info.identity:
+            continue
+        model = describe(plan.spec.model, measured=manifest.model_identity)
+        if model.info.identity == manifest.model_identity:
+            earlier = _plan_for(model, plan.spec, location, recipes)
+            if earlier.folder.location == folder.location:
+                warnings.warn(
+                    f"'{info.name}' is now {info.identity}, but this sweep goes on with the "
+                    f"{manifest.model_identity} that it began with. To sweep the new one, give a new folder "
+                    "with --out.",
+                    stacklevel=3,
+                )
+                return earlier
+    return None
+
+
+def _default_folders(name: str) -> list[tuple[Manifest | None, SweepFolder]]:
+    """Those of a spec's name, the latest first. One that cannot be read is none of this run's business."""
+    found = []
+    for path in sorted((home() / "sweeps").glob(f"{name}-*"), key=os.path.getmtime, reverse=True):
+        with contextlib.suppress(UserError):
+            found.append((SweepFolder(path).manifest(), SweepFolder(path)))
+    return found
 
 
 def _lasting(out: Path | str | None) -> Path | str | None:

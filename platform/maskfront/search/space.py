@@ -56,7 +56,7 @@ class Space:
                     self.entries[key] = read_entries(_METHOD_KEYS[key], value)
                 else:
                     self.domains[key] = read_values(Recipe.model_fields[key], value)
-        self.names_its_rules = "rule" in self.entries
+        self.names_its_rules = given.get("rule", "all") != "all"
         for key in ("guidance", "steering"):
             kept = baseline.as_dict().get(key, NONE) if getattr(baseline, key) else NONE
             self.entries.setdefault(key, read_entries(_METHOD_KEYS[key], kept))

@@ -73,6 +73,7 @@ def _open(plan: Plan) -> Manifest:
 def _run(
     plan: Plan, manifest: Manifest, observer: Observer, mirroring: Mirroring, worker: type[Worker]
 ) -> Front:
+    observer.stage(plan.prompt_format.removesuffix("."))
     fetch_weights(plan.model)
     observer.stage("Starting Ray")
     spec = plan.spec

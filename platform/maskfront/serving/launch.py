@@ -42,7 +42,7 @@ def run_server(options: Options, host: str, port: int, drain_s: float, announce:
     Access(options)
     port = _free_port(host, port)
     catalog = Catalog(options)
-    catalog.first.model.checkpoint.shards()  # Downloaded here, where its progress and its errors can be seen.
+    catalog.first.model.checkpoint.base.shards()  # Downloaded here, where progress and errors can be seen.
 
     tell(f"Starting Ray, and loading {catalog.first.release.environment.model} in {catalog.dtype}")
     stop_telemetry()
