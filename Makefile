@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEVICE ?= cpu
 RUNS ?= 3
 BIN := .venv/bin
-BENCHES := bench-overheads bench-latency bench-engine bench-racing bench-sweep
+BENCHES := bench-overheads bench-latency bench-engine bench-blocks bench-racing bench-sweep
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
 .PHONY: demo install test lint lock wheel bench $(BENCHES)
@@ -34,6 +34,10 @@ bench-latency: install
 
 bench-engine: install
 	$(BIN)/python benchmarks/engine.py --device $(DEVICE)
+
+bench-blocks: install
+	$(BIN)/python -m benchmarks.blocks speed --device $(DEVICE)
+	$(BIN)/python -m benchmarks.blocks prefix --device $(DEVICE)
 
 bench-racing: install
 	$(BIN)/python -m benchmarks.racing racing --scratch runs/racing

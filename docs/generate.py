@@ -23,6 +23,15 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "saber": {"variant": "dream"},
 }
 """Settings that change what a rule needs, and so get a row of their own."""
+MODELS: dict[str, dict[str, Any]] = {
+    "LLaDA": {},
+    "Dream": {"shifted": True},
+    "Opaque masked LM": {"transparent": False},
+    "SDAR, LLaDA2": {"paradigm": "block", "block_size": 32},
+    "Nemotron": {"paradigm": "hybrid", "block_size": 32},
+    "DiffusionGemma": {"paradigm": "uniform", "block_size": 32},
+}
+"""How each kind of model differs from `tiny`."""
 
 
 def built_in(group: plugins.Group) -> list[str]:
@@ -47,21 +56,21 @@ def parameters(name: str) -> str:
 
 def combinations() -> str:
     plain = describe("tiny").info
-    backbones = [replace(plain, shifted=True), replace(plain, transparent=False)]
+    backbones = [replace(plain, **changes) for changes in MODELS.values()]
     guidances = built_in("guidance")
     rows = []
     for name in built_in("rules"):
         for given in ({}, VARIANTS[name]) if name in VARIANTS else ({},):
             rule = {"name": name, **given}
             usable = [one for one in ("none", *guidances) if not _recipe(rule, one).conflict()]
-            conflicts = [_recipe(rule, usable[0], cache).conflict() for cache in ("prefix", "dual")]
+            conflicts = [_recipe(rule, usable[0], cache).conflict(plain) for cache in ("prefix", "dual")]
             conflicts += [_recipe(rule, one).conflict() for one in ("none", *guidances)]
             conflicts += [_recipe(rule, usable[0]).conflict(backbone) for backbone in backbones]
             settings = "".join(
                 f" `{key}: {json.dumps(value).strip(chr(34))}`" for key, value in given.items()
             )
             rows.append([f"[{name}]({name}.md){settings}", *map(_verdict, conflicts)])
-    caches, models = ["Prefix cache", "Dual cache"], ["Dream", "Opaque masked LM"]
+    caches, models = ["Prefix cache", "Dual cache"], list(MODELS)
     rules = _table(["Rule", *caches, "Unguided", *(f"`{one}`" for one in guidances), *models], rows)
 
     rows = []
