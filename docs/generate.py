@@ -3,12 +3,12 @@
 import json
 import re
 from dataclasses import replace
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from maskfront import plugins
 from maskfront.backbones.description import describe
+from maskfront.checkout import entry_points
 from maskfront.methods import Choice, Method, Methods, Range, Recipe
 from maskfront.methods.method import method_class
 from maskfront.methods.parameters import Domain, declaration
@@ -35,7 +35,7 @@ MODELS: dict[str, dict[str, Any]] = {
 
 
 def built_in(group: plugins.Group) -> list[str]:
-    points = entry_points(group=f"maskfront.{group}")
+    points = entry_points(f"maskfront.{group}")
     return sorted({point.name for point in points if point.module.startswith("maskfront_workloads.")})
 
 

@@ -17,7 +17,7 @@ class Workers(Settings):
     accelerator: str | None = pydantic.Field(None, pattern=r"^\w[\w.+-]*$")
     """Ray's name for a kind of GPU, such as `H100` or `A10G`."""
     memory_mb: int | None = pydantic.Field(None, ge=1)
-    """For a worker's batches. By default 70% of its share of the free GPU memory, or 512 on a CPU."""
+    """For a worker's batches. By default 70% of its share of the free GPU memory, or from 512 on a CPU."""
     memo_mb: int = pydantic.Field(512, ge=0)
     """Host memory for a worker's pass memo. 0 turns it off."""
     idle_seconds: float = pydantic.Field(60, gt=0)
