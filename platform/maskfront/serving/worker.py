@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from maskfront.engine.request import Request
 from maskfront.methods import Part, Recipe
+from maskfront.methods.recipe import authors_recipe
 from maskfront.records.release import Backbone
 from maskfront.runtime.worker import Worker
 from maskfront.serving.answer import Answer, Finish
@@ -62,8 +63,12 @@ class StreamingWorker(Worker):
         source = find_model(backbone, given).checkpoint.source
         self._residence = replace(self._residence, source=source)
         self._recent_parts = OrderedDict[str, Part]()
-        info = self._service.engine.backbone.info
-        await self.decode([Request([*info.opening, *info.end_ids[:1]], Recipe(length=2))])  # To warm it up.
+        model = self._service.engine.backbone.description
+        prompt, recipe = (
+            [*model.info.opening, *model.info.end_ids[:1]],
+            Recipe(length=2, **authors_recipe(model)),
+        )
+        await self.decode([Request(prompt, recipe)])  # To warm it up.
 
     async def decodes(self) -> int:
         return self._service.engine.load
