@@ -1,20 +1,17 @@
 """Trains `tiny` with the masked-diffusion loss, on puzzles drawn afresh for every batch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
 
 from maskfront.backbones.architectures.table import LLADA
-from maskfront.backbones.batch import Batch
 from maskfront.backbones.feed import Feed
 from maskfront.backbones.loading.weights import save_transformer
-from maskfront.backbones.models.transformer import Transformer
 from maskfront_workloads.tiny import puzzles
+from maskfront_workloads.tiny.optimisation import Example, new_network, optimise
 from maskfront_workloads.tiny.vocabulary import (
     ANSWER,
     BOS,
@@ -28,7 +25,7 @@ from maskfront_workloads.tiny.vocabulary import (
 
 _QUESTIONS, _MASKINGS_EACH = 8, 6
 _LENGTH_WEIGHTS = (6, 2, 2)
-_PEAK_RATE, _WARM_UP, _COOL_DOWN = 3e-3, 0.02, 0.4
+_PEAK_RATE = 3e-3
 # Guidance needs a model that has seen canvases without their prompt.
 _PROMPTLESS = 0.04
 # Revoking rules read the logits of visible positions, which the masked loss alone never trains. So some
@@ -36,19 +33,12 @@ _PROMPTLESS = 0.04
 _CORRUPTED, _VISIBLE_WEIGHT = 0.15, 0.15
 
 
-@dataclass(frozen=True)
-class _Example:
-    noisy: np.ndarray
-    clean: np.ndarray
-    weights: np.ndarray
-
-
 class _Examples:
     def __init__(self, seed: int) -> None:
         self._puzzle_rng, self._rng = Random(seed), np.random.default_rng(seed)
         self._tokenizer = build_tokenizer()
 
-    def batch(self) -> list[_Example]:
+    def batch(self) -> list[Example]:
         """Runs of one puzzle and one size, which keeps the attention calls few."""
         rng, examples = self._puzzle_rng, []
         for kind in list(puzzles.PUZZLES) * (_QUESTIONS // len(puzzles.PUZZLES)):
@@ -60,7 +50,7 @@ class _Examples:
             examples += [self._noised(prompt, answer, length) for prompt, answer in drawn]
         return examples
 
-    def _noised(self, prompt: str, answer: str, length: int) -> _Example:
+    def _noised(self, prompt: str, answer: str, length: int) -> Example:
         rng = self._rng
         prompt_ids = [BOS, *self._tokenizer.encode(prompt).ids, ANSWER]
         answer_ids = self._tokenizer.encode(answer).ids
@@ -77,38 +67,16 @@ class _Examples:
         noisy[masked], weights[masked] = MASK, np.sqrt(length / len(masked))
         if rng.random() < _PROMPTLESS:
             noisy[:start], weights[:start] = MASK, 0
-        return _Example(noisy, clean, weights)
+        return Example(Feed(noisy, np.arange(len(noisy))), clean, weights)
 
 
 def train(folder: Path, steps: int, seed: int, on_step: Callable[[float], None] = lambda loss: None) -> None:
     """Train on the CPU and write a checkpoint to `folder`. `on_step` gets each step's loss."""
-    torch.manual_seed(seed)
-    network = Transformer(LLADA.shape(CONFIG, "tiny"))
-    torch.nn.init.normal_(network.embedding.weight, std=0.3)
+    network = new_network(LLADA.shape(CONFIG, "tiny"), seed)
     matrices = [parameter for parameter in network.parameters() if parameter.dim() > 1]
     gains = [parameter for parameter in network.parameters() if parameter.dim() == 1]
     groups = [{"params": matrices, "weight_decay": 0.05}, {"params": gains, "weight_decay": 0.0}]
     optimizer = torch.optim.AdamW(groups, _PEAK_RATE, betas=(0.9, 0.98), fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / (_WARM_UP * steps), 1, (1 - step / steps) / _COOL_DOWN)
-    )
-    examples = _Examples(seed)
-    for _ in range(steps):
-        loss = _loss(network, examples.batch())
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimizer.step()
-        schedule.step()
-        on_step(loss.item())
+    optimise(network, [optimizer], _Examples(seed).batch, steps, on_step)
     write_vocabulary(folder)
     save_transformer(network, LLADA, folder)
-
-
-def _loss(network: Transformer, examples: list[_Example]) -> torch.Tensor:
-    feeds = [Feed(example.noisy, np.arange(len(example.noisy))) for example in examples]
-    batch = Batch(feeds, network.shape.depth, torch.device("cpu"))
-    features = torch.cat([output.features for output in batch.finish(network(batch))])
-    clean = torch.from_numpy(np.concatenate([example.clean for example in examples]))
-    weights = torch.from_numpy(np.concatenate([example.weights for example in examples]))
-    return (cross_entropy(network.head(features), clean, reduction="none") * weights).sum() / weights.sum()
