@@ -108,7 +108,7 @@ class Model:
 
     def generate_many(self, requests: Iterable[Request]) -> Iterator[Decoded]:
         """Decode requests of any prompts and recipes in shared batches. Results come in order."""
-        return self.engine.decode(requests)
+        return self.engine.decode(requests, only_what_pays=True)
 
     def _part(self, method: Method | None) -> Part | None:
         which = (method and method.needs.part, file_named_by(method))

@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 import torch
 
+import maskfront
 from maskfront.backbones.feed import Feed
 from maskfront.engine.budget import footprint
 from maskfront.engine.engine import Engine
 from maskfront.engine.service import EngineService
 from maskfront.engine.timing import time_alone, time_under_load
 from maskfront.errors import UserError
-from tests.models import backbone, decode, request
+from tests.models import DEVICE, GOLDEN, backbone, decode, request
 
 PROMPT = [5, 17, 99, 3]
 
@@ -147,3 +148,15 @@ def test_timings_bypass_the_memo_and_hold_their_concurrency(batch_sizes):
     batch_sizes.clear()
     assert time_under_load(engine, requests, 4) > 0
     assert set(batch_sizes) == {4}
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="a GPU gains from any batch that fits")
+@pytest.mark.parametrize(("block", "in_flight"), [(32, 16), (16, 32), (4, 48)])
+def test_a_file_of_prompts_is_batched_no_further_than_pays_on_a_processor(block, in_flight, monkeypatch):
+    monkeypatch.setattr("maskfront.engine.budget._NARROW", 0)
+    model, sizes = maskfront.load(str(GOLDEN / "llada"), device="cpu"), []
+    run = model.engine.backbone.run
+    monkeypatch.setattr(model.engine.backbone, "run", lambda feeds: sizes.append(len(feeds)) or run(feeds))
+    recipe = {"rule": {"name": "quota", "per_step": 32}, "length": 32, "block": block, "cache": "dual"}
+    assert len(list(model.generate_many(model.request([5, number], recipe) for number in range(48)))) == 48
+    assert max(sizes) == in_flight

@@ -22,7 +22,7 @@ Keys = Annotated[
 
 
 def fit(context: typer.Context) -> None:
-    """Train the tiny model, or what a method must learn about a backbone."""
+    """Train a tiny model, or what a method must learn about a backbone."""
     from maskfront.fitting import Fitter
 
     commands = typer.Typer(

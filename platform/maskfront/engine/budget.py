@@ -1,4 +1,6 @@
-"""How much memory a decode takes, and how much there is for all of them."""
+"""How much memory a decode takes, how much there is for all of them, and how many are worth batching."""
+
+from collections.abc import Iterable
 
 from maskfront.backbones.backbone import Backbone
 from maskfront.backbones.device import free_bytes
@@ -9,6 +11,24 @@ _HOST_BUDGET = 512 << 20
 _SHARE_OF_FREE = 0.7
 _ACTIVATION_WIDTHS = 16
 """A generous count of the model-wide vectors that are alive for each token at the peak of a layer."""
+_CPU_DECODES, _CPU_ROWS = 16, 512
+"""A processor's products gain nothing once a step has both."""
+_NARROW = 256
+"""A narrower model is bound by Python, whose cost a larger batch always spreads."""
+
+
+def is_saturated(backbone: Backbone, in_flight: Iterable[Request]) -> bool:
+    """Whether a further decode would only push the others' activations out of a processor's cache."""
+    info = backbone.info
+    if backbone.device.type != "cpu" or info.width < _NARROW:
+        return False
+    rows = [
+        one.recipe.block_on(info)
+        if info.has_exact_cache or one.recipe.cache == "dual"
+        else len(one.prompt_ids) + one.recipe.length
+        for one in in_flight
+    ]
+    return len(rows) >= _CPU_DECODES and sum(rows) >= _CPU_ROWS
 
 
 def default_budget(backbone: Backbone) -> int:

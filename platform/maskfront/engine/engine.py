@@ -10,7 +10,7 @@ import numpy as np
 
 from maskfront.backbones.backbone import Backbone
 from maskfront.engine.admission import check_request
-from maskfront.engine.budget import default_budget, footprint
+from maskfront.engine.budget import default_budget, footprint, is_saturated
 from maskfront.engine.decode import Decode
 from maskfront.engine.kv_cache import BlockPass
 from maskfront.engine.memo import Memo
@@ -123,11 +123,19 @@ class Engine:
         self._waiting.clear()
         self._running.clear()
 
-    def decode(self, requests: Iterable[Request]) -> Iterator[Decoded]:
-        """Results in the order of the requests, which are drawn only as there is room for them."""
+    def decode(self, requests: Iterable[Request], *, only_what_pays: bool = False) -> Iterator[Decoded]:
+        """Results in the order of the requests, which are drawn only as there is room for them.
+
+        With `only_what_pays`, they are also drawn only while a larger batch would be faster for each.
+        """
         source, jobs = iter(requests), deque[Job]()
         while True:
-            while len(jobs) < MAX_RUNNING and (request := next(source, None)):
+            while len(jobs) < MAX_RUNNING:
+                in_flight = (job.request for job in jobs if job.outcome is None)
+                if only_what_pays and is_saturated(self.backbone, in_flight):
+                    break
+                if (request := next(source, None)) is None:
+                    break
                 jobs.append(self.submit(request))
             if not jobs:
                 return
