@@ -30,6 +30,7 @@ bench-overheads: install
 
 bench-latency: install
 	$(BIN)/python benchmarks/latency.py tiny
+	$(BIN)/python benchmarks/latency.py tiny-block
 	$(BIN)/python benchmarks/latency.py modernbert
 
 bench-engine: install

@@ -1,6 +1,7 @@
 """The search's estimate of latency against isolated timing, over recipes drawn from every method.
 
     python benchmarks/latency.py               # on tiny
+    python benchmarks/latency.py tiny-block
     python benchmarks/latency.py modernbert
 
 It goes as a sweep does: calibrate, count the work in one shared batch with the memo on, and at the end time
@@ -32,6 +33,7 @@ from maskfront.tasks.task import AnyTask
 
 STUDIES = {
     "tiny": ("tiny", "puzzles", 16, 16),
+    "tiny-block": ("tiny-block", {"name": "chains", "shots": 2}, 64, 8),
     "modernbert": ("answerdotai/ModernBERT-base", "continuation", 12, 2),
 }
 """The model, the task, the length and the number of prompts."""
@@ -41,9 +43,11 @@ LEAST_CORRELATION, MOST_ERROR = 0.95, 0.15
 def draw_recipes(info, length, count, seed):
     """Distinct recipes. Every other one has a cache, which a uniform draw would rarely allow."""
     rng, recipes = Random(seed), {}
-    given = {"block": [length // 4, length // 2, length], "guidance": "all"}
+    blocks = [4, 8, 16, 32] if info.has_exact_cache else [length // 4, length // 2, length]
+    given = {"block": blocks, "guidance": "all"}
     spaces = [
-        Space(given | {"cache": cache}, Recipe(length=length)) for cache in ("none", ["prefix", "dual"])
+        Space(given | {"cache": cache}, Recipe(length=length))
+        for cache in ("none", "none" if info.has_exact_cache else ["prefix", "dual"])
     ]
     while len(recipes) < count:
         with suppress(DeadEnd):

@@ -28,6 +28,7 @@ from maskfront.backbones.models.mlp import Experts
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
 from maskfront.methods import Recipe
+from maskfront.runtime.heap import keep_freed_memory
 
 PROMPT, LENGTH, IN_FLIGHT = 128, 64, 16
 LEAD_ALONE, LEAD_IN_FLIGHT, OVER_FLOOR, PREFIX_GAIN = 1.2, 2, 1.5, 2
@@ -142,6 +143,7 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)  # transformers is renaming the argument for the cache.
+    keep_freed_memory()  # As a worker does. It serves both sides.
     torch.set_num_threads(options.threads)
     device, targets = pick_device(options.device), []
     options.size = options.size or ("mid" if device.type == "cpu" else "real")

@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from maskfront.backbones.info import BackboneInfo, Paradigm
+from maskfront.backbones.info import NO_MASK, BackboneInfo, Paradigm
 from maskfront.methods import Canvas, Look, Move, Needs, Readout, Recipe, Rule, Signal
 from maskfront.methods.recipe import Cache
 
@@ -54,7 +54,8 @@ class BlockProbe(Probe):
         )
         if canvas.backbone.info.paradigm == "uniform":
             signals = (*signals, "expected_embeddings")
-        return Look(rows, signals, attention_layers=4 * self.attention, tokens=tokens)
+        look = Look(rows, signals, attention_layers=4 * self.attention, tokens=tokens)
+        return look.against(canvas.block, 1.0) if self.contrast else look
 
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         if canvas.step + 1 < _PROBE_STEPS:
@@ -94,6 +95,7 @@ def block_probes(info: BackboneInfo, short: Sequence[int], long: Sequence[int]) 
         (short[:own], probe(narrow, 2 * many)),
         (long, probe(narrow, 2 * many)),
         (long, probe(own, many)),
+        (long, probe(own, many, contrast=info.mask_id != NO_MASK)),
         (short, probe(wide, 2, reads_all=False)),
         (short, probe(wide, 2)),
         (short, probe(wide, 2, signals=True)),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import grouped_mm, linear, silu
+from torch.nn.functional import embedding_bag, grouped_mm, linear, silu
 
 from maskfront.backbones.architectures.shape import ExpertShape
 
@@ -53,10 +53,11 @@ class Experts(nn.Module):
         experts, order = chosen_TK.flatten().sort(stable=True)
         numbers_X = torch.arange(len(self.down.weight), device=x_TD.device)
         ends_X = torch.searchsorted(experts, numbers_X, right=True, out_int32=True)
-        outputs = self.down(gated(self.gate_up(x_TD[order // chosen_TK.shape[1]], ends_X)), ends_X)
-        # Putting them back and summing is repeatable, which adding them up by index is not on a GPU.
-        outputs_TKD = torch.empty_like(outputs).index_copy_(0, order, outputs).unflatten(0, chosen_TK.shape)
-        return (outputs_TKD * weights_TK[..., None]).sum(1).to(x_TD.dtype)
+        routed = x_TD.index_select(0, order // chosen_TK.shape[1])
+        outputs = self.down(gated(self.gate_up(routed, ends_X)), ends_X)
+        # Each token gathers and sums its own rows. Adding them up by index would not be repeatable on a GPU.
+        rows_TK = order.argsort().view_as(chosen_TK)
+        return embedding_bag(rows_TK, outputs, mode="sum", per_sample_weights=weights_TK.to(outputs.dtype))
 
 
 class GroupRouter(nn.Module):
