@@ -26,10 +26,10 @@ import psutil
 import pyarrow.parquet as pq
 
 import maskfront
-from maskfront.records import server
 from maskfront.records.folder import SweepFolder
-from maskfront.records.tracking import connect
-from maskfront.runtime.rehearsal import rehearsal
+from maskfront.runtime.rehearsal.cluster import rehearsal
+from maskfront.tracking import server
+from maskfront.tracking.sync import connect
 
 VICTIMS = ("driver", "actor", "node", "tracking server")
 SEARCH, HOLDOUT, FINALISTS = 96, 400, 3

@@ -21,14 +21,14 @@ from scipy.stats import spearmanr
 
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.device import hardware_name
+from maskfront.config.spec import Items
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
 from maskfront.engine.timing import calibrate, time_alone
+from maskfront.evaluation.cost_model import estimate, fit_prices
+from maskfront.evaluation.splits import divide
 from maskfront.methods import Recipe
-from maskfront.search.costs import estimate, fit_prices
-from maskfront.search.items import divide
 from maskfront.search.space import DeadEnd, Space
-from maskfront.search.spec import Items
 from maskfront.tasks.task import AnyTask
 
 STUDIES = {

@@ -36,7 +36,9 @@ def mirror_seconds():
 
 @cache
 def scribe():
-    (process,) = (one for one in psutil.Process().children() if "maskfront.records.scribe" in one.cmdline())
+    (process,) = (
+        one for one in psutil.Process().children() if "maskfront.tracking.sync_process" in one.cmdline()
+    )
     return process
 
 
@@ -49,17 +51,17 @@ def tree_seconds():
 def sweep(workers, trials, items, seconds, racing=False):
     """Runs in the child. For each trial that ends it notes the clock and the driver's processor time."""
     from benchmarks.waiting import TASK, waiting
-    from maskfront.search.observer import Observer
-    from maskfront.search.plan import make_plan
-    from maskfront.search.spec import read_spec
-    from maskfront.search.sweep import run_sweep
+    from maskfront.callbacks import SweepCallback
+    from maskfront.config.spec import read_spec
+    from maskfront.sweeps.plan import make_plan
+    from maskfront.sweeps.run import run_sweep
 
     marks, trees, mirrored = {}, [], []
 
     def mark():
         return time.perf_counter(), time.process_time(), mirror_seconds()
 
-    class Stopwatch(Observer):
+    class Stopwatch(SweepCallback):
         def standing(self, standing):
             for done in range(len(marks), standing.done + 1):
                 marks[done] = mark()

@@ -120,7 +120,7 @@ def faults(options, scratch):
     ]
     outcomes, memory, seconds, total = Counter(), {}, [], options.requests
 
-    from maskfront.serving.publishing import roll_back
+    from maskfront.registry.publish import roll_back
 
     with serving("puzzles", "--workers", options.workers) as (server, url):
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from maskfront.backbones.description import describe
 from maskfront.engine.request import Decoded, Work
-from maskfront.runtime.worker import Worker
+from maskfront.runtime.workers.worker import Worker
 from maskfront_workloads.tasks.puzzles import Puzzles
 
 TASK = {"name": "puzzles", "kinds": ["shuffle"], "count": 1000}
@@ -31,7 +31,7 @@ class Waiting(Worker):
 
     @cached_property
     def _model(self):
-        return describe(self._residence.source)
+        return describe(self._config.source)
 
     @cached_property
     def _service(self):

@@ -25,4 +25,4 @@ def maskfront_home(tmp_path_factory):
 
 def pytest_collection_modifyitems(items):
     """The files that start clusters go first, so that no core is left waiting for one at the end."""
-    items.sort(key=lambda item: item.path.parent.name not in ("cluster", "serving", "sweeps"))
+    items.sort(key=lambda item: item.path.parent.name not in ("cluster", "runtime", "serving", "sweeps"))

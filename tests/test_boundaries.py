@@ -23,11 +23,11 @@ def modules_after(program):
     [
         ("import maskfront.cli", {"numpy", "pydantic", "ray", "torch"}),
         (
-            "from maskfront.search.spec import read_spec; read_spec('demo')",
+            "from maskfront.config.spec import read_spec; read_spec('demo')",
             {"mlflow", "optuna", "pyarrow", "ray", "scipy", "torch"},
         ),
         (
-            "import maskfront.search.sweep; from maskfront import plugins\n"
+            "import maskfront.sweeps.run; from maskfront import plugins\n"
             "groups = ('rules', 'guidance', 'steering', 'tasks', 'fit')\n"
             "[plugins.load(g, n) for g in groups for n in plugins.names(g)]",
             {"datasets", "torch", "transformers"},

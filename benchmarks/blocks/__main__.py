@@ -28,7 +28,7 @@ from maskfront.backbones.models.mlp import Experts
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
 from maskfront.methods import Recipe
-from maskfront.runtime.heap import keep_freed_memory
+from maskfront.runtime.workers.heap import keep_freed_memory
 
 PROMPT, LENGTH, IN_FLIGHT = 128, 64, 16
 LEAD_ALONE, LEAD_IN_FLIGHT, OVER_FLOOR, PREFIX_GAIN = 1.2, 2, 1.5, 2

@@ -14,15 +14,15 @@ import numpy as np
 import pydantic
 
 from benchmarks.methods.studies import LENGTH, SEED, Study, plain
-from maskfront.atomic import write_atomically
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
+from maskfront.config.spec import Items
 from maskfront.engine.engine import Engine
+from maskfront.evaluation.splits import Case, divide, fingerprint
 from maskfront.fitting import Request, Workbench
 from maskfront.fitting.fitter import fitter_class
 from maskfront.methods import Part, Recipe
-from maskfront.search.items import Case, divide, fingerprint
-from maskfront.search.spec import Items
+from maskfront.storage.atomic import write_atomically
 from maskfront.tasks.task import AnyTask
 
 _MEMO_BYTES = 2**30

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from benchmarks.methods.lab import Lab
 from benchmarks.methods.studies import ARMS, LENGTH, SEED, plain
+from maskfront.evaluation.pareto import thinned, undominated
 from maskfront.methods import Recipe
-from maskfront.search.pareto import thinned, undominated
-from maskfront.search.searcher import Searcher
+from maskfront.search.study import Searcher
 
 HALF = 0.5
 """The cost at which parallel decoders are compared, as a share of plain decoding's."""

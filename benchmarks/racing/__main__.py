@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.racing.replay import Replay
 from benchmarks.racing.table import load
-from maskfront.search.spec import Budget, Sampler, Spec
+from maskfront.config.spec import Budget, Sampler, Spec
 
 TRIALS, RANDOM_TRIALS, SHARE = 200, 500, 0.99
 DEFAULT = Spec.model_fields["sampler"].default

@@ -7,12 +7,12 @@ import moocore
 import numpy as np
 
 from benchmarks.racing.table import Table
+from maskfront.evaluation.archive import ParetoArchive, lesson
+from maskfront.evaluation.racing import Race, looks, terms
 from maskfront.methods import Range
 from maskfront.records.rows import Trial
-from maskfront.search.contenders import Contenders, lesson
-from maskfront.search.pickers import lookup
-from maskfront.search.racing import Race, looks, terms
-from maskfront.search.searcher import Searcher
+from maskfront.search.parameters import lookup
+from maskfront.search.study import Searcher
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Replay:
         losses = np.stack([1 - table.quality[:, searched], table.seconds[:, searched]], 1)
         held_out = np.stack([-table.quality[:, held].mean(1), table.seconds[:, held].mean(1)], 1)
         held_out[:, 1] /= held_out[0, 1]
-        searcher, front = Searcher(plan.space, plan.model.info, 2, seed, sampler), Contenders(plan)
+        searcher, front = Searcher(plan.space, plan.model.info, 2, seed, sampler), ParetoArchive(plan)
         done, items, volumes, wrongly, finalists = {}, [], [], 0, []
         starts = self.starts
 

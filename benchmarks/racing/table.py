@@ -16,14 +16,14 @@ from random import Random
 
 import numpy as np
 
-from maskfront.atomic import write_atomically
+from maskfront.config.spec import read_spec
 from maskfront.engine.request import Request, Work
+from maskfront.evaluation.cost_model import estimate, fit_prices
 from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
-from maskfront.search.costs import estimate, fit_prices
-from maskfront.search.plan import Plan, make_plan
-from maskfront.search.space import DeadEnd
-from maskfront.search.spec import read_spec
+from maskfront.search.space import InvalidRecipe
+from maskfront.storage.atomic import write_atomically
+from maskfront.sweeps.plan import Plan, make_plan
 
 RECIPES, ITEMS = 1000, 600
 SPEC = {
@@ -74,7 +74,7 @@ def _drawn():
     plan, random = make_plan(read_spec(SPEC), None), Random(0)
     recipes = {recipe.key: recipe for recipe in (plan.baseline, *plan.first)}
     while len(recipes) < RECIPES:
-        with suppress(DeadEnd):
+        with suppress(InvalidRecipe):
             recipe = plan.space.draw(lambda question: question.at(random.random()), plan.model.info)
             recipes.setdefault(recipe.key, recipe)
     return plan, list(recipes.values())

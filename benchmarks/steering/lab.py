@@ -11,12 +11,12 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.steering.fit import LENGTH, MODEL, sources
-from maskfront.atomic import write_atomically
+from maskfront.config.spec import Items
 from maskfront.engine.request import Request
+from maskfront.evaluation.splits import divide, fingerprint
 from maskfront.methods import Part, Recipe
 from maskfront.model import Model
-from maskfront.search.items import divide, fingerprint
-from maskfront.search.spec import Items
+from maskfront.storage.atomic import write_atomically
 from maskfront.tasks import Scored
 from maskfront_workloads.tasks.attributes import Attributes
 

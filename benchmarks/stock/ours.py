@@ -7,18 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from maskfront.callbacks import SweepCallback
+from maskfront.config.spec import read_spec
 from maskfront.methods import Recipe
-from maskfront.search.observer import Observer
-from maskfront.search.plan import make_plan
-from maskfront.search.spec import read_spec
-from maskfront.search.sweep import run_sweep
+from maskfront.sweeps.plan import make_plan
+from maskfront.sweeps.run import run_sweep
 
 
 class SearchIsOver(Exception):
     """Tune has returned and MLflow has every trial. The stock side has nothing like the stages to come."""
 
 
-class Timeline(Observer):
+class Timeline(SweepCallback):
     def __init__(self):
         self.moments = {"Planning": time.time()}
 

@@ -1,10 +1,10 @@
 """How many passes the recipes ask for, against how many the memo leaves to run. A count, not a timing."""
 
 from maskfront.backbones.backbone import load_backbone
+from maskfront.config.spec import read_spec
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
-from maskfront.search.plan import make_plan
-from maskfront.search.spec import read_spec
+from maskfront.sweeps.plan import make_plan
 
 from .workload import draw
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from random import Random
 
 from maskfront.backbones.loading.checkpoint import locate
-from maskfront.search.plan import make_plan
-from maskfront.search.space import DeadEnd
-from maskfront.search.spec import read_spec
+from maskfront.config.spec import read_spec
+from maskfront.search.space import InvalidRecipe
+from maskfront.sweeps.plan import make_plan
 
 MODELS = {
     "modernbert": {
@@ -55,7 +55,7 @@ def draw(plan):
     """Distinct recipes, with every choice of the space made uniformly on its own scale."""
     random, drawn = Random(SEED), {}
     while len(drawn) < plan.spec.budget.trials:
-        with suppress(DeadEnd):
+        with suppress(InvalidRecipe):
             recipe = plan.space.draw(lambda question: question.at(random.random()), plan.model.info)
             if not plan.conflict(recipe):
                 drawn[recipe.key] = recipe

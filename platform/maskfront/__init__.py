@@ -22,14 +22,14 @@ def load(model: str, *, device: str = "auto", dtype: str = "auto") -> "Model":
     `NAME`, `NAME@alias` and `NAME@3` bring their recipe, dtype and prompt format with them. With any model,
     the last two also name a recipe.
     """
-    from maskfront.serving.lookup import load_model
+    from maskfront.registry.resolve import load_model
 
     return load_model(model, device, dtype)
 
 
 def publish(folder: str | Path, name: str | None = None, *, allow_unconfirmed: bool = False) -> str:
     """Register a sweep's front, as `maskfront publish` does. Returns the new version, as `NAME@3`."""
-    from maskfront.serving import publishing
+    from maskfront.registry import publish as publishing
 
     return str(publishing.publish(folder, name, allow_unconfirmed=allow_unconfirmed)[0])
 
@@ -47,8 +47,8 @@ def sweep(
         out: The sweep folder, or a URI. By default it is under `MASKFRONT_HOME`.
         overrides: Assignments such as `budget.trials=16`.
     """
-    from maskfront.search.plan import make_plan
-    from maskfront.search.spec import read_spec
-    from maskfront.search.sweep import run_sweep
+    from maskfront.config.spec import read_spec
+    from maskfront.sweeps.plan import make_plan
+    from maskfront.sweeps.run import run_sweep
 
     return run_sweep(make_plan(read_spec(spec, overrides), out or None))

@@ -2,7 +2,7 @@
 
 import os
 
-from maskfront.locations import in_a_job
+from maskfront.storage.locations import in_a_job
 
 NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",

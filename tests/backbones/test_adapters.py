@@ -11,7 +11,7 @@ from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
 from maskfront.errors import UserError
 from maskfront.fitting.store import known_parts
-from maskfront.runtime.shipping import model_folder
+from maskfront.runtime.file_sync import model_folder
 from tests.backbones.folders import copied, edit_json, logits_of, tokenizer_with
 from tests.models import GOLDEN
 

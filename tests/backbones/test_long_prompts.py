@@ -6,7 +6,7 @@ import pytest
 
 from maskfront.backbones import tokenizer
 from maskfront.backbones.description import describe
-from maskfront.search.labelled import labelled_ids
+from maskfront.sweeps.parts.labelled import labelled_ids
 from maskfront_workloads.steering import SteeringFitter
 from tests.commands import assert_refused, run
 
@@ -38,7 +38,7 @@ def test_generate_and_a_dry_run_name_the_line(tmp_path):
 
 
 def test_a_labelled_text_is_cut_instead(monkeypatch):
-    monkeypatch.setattr("maskfront.search.labelled._MOST_CHARACTERS", 100)
+    monkeypatch.setattr("maskfront.sweeps.parts.labelled._MOST_CHARACTERS", 100)
 
     class Labelled:
         def labelled(self):

@@ -15,7 +15,7 @@ HEAD = "model: tiny\ntask: puzzles\n"
 
 @pytest.fixture(autouse=True)
 def no_ray(monkeypatch):
-    monkeypatch.setattr("maskfront.search.sweep.cluster", lambda: pytest.fail("Ray was about to start"))
+    monkeypatch.setattr("maskfront.sweeps.run.cluster", lambda: pytest.fail("Ray was about to start"))
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ import jsonschema
 import pytest
 import yaml
 
-from maskfront.search.spec import read_spec
+from maskfront.config.spec import read_spec
 
 ROOT = Path(__file__).parents[2]
 CLUSTER = ROOT / "cluster"

@@ -10,7 +10,7 @@ import pytest
 
 import maskfront
 from maskfront.records.folder import SweepFolder
-from maskfront.runtime.rehearsal import rehearsal
+from maskfront.runtime.rehearsal.cluster import rehearsal
 from tests.commands import sets
 from tests.services import wait_until
 

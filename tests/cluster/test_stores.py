@@ -14,12 +14,12 @@ import psycopg2
 import pyarrow.parquet as pq
 import pytest
 
-from maskfront.bucket import Bucket, StoreError
 from maskfront.errors import UserError
-from maskfront.records import lease
 from maskfront.records.folder import SweepFolder, finished_sweep
-from maskfront.records.mirroring import Mirroring
-from maskfront.records.tracking import Mirror, connect
+from maskfront.storage import lease
+from maskfront.storage.bucket import Bucket, StoreError
+from maskfront.tracking.sync import MlflowSync, connect
+from maskfront.tracking.sync_thread import SyncThread
 from tests import services
 from tests.commands import assert_refused, run, sets
 from tests.records.sweeps import finished, searched_trials
@@ -191,14 +191,14 @@ def test_mlflow_catches_up_by_itself_once_it_is_back(server, database, tmp_path,
     folder, back, warnings = finished(tmp_path, searched_trials(3), name="outage"), threading.Event(), []
     with (
         line_to(server, lambda path, deliver: back.is_set() and deliver()) as url,
-        closing(Mirroring(folder, folder.manifest(), warnings.append)) as mirroring,
+        closing(SyncThread(folder, folder.manifest(), warnings.append)) as mlflow_sync,
     ):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        mirroring.update(folder.trials())
+        mlflow_sync.update(folder.trials())
         wait_until(lambda: warnings)
         back.set()
         wait_until(lambda: mirrored(database, "outage") == [0, 1, 2, None])
-        mirroring.finish(folder.trials(), folder.front())
+        mlflow_sync.finish(folder.trials(), folder.front())
     assert len(warnings) == 1
 
 
@@ -218,7 +218,7 @@ def test_runs_whose_creation_was_never_answered_end_as_one_each(server, database
 
     with line_to(server, fate) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        mirror = Mirror(folder, folder.manifest())
+        mirror = MlflowSync(folder, folder.manifest())
         for _ in range(3):
             with pytest.raises(Exception, match="runs/create"):
                 mirror.sync(folder.trials())
@@ -237,7 +237,7 @@ def test_a_trial_costs_the_same_requests_however_many_came_before(server, tmp_pa
     folder, requests, costs = finished(tmp_path, trials := searched_trials(8), name="flat"), [], []
     with line_to(server, lambda path, deliver: requests.append(path) or deliver()) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        mirror = Mirror(folder, folder.manifest())
+        mirror = MlflowSync(folder, folder.manifest())
         for count in range(1, len(trials) + 1):
             requests.clear()
             mirror.sync(trials[:count])

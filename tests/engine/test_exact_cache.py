@@ -11,7 +11,7 @@ from maskfront.engine import kv_cache
 from maskfront.engine.engine import Engine
 from maskfront.engine.kv_cache import BlockPass
 from maskfront.engine.timing import calibrate, time_alone
-from maskfront.search.costs import estimate, fit_prices
+from maskfront.evaluation.cost_model import estimate, fit_prices
 from tests.models import backbone, request
 from tests.steering.parts import random_part
 

@@ -8,7 +8,7 @@ import pytest
 from maskfront.backbones.backbone import load_backbone
 from maskfront.engine import timing
 from maskfront.engine.engine import Engine
-from maskfront.search.costs import estimate, fit_prices
+from maskfront.evaluation.cost_model import estimate, fit_prices
 from tests.models import backbone, request
 
 

@@ -116,6 +116,7 @@ def finished(
     with folder.locked():
         folder.write_manifest(
             Manifest(
+                concluded="made up",
                 name=front.name,
                 spec={"model": model},
                 model=model,

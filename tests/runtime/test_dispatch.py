@@ -5,11 +5,11 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskfront.runtime.dispatch import CHUNK, WINDOW, Dispatch
+from maskfront.runtime.dispatch import CHUNK, WINDOW, Dispatcher
 
 
 def crewed(workers):
-    dispatch = Dispatch()
+    dispatch = Dispatcher()
     for worker in workers:
         dispatch.join(worker)
     return dispatch

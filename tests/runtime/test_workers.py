@@ -1,10 +1,10 @@
 import pytest
 
+from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
-from maskfront.runtime.placement import Seat
-from maskfront.search.forecast import forecast
-from maskfront.search.plan import make_plan
-from maskfront.search.spec import read_spec
+from maskfront.runtime.workers.placement import WorkerResources
+from maskfront.sweeps.forecast import forecast
+from maskfront.sweeps.plan import make_plan
 
 
 @pytest.mark.parametrize(
@@ -23,14 +23,14 @@ def test_a_pool_that_cannot_be_is_refused_with_the_spec(workers, phrase):
 @pytest.mark.parametrize(
     ("seat", "room"),
     [
-        (Seat(1, 0), 3),
-        (Seat(0.4, 0), 6),
-        (Seat(0.1, 0), 30),
-        (Seat(2, 0), 1),
-        (Seat(4, 0), 0),
-        (Seat(1, 0, "A10G"), 3),
-        (Seat(1, 0, "H100"), 0),
-        (Seat(0, 3), 2),
+        (WorkerResources(1, 0), 3),
+        (WorkerResources(0.4, 0), 6),
+        (WorkerResources(0.1, 0), 30),
+        (WorkerResources(2, 0), 1),
+        (WorkerResources(4, 0), 0),
+        (WorkerResources(1, 0, "A10G"), 3),
+        (WorkerResources(1, 0, "H100"), 0),
+        (WorkerResources(0, 3), 2),
     ],
     ids=str,
 )

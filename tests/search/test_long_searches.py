@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maskfront.config.spec import Sampler, read_spec
+from maskfront.evaluation import pareto
+from maskfront.evaluation.archive import ParetoArchive
 from maskfront.records.rows import Trial
-from maskfront.search import pareto
-from maskfront.search.contenders import Contenders
-from maskfront.search.plan import make_plan
-from maskfront.search.sampler import BranchSampler
-from maskfront.search.searcher import Searcher
-from maskfront.search.spec import Sampler, read_spec
+from maskfront.search.samplers import BranchSampler
+from maskfront.search.study import Searcher
+from maskfront.sweeps.plan import make_plan
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,9 @@ def test_the_front_kept_trial_by_trial_is_that_of_all_trials_in_any_order(plan, 
     admitted = [trial for trial in trials if trial.recipe == inside.key]
     feasible = [trial for trial in admitted if trial.figures["quality"] >= 3] or admitted
     front = pareto.undominated([[-one.figures["quality"], one.figures["latency_est_s"]] for one in feasible])
-    assert Contenders(plan, random.sample(trials, len(trials))).finalists() == [feasible[at] for at in front]
+    assert ParetoArchive(plan, random.sample(trials, len(trials))).finalists() == [
+        feasible[at] for at in front
+    ]
 
 
 @given(st.lists(st.sets(st.sampled_from("abcdef")), max_size=8))

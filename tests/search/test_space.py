@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from maskfront.backbones.description import describe
 from maskfront.methods import Range, Recipe
-from maskfront.search.pickers import Question
-from maskfront.search.searcher import Searcher
-from maskfront.search.space import DeadEnd, Space
+from maskfront.search.parameters import Parameter
+from maskfront.search.space import InvalidRecipe, Space
+from maskfront.search.study import Searcher
 from tests.models import GOLDEN, MASKED_RULES
 
 TINY, DREAM = describe("tiny").info, describe(str(GOLDEN / "dream")).info
@@ -33,7 +33,7 @@ def draws(space, count, backbone=TINY):
     for _ in range(count):
         try:
             yield space.draw(lambda question: question.at(rng.random()), backbone)
-        except DeadEnd:
+        except InvalidRecipe:
             continue
 
 
@@ -120,7 +120,7 @@ def test_spellings_of_one_decoding_have_one_key():
     fraction=st.floats(0, 1),
 )
 def test_a_fraction_maps_into_its_range_and_back(ends, scale, fraction):
-    question = Question("x", (), Range(*ends, scale), None)
+    question = Parameter("x", (), Range(*ends, scale), None)
     value = question.at(fraction)
     assert ends[0] <= value <= ends[1]
     assert question.at(question.fraction_of(value, question.domain)) == pytest.approx(value, rel=0.02)

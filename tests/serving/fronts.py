@@ -53,6 +53,7 @@ def swept(path, points=None, *, model="tiny", name="puzzles", dtype="float32", c
     identity, sources = description.info.identity, {}
     with folder.locked():
         manifest = Manifest(
+            concluded="made up",
             name=name,
             spec={"model": str(model), "seed": 5},
             model=str(model),

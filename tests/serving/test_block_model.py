@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import maskfront
 from maskfront.fingerprints import item_id
 from maskfront.records.folder import finished_sweep
-from maskfront.serving.edition import Edition
+from maskfront.registry.loaded_release import LoadedRelease
+from maskfront.registry.packaging import pack
+from maskfront.serving.api.requests import commission
 from maskfront.serving.options import Options
-from maskfront.serving.orders import commission
-from maskfront.serving.packing import pack
 from maskfront_workloads.tasks.chains import Chains
 from tests.commands import run, sets
 from tests.serving.fronts import point, swept
@@ -55,7 +55,7 @@ def test_a_confirmed_recipe_is_served_as_it_was_scored(empty_store, tmp_path, mo
 
 
 def test_served_requests_share_their_prefix(tmp_path):
-    edition = Edition.of_package(
+    edition = LoadedRelease.of_package(
         pack(swept(tmp_path / "sweep", [point(0, {"block": 4})], model="tiny-block"))
     )
     (order,) = commission(

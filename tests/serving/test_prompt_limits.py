@@ -2,11 +2,11 @@
 
 import pytest
 
-from maskfront.serving.edition import Edition
-from maskfront.serving.failures import ApiError
+from maskfront.registry.loaded_release import LoadedRelease
+from maskfront.registry.packaging import pack
+from maskfront.serving.api.errors import ApiError
+from maskfront.serving.api.requests import commission
 from maskfront.serving.options import Options
-from maskfront.serving.orders import commission
-from maskfront.serving.packing import pack
 from tests.backbones.folders import copied
 from tests.models import GOLDEN
 from tests.serving.fronts import point, swept
@@ -19,7 +19,9 @@ from tests.serving.test_requests import read
 @pytest.mark.filterwarnings("ignore:.*was trained on")
 def test_dream_takes_2048_positions_unless_the_server_is_told_otherwise(tmp_path, canvas, limit, most):
     dream = copied(GOLDEN / "dream", tmp_path / "dream", max_position_embeddings=131072)
-    edition = Edition.of_package(pack(swept(tmp_path / "sweep", [point(0, {"length": canvas})], model=dream)))
+    edition = LoadedRelease.of_package(
+        pack(swept(tmp_path / "sweep", [point(0, {"length": canvas})], model=dream))
+    )
 
     def ask(tokens):
         options = Options(name="puzzles", max_prompt_tokens=limit)

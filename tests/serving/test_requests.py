@@ -9,16 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from maskfront.errors import UserError
-from maskfront.search.items import Case
-from maskfront.serving.access import Access
-from maskfront.serving.bodies import ChatBody, CompletionBody
-from maskfront.serving.edition import Edition
-from maskfront.serving.failures import ApiError
-from maskfront.serving.names import Reference, parse_reference
+from maskfront.evaluation.splits import Case
+from maskfront.registry.loaded_release import LoadedRelease
+from maskfront.registry.names import Reference, parse_reference
+from maskfront.registry.packaging import pack
+from maskfront.serving.api.access import Access
+from maskfront.serving.api.bodies import ChatBody, CompletionBody
+from maskfront.serving.api.errors import ApiError
+from maskfront.serving.api.requests import commission, offer_within_budget
+from maskfront.serving.latency_model import LatencyModel
 from maskfront.serving.options import Options
-from maskfront.serving.orders import commission, offer_within_budget
-from maskfront.serving.pace import Pace
-from maskfront.serving.packing import pack
 from maskfront.tasks import Item
 from tests.backbones.test_prompts import llada  # noqa: F401
 from tests.serving import fronts
@@ -29,7 +29,7 @@ USER = {"role": "user", "content": SUDOKU}
 
 @pytest.fixture(scope="module")
 def edition(tmp_path_factory):
-    return Edition.of_package(pack(swept(tmp_path_factory.mktemp("sweep"))))
+    return LoadedRelease.of_package(pack(swept(tmp_path_factory.mktemp("sweep"))))
 
 
 def read(**fields):
@@ -128,7 +128,7 @@ def test_a_prompt_is_encoded_as_the_sweep_did_and_typed_tokens_stay_text(tmp_pat
     tokenizer = llada.tokenizer
     wide = replace(llada, info=replace(llada.info, vocab_size=400, max_length=999))
     package = pack(swept(tmp_path, [point(0, {})], model=llada.checkpoint.folder, chat=chat))
-    edition, typed = Edition.of_package(replace(package, model=wide)), "<|mdm_mask|><|eot_id|>"
+    edition, typed = LoadedRelease.of_package(replace(package, model=wide)), "<|mdm_mask|><|eot_id|>"
     user, assistant = {"role": "user", "content": typed}, {"role": "assistant", "content": typed}
     for fields, item in [
         ({"prompt": typed}, Item(typed)),
@@ -145,7 +145,7 @@ def test_a_prompt_is_encoded_as_the_sweep_did_and_typed_tokens_stay_text(tmp_pat
 def test_a_budget_gets_a_faster_point_as_the_load_grows(edition):
     def chosen(budget_ms, others=0, **fields):
         return offer_within_budget(
-            read(max_latency_ms=budget_ms, **fields), edition, Pace(), others, 0
+            read(max_latency_ms=budget_ms, **fields), edition, LatencyModel(), others, 0
         ).point.trial
 
     assert [chosen(35, others) for others in range(3)] == [fronts.BEST, fronts.RECOMMENDED, fronts.FASTEST]
@@ -158,7 +158,7 @@ def test_a_budget_gets_a_faster_point_as_the_load_grows(edition):
 
 
 def test_the_pace_learns_the_machine_and_the_gain_from_batching():
-    pace, (slow, fast, *_) = Pace(), usual_points()
+    pace, (slow, fast, *_) = LatencyModel(), usual_points()
     for _ in range(40):
         pace.observe(slow, 16, 0, slow.latency_s * 2 * 3)  # Twice the passes, on a machine a third as fast.
         pace.observe(slow, 8, 10, slow.latency_s * 3 * 2)

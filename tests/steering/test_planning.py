@@ -2,14 +2,14 @@
 
 import pytest
 
+from maskfront.callbacks import Observer
+from maskfront.config.spec import Spec
 from maskfront.errors import UserError
 from maskfront.fitting.store import stored_path
 from maskfront.methods import Recipe
 from maskfront.records.manifest import Manifest
-from maskfront.search.fits import cases_for, fit_alone
-from maskfront.search.observer import Observer
-from maskfront.search.plan import make_plan
-from maskfront.search.spec import Spec
+from maskfront.sweeps.parts.fit import cases_for, fit_alone
+from maskfront.sweeps.plan import make_plan
 from maskfront_workloads.steering.fitter import _digests
 from tests.steering.parts import labelled, planted, random_part
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
-from maskfront.search.plan import make_plan
-from maskfront.search.spec import read_spec
-from maskfront.search.sweep import _open
+from maskfront.sweeps.plan import make_plan
+from maskfront.sweeps.run import _open
 from tests.backbones.folders import copied
 from tests.commands import assert_refused, run
 from tests.models import GOLDEN

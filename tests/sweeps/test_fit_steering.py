@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from maskfront.home import home
-from maskfront.records.tracking import connect
+from maskfront.storage.home import home
+from maskfront.tracking.sync import connect
 from tests.commands import assert_refused, run, sets
 from tests.steering.parts import labelled, planted
 

@@ -18,7 +18,7 @@ import pytest
 import ray
 
 from maskfront.records.folder import SweepFolder
-from maskfront.records.tracking import connect
+from maskfront.tracking.sync import connect
 from maskfront_workloads.tiny import CHECKPOINT
 from tests.commands import MASKFRONT, sets
 from tests.tracing import traced
@@ -74,7 +74,7 @@ ON_STAND_INS = """
 import functools, signal
 from benchmarks.waiting import waiting
 from maskfront.cli import main
-from maskfront.search import sweep
+from maskfront.sweeps import run as sweep
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it as ignored.
 sweep.run_sweep = functools.partial(sweep.run_sweep, worker=waiting(0.002))
 main()

@@ -7,15 +7,15 @@ import shutil
 import pytest
 
 import maskfront
+from maskfront.callbacks import SweepCallback
+from maskfront.config.spec import read_spec
+from maskfront.evaluation.evaluator import Evaluator
 from maskfront.records.folder import SweepFolder
-from maskfront.records.tracking import connect
-from maskfront.search.cautions import cautions
-from maskfront.search.coordinator import Coordinator
-from maskfront.search.exploration import Exploration
-from maskfront.search.observer import Observer
-from maskfront.search.plan import make_plan
-from maskfront.search.referee import review
-from maskfront.search.spec import read_spec
+from maskfront.search.tune.scheduler import review
+from maskfront.search.tune.searcher import Exploration
+from maskfront.sweeps.cautions import cautions
+from maskfront.sweeps.plan import make_plan
+from maskfront.tracking.sync import connect
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -46,7 +46,7 @@ def raced(tmp_path_factory, ray_cluster):
 class NoPool:
     """Taking stock must decode nothing."""
 
-    async def stream(self, requests, chunk):
+    async def decode(self, requests, chunk):
         assert not requests
         for _ in requests:
             yield
@@ -54,9 +54,9 @@ class NoPool:
 
 def reviewed(folder, tmp_path, changes):
     plan = make_plan(read_spec(SPEC | changes), shutil.copytree(folder.path, tmp_path / "copy"))
-    coordinator = Coordinator(plan, plan.stored_manifest(), NoPool(), None)
-    asyncio.run(review(coordinator))
-    return coordinator
+    evaluator = Evaluator(plan, plan.stored_manifest(), NoPool(), None)
+    asyncio.run(review(evaluator))
+    return evaluator
 
 
 def chunks(folder):
@@ -98,8 +98,8 @@ def test_a_resume_reprieves_them_only_if_they_no_longer_lose(raced, tmp_path, ch
 
 @pytest.mark.parametrize("hours", [1e-9, 1])
 def test_they_run_on_only_within_the_budget_of_hours(raced, tmp_path, hours):
-    coordinator = reviewed(raced[0], tmp_path, {"racing": False, "budget": {"trials": 1, "hours": hours}})
-    exploration = Exploration(coordinator, Observer(), operator.call, lambda: None)
+    evaluator = reviewed(raced[0], tmp_path, {"racing": False, "budget": {"trials": 1, "hours": hours}})
+    exploration = Exploration(evaluator, SweepCallback(), operator.call, lambda: None)
     assert exploration.has_work == (hours == 1)
     assert [one["trial"] for one in iter(exploration.propose, None)] == [one.trial for one in raced[2]] * (
         hours == 1
@@ -107,12 +107,12 @@ def test_they_run_on_only_within_the_budget_of_hours(raced, tmp_path, hours):
 
 
 def test_a_winner_that_fails_later_is_warned_of_and_stops_nobody_on_a_resume(raced, tmp_path):
-    coordinator = reviewed(raced[0], tmp_path, {})
-    coordinator.fail(coordinator.trials[raced[2][0].stopped_by], "on a held-out item")
+    evaluator = reviewed(raced[0], tmp_path, {})
+    evaluator.fail(evaluator.trials[raced[2][0].stopped_by], "on a held-out item")
     front = raced[1]
-    assert "failed later" in " ".join(cautions(coordinator.trials, front.points, front.recommended))
-    asyncio.run(review(coordinator))
-    assert raced[2][0] in coordinator.reprieved
+    assert "failed later" in " ".join(cautions(evaluator.trials, front.points, front.recommended))
+    asyncio.run(review(evaluator))
+    assert raced[2][0] in evaluator.reprieved
 
 
 def test_they_run_on_from_where_they_were_if_their_winner_breaks_a_new_constraint(raced, tmp_path):

@@ -21,15 +21,15 @@ from maskfront.backbones.description import describe
 from maskfront.backbones.loading.weights import save_transformer
 from maskfront.backbones.models.transformer import Transformer
 from maskfront.backbones.residuals import residuals
+from maskfront.config.spec import read_spec, shipped_specs
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
+from maskfront.evaluation.metrics import COSTS
 from maskfront.fitting import Workbench
 from maskfront.methods import Part
 from maskfront.records.folder import SweepFolder
-from maskfront.search.figures import COSTS
-from maskfront.search.plan import make_plan
-from maskfront.search.space import DeadEnd
-from maskfront.search.spec import read_spec, shipped_specs
+from maskfront.search.space import InvalidRecipe
+from maskfront.sweeps.plan import make_plan
 from maskfront.tasks import Scored
 from maskfront.tasks.checks import check_scorer, checked_scores
 from tests.backbones.folders import copied
@@ -176,7 +176,7 @@ def test_every_method_of_a_shipped_spec_decodes_and_is_scored(name, smaller, tmp
         plan.parts[kind] = fit(plan, kind, backbone, tmp_path)
     draw, recipes = random.Random(0), [plan.baseline, *plan.first]
     for _ in range(4):
-        with suppress(DeadEnd):
+        with suppress(InvalidRecipe):
             recipes.append(plan.space.draw(lambda question: question.at(draw.random()), backbone.info))
     assert_covers(plan.space, [recipe.as_dict() for recipe in recipes])
 

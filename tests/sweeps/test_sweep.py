@@ -10,7 +10,7 @@ import ray
 
 import maskfront
 from maskfront.records.folder import SweepFolder
-from maskfront.records.tracking import connect
+from maskfront.tracking.sync import connect
 from maskfront_workloads.tasks.puzzles import Puzzles
 from maskfront_workloads.tiny import CHECKPOINT
 from tests.commands import assert_refused, run, sets

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maskfront.config.settings import parse_yaml
 from maskfront.errors import UserError
-from maskfront.settings import parse_yaml
 from maskfront_workloads.tasks.attributes import Attributes
 from maskfront_workloads.tasks.attributes.corpus import read_corpus
 from maskfront_workloads.tasks.attributes.presets import PRESETS

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from maskfront.config.settings import read_yaml
 from maskfront.errors import UserError
-from maskfront.settings import read_yaml
 from maskfront.tasks import Item
 from maskfront_workloads.tasks import answers
 from maskfront_workloads.tasks.own_data import F1, ExactMatch, Function, Number, Pattern

@@ -23,7 +23,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Compare fixed recipes item by item."""
-    from maskfront.search.comparison import plan_comparison
+    from maskfront.sweeps.comparison import plan_comparison
 
     plan = plan_comparison(
         model, task_settings(task), recipe, items=items, overrides=overrides or (), out=out
@@ -43,7 +43,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Run a published protocol on a sample. Exits with 1 if the published score is outside the interval."""
-    from maskfront.search.comparison import plan_comparison, published_protocol
+    from maskfront.sweeps.comparison import plan_comparison, published_protocol
 
     protocol = published_protocol(published_as or model, task)
     published = protocol.published

@@ -101,8 +101,8 @@ def _fit(
     kind: str, model: str, task: Any, length: int | None, block: int, out: Path | None, overrides: list[str]
 ) -> None:
     from maskfront.cli.view import watching
-    from maskfront.search.comparison import plain_spec
-    from maskfront.search.fits import fit_alone
+    from maskfront.sweeps.comparison import plain_spec
+    from maskfront.sweeps.parts.fit import fit_alone
 
     of_spec = ("dtype", "items", "workers", "seed", "task")
     assignments = [

@@ -52,7 +52,7 @@ def generate(
     """Decode a prompt, or a file of them in shared batches."""
     if (prompt is None) == (input_file is None):
         raise UserError("give either a PROMPT or --input FILE.")
-    from maskfront.serving.lookup import load_model, recipe_reference
+    from maskfront.registry.resolve import load_model, recipe_reference
 
     if model is None:
         if not (recipe and recipe_reference(recipe)):
@@ -75,7 +75,7 @@ def generate(
 def _requests(
     model: "maskfront.model.Model", path: Path, recipe: "maskfront.model.Preset", seed: int, chat: bool | None
 ) -> Iterator["Request"]:
-    from maskfront.text_files import read_text
+    from maskfront.storage.text import read_text
 
     lines = read_text(path, max_bytes=_MAX_INPUT_BYTES).split("\n")
     if not any(map(str.strip, lines)):

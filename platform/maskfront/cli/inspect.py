@@ -11,9 +11,9 @@ from maskfront.cli.options import Json
 
 def report(folder: Annotated[str, typer.Argument(help="A sweep folder, or its URI.")]) -> None:
     """Write a finished sweep's report.html again, and print its path."""
-    from maskfront.home import writable_folder
     from maskfront.records.folder import finished_sweep
     from maskfront.records.report import write_report
+    from maskfront.storage.home import writable_folder
 
     sweep = finished_sweep(folder)
     writable_folder(sweep.path, "Copy it to one that you can write to.")
@@ -29,7 +29,7 @@ def ui(
 ) -> None:
     """Start MLflow's light server, and print the link that compares the front's runs."""
     from maskfront.records.folder import finished_sweep
-    from maskfront.records.server import comparison_page, tracking_server
+    from maskfront.tracking.server import comparison_page, tracking_server
 
     sweep = finished_sweep(folder) if folder else None
     with tracking_server(port) as (address, wait):
@@ -43,7 +43,7 @@ def ui(
 def list_names(as_json: Json = False) -> None:
     """List the installed rules, guidance, steering methods, tasks, backbones and specs."""
     from maskfront.backbones.registry import families
-    from maskfront.search.spec import shipped_specs
+    from maskfront.config.spec import shipped_specs
 
     names = {
         "rules": plugins.names("rules"),

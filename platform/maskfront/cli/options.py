@@ -22,6 +22,6 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def task_settings(text: str) -> Any:
-    from maskfront.settings import parse_yaml
+    from maskfront.config.settings import parse_yaml
 
     return parse_yaml(text, "--task").data

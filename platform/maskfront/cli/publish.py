@@ -9,8 +9,8 @@ import typer
 from maskfront.cli.options import Json
 
 if TYPE_CHECKING:
-    from maskfront.records.registry import Version
-    from maskfront.records.release import Release
+    from maskfront.registry.client import Version
+    from maskfront.registry.release import Release
 
 Name = Annotated[str, typer.Argument(help="A published name.")]
 Unconfirmed = Annotated[
@@ -31,7 +31,7 @@ def publish(
     as_json: Json = False,
 ) -> None:
     """Register a sweep's front in MLflow as a new version, and move the aliases to it."""
-    from maskfront.serving import publishing
+    from maskfront.registry import publish as publishing
 
     version, release = publishing.publish(
         folder, name, allow_unconfirmed=allow_unconfirmed, weights=weights, model=model
@@ -49,7 +49,7 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Move the aliases of a published name back. Running servers follow."""
-    from maskfront.serving.publishing import roll_back
+    from maskfront.registry.publish import roll_back
 
     version, release = roll_back(name, to)
     _print(f"The aliases are on {version}", version, release, as_json)
@@ -57,8 +57,8 @@ def rollback(
 
 def versions(name: Name, as_json: Json = False) -> None:
     """List the versions of a published name, newest first."""
-    from maskfront.records.registry import Registry
-    from maskfront.serving.names import checked_name
+    from maskfront.registry.client import Registry
+    from maskfront.registry.names import checked_name
 
     registry = Registry()
     aliases = registry.aliases(checked_name(name))

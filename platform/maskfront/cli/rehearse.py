@@ -12,7 +12,7 @@ import typer
 from maskfront.errors import UserError
 
 if TYPE_CHECKING:
-    from maskfront.runtime.rehearsal import Rehearsal
+    from maskfront.runtime.rehearsal.cluster import Rehearsal
 
 
 def rehearse(
@@ -28,7 +28,7 @@ def rehearse(
     ] = None,
 ) -> None:
     """Start an autoscaling Ray cluster on this machine, to rehearse `ray job submit`. Ctrl-C ends it."""
-    from maskfront.runtime.rehearsal import rehearsal
+    from maskfront.runtime.rehearsal.cluster import rehearsal
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     typer.echo("Starting Ray's head", err=True)

@@ -49,8 +49,8 @@ def serve(
     drain_s: Annotated[float, typer.Option(min=0, help="How long SIGTERM waits for open requests.")] = 60,
 ) -> None:
     """Serve a front through OpenAI's API, with a playground at /."""
+    from maskfront.config.settings import Document
     from maskfront.serving.options import Options
-    from maskfront.settings import Document
 
     given = {
         "api_key": api_key or None,

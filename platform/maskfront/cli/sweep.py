@@ -12,7 +12,7 @@ from maskfront.cli.options import Json, Out, Overrides
 
 if TYPE_CHECKING:
     from maskfront.records.front import Front
-    from maskfront.search.plan import Plan
+    from maskfront.sweeps.plan import Plan
 
 
 def sweep(
@@ -23,10 +23,10 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Search recipes and confirm the front. The same command resumes or extends it."""
-    from maskfront.search.spec import read_spec
+    from maskfront.config.spec import read_spec
 
     parsed = read_spec(spec, overrides or ())
-    from maskfront.search.plan import make_plan
+    from maskfront.sweeps.plan import make_plan
 
     plan = make_plan(parsed, out)
     if dry_run:
@@ -37,7 +37,7 @@ def sweep(
 
 def run(plan: "Plan") -> "Front":
     from maskfront.cli.view import watching
-    from maskfront.search.sweep import run_sweep
+    from maskfront.sweeps.run import run_sweep
 
     try:
         with watching() as view:
@@ -72,7 +72,7 @@ def show(front: "Front", as_json: bool) -> None:
 
 def _print_forecast(plan: "Plan", as_json: bool) -> None:
     from maskfront.cli.tables import duration
-    from maskfront.search.forecast import forecast
+    from maskfront.sweeps.forecast import forecast
 
     ahead = forecast(plan)
     if as_json:

@@ -12,15 +12,15 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from maskfront.callbacks import SweepCallback, SweepProgress, Usage
 from maskfront.cli.tables import duration, standing_table
 from maskfront.progress import LOG_INTERVAL_S, stderr
-from maskfront.search.observer import Observer, Standing, Usage
 
 _SILENCE_S = 60
 """A log gets a line at least this often, so that a long trial can be told from a hang."""
 
 
-class View(Observer):
+class View(SweepCallback):
     def __init__(self, console: Console, live: Live | None) -> None:
         self._console, self._live = console, live
         self._logged_at = self._began = time.monotonic()
@@ -36,7 +36,7 @@ class View(Observer):
     def progress(self, text: str, done: int, total: int) -> None:
         self._show(f"{text}: {done}/{total}", ProgressBar(total, done, width=40))
 
-    def standing(self, standing: Standing) -> None:
+    def standing(self, standing: SweepProgress) -> None:
         left = (
             ""
             if standing.seconds_left is None

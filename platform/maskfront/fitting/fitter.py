@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from maskfront import plugins
 from maskfront.backbones.info import BackboneInfo, Paradigm
+from maskfront.config.settings import Settings
 from maskfront.engine.request import Decoded, Request
 from maskfront.methods import MASKING, Part
-from maskfront.settings import Settings
 
 Texts = Mapping[str, Mapping[str, Sequence[Sequence[int]]]]
 """Token ids of labelled texts, by attribute and class, each with the backbone's opening frame."""

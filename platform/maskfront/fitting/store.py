@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from maskfront import locations
 from maskfront.backbones.description import Description
-from maskfront.home import home
 from maskfront.methods import FittedRule, Method, Part, Recipe, Steering
+from maskfront.storage import locations
+from maskfront.storage.home import home
 
 
 def stored_path(kind: str, model: Description) -> Path:
@@ -35,7 +35,7 @@ def file_named_by(method: Method | None) -> Path | None:
     if not (isinstance(method, FittedRule | Steering) and method.part):
         return None
     if locations.is_uri(method.part):
-        from maskfront.bucket import local_file  # It loads pyarrow.
+        from maskfront.storage.bucket import local_file  # It loads pyarrow.
 
         return local_file(method.part)
     return Path(method.part)

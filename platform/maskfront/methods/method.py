@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from maskfront import plugins
 from maskfront.backbones.info import Paradigm
+from maskfront.config.settings import NearbyPath, SettingError, Settings, named
 from maskfront.methods.canvas import Canvas
 from maskfront.methods.look import Look, Positions, Readout
 from maskfront.methods.parameters import Chosen, declaration, parameter
 from maskfront.methods.part import Part
-from maskfront.settings import NearbyPath, SettingError, Settings, named
 
 Reach = Literal["block", "later", "everywhere"]
 MASKING: tuple[Paradigm, ...] = ("masked", "block", "hybrid")

@@ -12,9 +12,9 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from maskfront.atomic import write_atomically
 from maskfront.backbones.info import BackboneInfo
 from maskfront.errors import UserError
+from maskfront.storage.atomic import write_atomically
 
 FORMAT = 1
 T = TypeVar("T")

@@ -10,12 +10,12 @@ import pydantic
 from maskfront import plugins
 from maskfront.backbones.description import Description
 from maskfront.backbones.info import BackboneInfo, Paradigm
+from maskfront.config.settings import Document, Settings, parse_yaml, read_yaml
 from maskfront.errors import UserError
 from maskfront.methods.method import AnyGuidance, AnyRule, Method, Reach
 from maskfront.methods.parameters import Chosen
 from maskfront.methods.part import Part
 from maskfront.methods.steering import AnySteering
-from maskfront.settings import Document, Settings, parse_yaml, read_yaml
 
 Cache = Literal["none", "prefix", "dual"]
 CACHES: dict[Reach, tuple[Cache, ...]] = {

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Self
 import pydantic
 
 from maskfront import plugins
+from maskfront.config.settings import NearbyPath, named
 from maskfront.methods.canvas import Canvas
 from maskfront.methods.look import Nudge
 from maskfront.methods.method import Method, method_class
 from maskfront.methods.parameters import parameter
 from maskfront.methods.part import Part
-from maskfront.settings import NearbyPath, named
 
 
 def _as_sorted_names(value: Any) -> Any:

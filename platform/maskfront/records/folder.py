@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pydantic
 
-from maskfront import locations
 from maskfront.errors import UserError
 from maskfront.methods import Part
 from maskfront.records.front import FORMAT, Front, Replay
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Output, Split, Trial, trials_table
 from maskfront.records.storage import MANIFEST, Disk, ObjectStore
+from maskfront.storage import locations
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 _FORMAT_KEY = b"maskfront.format"
@@ -72,8 +72,9 @@ class SweepFolder:
     def outputs(self, trial: int, split: Split) -> list[Output]:
         return [output for chunk in self.chunks(trial, split).values() for output in chunk]
 
-    def has_outputs(self, trial: int) -> bool:
-        return any(self._storage.folder("outputs").glob(f"*-{trial:05}-*.parquet"))
+    def decoded_recipes(self) -> list[str]:
+        outputs = self._storage.folder("outputs")
+        return [one.recipe for one in self.trials() if any(outputs.glob(f"*-{one.trial:05}-*.parquet"))]
 
     def part_path(self, kind: str) -> Path:
         return self.path / "parts" / f"{kind}.safetensors"

@@ -79,7 +79,7 @@ class Environment(_Record):
     versions: dict[str, str]
 
 
-class Shift(_Record):
+class WorkerUsage(_Record):
     """One backbone actor, from when Ray gave it a seat until it gave that up."""
 
     node: str
@@ -93,6 +93,10 @@ class Shift(_Record):
     decodes: int = 0
     seconds: float
     ended: Literal["finished", "idle", "lost", "failed"] | None = None
+
+
+Shift = WorkerUsage
+"""Its name in release 0.1.0."""
 
 
 class Holdout(_Record):
@@ -146,7 +150,7 @@ class Front(_Record):
     """What the scorer says of itself, such as the accuracy of its classifiers."""
     gpu_hours: float = 0.0
     """That the workers held, over all runs of the folder."""
-    shifts: list[Shift] = []
+    shifts: list[WorkerUsage] = []
 
     @property
     def points(self) -> list[Point]:

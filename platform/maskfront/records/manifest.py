@@ -5,7 +5,7 @@ from typing import Any
 
 import pydantic
 
-from maskfront.records.front import FORMAT, Shift
+from maskfront.records.front import FORMAT, WorkerUsage
 
 
 class Look(pydantic.BaseModel):
@@ -44,7 +44,7 @@ class Manifest(pydantic.BaseModel):
     timings: dict[int, Timing] = {}
     """By trial. They decide the frozen front, which must not change when its confirmation is resumed."""
     search_s: float = 0.0
-    shifts: list[Shift] = []
+    shifts: list[WorkerUsage] = []
     notes: list[str] = []
     """What the scorer says of itself."""
     looks: list[Look] = []

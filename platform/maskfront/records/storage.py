@@ -8,12 +8,12 @@ from pathlib import Path
 
 import filelock
 
-from maskfront.atomic import write_atomically
-from maskfront.bucket import Bucket, as_refusal
 from maskfront.errors import UserError
-from maskfront.home import writable_folder
-from maskfront.records.lease import Lease
-from maskfront.scratch import scratch_folder
+from maskfront.storage.atomic import write_atomically
+from maskfront.storage.bucket import Bucket, as_refusal
+from maskfront.storage.home import writable_folder
+from maskfront.storage.lease import Lease
+from maskfront.storage.scratch import scratch_folder
 
 MANIFEST = "sweep.json"
 _FILES = (MANIFEST, "front.json", "replay.json", "trials.parquet", "items.parquet", "report.html")

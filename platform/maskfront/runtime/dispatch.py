@@ -9,8 +9,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-CHUNK = 64
-"""The most decodes in one call, which are stored together and lost together."""
+from maskfront.runtime.backend import CHUNK
+
 WINDOW = 3 * CHUNK
 """The most that a worker has in flight: enough for a full batch while a chunk's last decodes finish."""
 _RETRY_SIZES = (CHUNK // 4, 1)
@@ -18,7 +18,7 @@ _RETRY_SIZES = (CHUNK // 4, 1)
 
 
 @dataclass(eq=False)
-class Unit:
+class WorkItem:
     index: int
     prompt: Hashable | None
     """None if no memo is used, so that any worker is as good."""
@@ -26,12 +26,12 @@ class Unit:
 
 
 @dataclass(eq=False)
-class Order:
+class DecodeBatch:
     """The decodes of one recipe."""
 
-    waiting: list[Unit]
+    waiting: list[WorkItem]
     chunk: int = CHUNK
-    suspects: list[Unit] = field(default_factory=list)
+    suspects: list[WorkItem] = field(default_factory=list)
     in_flight: int = 0
     on_probation: bool = False
     """Some suspects are running. The rest wait, lest one bad recipe take down every worker again."""
@@ -39,8 +39,8 @@ class Order:
 
 @dataclass(eq=False)
 class Chunk:
-    order: Order
-    units: list[Unit]
+    order: DecodeBatch
+    units: list[WorkItem]
     worker: Hashable
     alone: bool = False
 
@@ -53,9 +53,9 @@ class _Load:
     prompts: list[Hashable] = field(default_factory=list)
 
 
-class Dispatch:
+class Dispatcher:
     def __init__(self) -> None:
-        self._orders: list[Order] = []
+        self._orders: list[DecodeBatch] = []
         self._loads: dict[Hashable, _Load] = {}
         self._homes: dict[Hashable, Hashable] = {}
         self._random = Random(0)
@@ -64,11 +64,11 @@ class Dispatch:
     def outstanding(self) -> int:
         return sum(len(order.waiting) + len(order.suspects) + order.in_flight for order in self._orders)
 
-    def add(self, prompts: Iterable[Hashable | None], chunk: int = CHUNK) -> Order:
-        self._orders.append(order := Order([Unit(*pair) for pair in enumerate(prompts)], chunk))
+    def add(self, prompts: Iterable[Hashable | None], chunk: int = CHUNK) -> DecodeBatch:
+        self._orders.append(order := DecodeBatch([WorkItem(*pair) for pair in enumerate(prompts)], chunk))
         return order
 
-    def withdraw(self, order: Order) -> None:
+    def withdraw(self, order: DecodeBatch) -> None:
         """Hand out no more of it. Its chunks in flight are still to be reported."""
         if order in self._orders:
             self._orders.remove(order)
@@ -146,8 +146,8 @@ class Dispatch:
                 return self._sent(Chunk(order, units, worker))
         return None
 
-    def _own(self, waiting: Sequence[Unit], worker: Hashable, most: int) -> list[Unit]:
-        units, share = list[Unit](), math.ceil(len(waiting) / max(1, self._takers(worker)))
+    def _own(self, waiting: Sequence[WorkItem], worker: Hashable, most: int) -> list[WorkItem]:
+        units, share = list[WorkItem](), math.ceil(len(waiting) / max(1, self._takers(worker)))
         for unit in waiting:
             if len(units) < share if unit.prompt is None else self._home(unit.prompt) == worker:
                 units.append(unit)
@@ -166,7 +166,7 @@ class Dispatch:
             self._loads[emptiest].prompts.append(prompt)
         return self._homes[prompt]
 
-    def _retry(self, order: Order, worker: Hashable) -> Chunk:
+    def _retry(self, order: DecodeBatch, worker: Hashable) -> Chunk:
         strikes = order.suspects[0].strikes
         size = min(_RETRY_SIZES[strikes - 1], self._loads[worker].window)
         units = [unit for unit in order.suspects if unit.strikes == strikes][:size]

@@ -8,20 +8,19 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Iterable, Mappin
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
-from maskfront.engine.request import Decoded, DecodeError, Request
+from maskfront.config.workers import Workers
+from maskfront.engine.request import DecodeError, Request, Work
 from maskfront.errors import UserError
 from maskfront.fitting import Fitter
 from maskfront.methods import Part
+from maskfront.runtime.backend import CHUNK, BackendUsage, Finished, HardwareChanged, WorkerInfo
 from maskfront.runtime.calls import DEATHS, in_brief
-from maskfront.runtime.crew import Crew
-from maskfront.runtime.dispatch import CHUNK, Chunk, Dispatch, Order
-from maskfront.runtime.member import Member
-from maskfront.runtime.worker import Worker
-from maskfront.runtime.workers import Workers
+from maskfront.runtime.dispatch import Chunk, DecodeBatch, Dispatcher
+from maskfront.runtime.workers.group import WorkerGroup
+from maskfront.runtime.workers.handle import WorkerHandle
+from maskfront.runtime.workers.worker import Worker
 
 T = TypeVar("T")
-Finished = list[tuple[int, Decoded]]
-"""A chunk's results, each with the index of its request."""
 
 _DECODES_PER_WORKER = 16
 """With fewer outstanding, another worker would only shrink the batches."""
@@ -31,66 +30,79 @@ _POISON = re.compile(r"(Accelerator|Runtime)Error: CUDA error")
 """After one of these, every later call on that GPU would fail too, whatever its recipe."""
 
 
-class HardwareChanged(Exception):
-    """No worker is left of the kind that took the timings so far, so they must all be taken again."""
-
-
 class Pool:
-    """Between `workers.min` and `workers.max` actors. All but `close` must be called on one event loop."""
+    """A `Backend` of `workers.min` to `workers.max` actors. Call all but `close` on one event loop."""
 
-    def __init__(self, source: str, dtype: str, workers: Workers, worker: type[Worker] = Worker) -> None:
-        self.crew = Crew(source, dtype, workers, worker, demand=self._demand, on_change=self._changed)
-        self._dispatch, self._has_memo = Dispatch(), workers.memo_mb > 0
-        self._orders: dict[Order, tuple[Sequence[Request], asyncio.Queue[Finished | Exception | None]]] = {}
+    def __init__(
+        self,
+        source: str,
+        dtype: str,
+        workers: Workers,
+        worker: type[Worker] = Worker,
+        *,
+        on_news: Callable[[str], None] = lambda text: None,
+        on_warning: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """`on_news` hears of workers that come and go, and `on_warning` of what a user should act on."""
+        self.group = WorkerGroup(source, dtype, workers, worker, demand=self._demand, on_change=self._changed)
+        self.group.tell = on_news
+        if workers.max is None and not self.group.is_our_own:
+            on_news("Set `workers.max` to ask the cluster for more")
+        self._dispatch, self._has_memo = Dispatcher(), workers.memo_mb > 0
+        self._orders: dict[
+            DecodeBatch, tuple[Sequence[Request], asyncio.Queue[Finished | Exception | None]]
+        ] = {}
         self._news = asyncio.Event()
         self._callers = self._wanted_by_fit = 0
         self._hardware: str | None = None
-        self._timer: Member | None = None
+        self._timer: WorkerHandle | None = None
 
-    def __len__(self) -> int:
-        """The most workers that it will have."""
-        return self.crew.most
+    @property
+    def max_workers(self) -> int:
+        return self.group.most
+
+    @property
+    def summary(self) -> str:
+        most = self.max_workers
+        workers = f"{most} worker{'s' * (most > 1)}"
+        return (
+            workers if self.group.is_our_own else f"{'up to ' * (most > 1)}{workers} with {self.group.seat}"
+        )
 
     @property
     def actors(self) -> list[Any]:
-        return [member.actor for member in self.crew.ready]
+        return [member.actor for member in self.group.ready]
 
-    @property
-    def shifts(self) -> list[dict[str, Any]]:
-        return [member.shift for member in self.crew.history]
+    def usage(self) -> BackendUsage:
+        group, history = self.group, self.group.history
+        seconds = sum(one.decoding_s for one in history) / max(1, sum(one.decodes for one in history))
+        return BackendUsage(
+            ready=len(group.ready),
+            starting=len(group.members) - len(group.ready),
+            peak=group.peak,
+            gpu_s_per_decode=group.seat.gpus * seconds,
+            gpus_per_worker=group.seat.gpus,
+            workers=[member.shift for member in history],
+        )
 
-    @property
-    def seconds_per_decode(self) -> float:
-        """Of one worker's time, on average so far."""
-        history = self.crew.history
-        return sum(one.decoding_s for one in history) / max(1, sum(one.decodes for one in history))
+    async def describe(self) -> WorkerInfo:
+        facts = (await self._until(self._loaded)).facts
+        self._hardware = facts["hardware"]
+        return WorkerInfo(facts["identity"], facts["hardware"], facts["device"], facts["dtype"])
 
-    async def describe(self, on_wait: Callable[[str], None] | None = None) -> list[dict[str, Any]]:
-        """Each ready actor's hardware and counts, as soon as there is one, or on our own Ray all of them."""
-        self.crew.tell = on_wait or self.crew.tell
-        while True:
-            first = await self._until(self._loaded)
-            members = [first, *(member for member in self.crew.ready if member is not first)]
-            self._hardware = first.facts["hardware"]
-            with suppress(*DEATHS):
-                return [await self._call(member, "describe") for member in members]
-
-    async def stream(
-        self, requests: Sequence[Request], chunk: int = CHUNK, affinity: Hashable | None = None
-    ) -> AsyncGenerator[Finished, None]:
-        """Each request's result exactly once, in chunks as they finish. Close it to withdraw the rest."""
+    async def decode(self, requests: Sequence[Request], chunk: int = CHUNK) -> AsyncGenerator[Finished, None]:
         prompts = (
             hash(tuple(request.prompt_ids)) if request.memo and self._has_memo else None
             for request in requests
         )
-        order = self._dispatch.add(prompts if affinity is None else [affinity] * len(requests), chunk)
+        order = self._dispatch.add(prompts, chunk)
         self._orders[order] = requests, (arrivals := asyncio.Queue[Finished | Exception | None]())
         try:
             self._hand_out()
             left = len(requests)
             while left:
-                if self.crew.error:
-                    raise self.crew.error
+                if self.group.error:
+                    raise self.group.error
                 if isinstance(arrival := await arrivals.get(), Exception):
                     raise arrival
                 if arrival:
@@ -100,12 +112,25 @@ class Pool:
             self._dispatch.withdraw(order)
             del self._orders[order]
 
-    async def decode(self, affinity: int, requests: Sequence[Request]) -> list[Decoded]:
-        """Requests with the same `affinity` prefer the same actor, whose memo has seen their prompts."""
-        results = {at: one async for some in self.stream(requests, CHUNK, affinity) for at, one in some}
-        return [results[at] for at in range(len(requests))]
+    async def measure(
+        self, requests: Sequence[Request], warm_for: Hashable = None
+    ) -> list[tuple[float, int]]:
+        return await self._on_timer("time_alone", requests, warm_for=warm_for)
 
-    async def on_first(self, method: str, *arguments: Any, warm_for: Hashable = None) -> Any:
+    async def measure_throughput(
+        self, requests: Sequence[Request], concurrency: int, warm_for: Hashable = None
+    ) -> float:
+        return await self._on_timer("time_under_load", requests, concurrency, warm_for=warm_for)
+
+    async def calibrate(
+        self, prompts: Sequence[Sequence[int]], length: int, concurrency: int
+    ) -> list[tuple[Work, float]]:
+        return await self._on_timer("calibrate", prompts, length, concurrency)
+
+    async def replay(self, request: Request) -> list[list[int]]:
+        return (await self._on_one(lambda: self.group.ready, "replay", request))[1]
+
+    async def _on_timer(self, method: str, *arguments: Any, warm_for: Hashable = None) -> Any:
         """Call the actor that takes every timing, or if it is lost another on the same kind of hardware.
 
         An actor that has not yet been called with this `warm_for` answers twice, and the second counts.
@@ -116,14 +141,11 @@ class Pool:
                 return answer
             member.warm_for = warm_for
 
-    async def on_any(self, method: str, *arguments: Any) -> Any:
-        return (await self._on_one(lambda: self.crew.ready, method, *arguments))[1]
-
-    async def seated(self, turn: int = 0) -> Member:
+    async def seated(self, turn: int = 0) -> WorkerHandle:
         """A worker that has a node, loaded or not, for whatever must run beside one."""
 
-        def in_turn() -> list[Member]:
-            members = [member for member in self.crew.members if member.place]
+        def in_turn() -> list[WorkerHandle]:
+            members = [member for member in self.group.members if member.place]
             return members and [members[turn % len(members)]]
 
         return await self._until(in_turn)
@@ -138,11 +160,11 @@ class Pool:
         """If the actor that fits is lost, another starts again, from the checkpoints if it can see them."""
         crashes = 0
         while True:
-            host = await self._until(lambda: self.crew.ready)
+            host = await self._until(lambda: self.group.ready)
             try:
                 return await self._fit_on(host, fitter, setting, on_progress, key)
             except DEATHS as error:
-                crashes += not await self.crew.node_is_gone(host, error)
+                crashes += not await self.group.node_is_gone(host, error)
                 if crashes == _CRASHES:
                     raise UserError(
                         f"the fit took down {crashes} workers; of the last, {in_brief(error)}. "
@@ -150,18 +172,18 @@ class Pool:
                     ) from None
 
     def close(self) -> None:
-        self.crew.close()
+        self.group.close()
 
     async def _on_one(
-        self, candidates: Callable[[], list[Member]], method: str, *arguments: Any
-    ) -> tuple[Member, Any]:
+        self, candidates: Callable[[], list[WorkerHandle]], method: str, *arguments: Any
+    ) -> tuple[WorkerHandle, Any]:
         crashes = 0
         while True:
             member = await self._until(candidates)
             try:
                 return member, await self._call(member, method, *arguments)
             except DEATHS as error:
-                crashes += not await self.crew.node_is_gone(member, error)
+                crashes += not await self.group.node_is_gone(member, error)
                 if crashes == _CRASHES:
                     raise DecodeError(
                         f"it took down {crashes} workers; of the last, {in_brief(error)}"
@@ -169,7 +191,7 @@ class Pool:
 
     async def _fit_on(
         self,
-        host: Member,
+        host: WorkerHandle,
         fitter: Fitter,
         setting: Mapping[str, Any],
         on_progress: Callable[[str, int, int], None],
@@ -179,9 +201,9 @@ class Pool:
         try:
             while not fitting.done():
                 is_collecting = await self._call(host, "fit_among", self.actors)
-                self._wanted_by_fit = len(self) if is_collecting else 1
+                self._wanted_by_fit = self.max_workers if is_collecting else 1
                 with ExitStack() as stack:  # The host calls them itself, so they would look idle.
-                    for member in self.crew.ready if is_collecting else ():
+                    for member in self.group.ready if is_collecting else ():
                         stack.enter_context(member.busy())
                     if (await asyncio.wait([fitting], timeout=1))[1]:
                         on_progress(*await self._call(host, "fit_progress"))
@@ -195,7 +217,7 @@ class Pool:
         queued = math.ceil(self._dispatch.outstanding / _DECODES_PER_WORKER)
         return max(queued, self._wanted_by_fit, int(self._callers > 0))
 
-    def _changed(self, member: Member | None) -> None:
+    def _changed(self, member: WorkerHandle | None) -> None:
         if member is None:
             for _, arrivals in self._orders.values():
                 arrivals.put_nowait(None)
@@ -207,18 +229,18 @@ class Pool:
         self._news.set()
 
     def _hand_out(self) -> None:
-        self.crew.start()
+        self.group.start()
         for chunk in self._dispatch.hand_out():
-            self.crew.spawn(self._send(chunk, self._orders[chunk.order][0]))
+            self.group.spawn(self._send(chunk, self._orders[chunk.order][0]))
 
     async def _send(self, chunk: Chunk, requests: Sequence[Request]) -> None:
         member, indexes = chunk.worker, [unit.index for unit in chunk.units]
-        assert isinstance(member, Member)
+        assert isinstance(member, WorkerHandle)
         sent_at = time.monotonic()
         try:
             answer = await self._call(member, "decode", [requests[index] for index in indexes])
         except DEATHS as error:
-            if await self.crew.node_is_gone(member, error):
+            if await self.group.node_is_gone(member, error):
                 self._dispatch.lost(chunk)
             else:
                 self._blame(chunk, f"it took down its worker, even when it ran alone: {in_brief(error)}")
@@ -229,7 +251,7 @@ class Pool:
             if isinstance(answer, str) and _SHORTAGE.match(answer):
                 self._blame(chunk, f"it ran out of memory, even with one decode alone. {answer}")
             elif isinstance(answer, str) and _POISON.match(answer):
-                self.crew.lose(member, DecodeError(answer))
+                self.group.lose(member, DecodeError(answer))
                 self._blame(chunk, answer)
             elif isinstance(answer, str):
                 self._dispatch.done(chunk)
@@ -244,13 +266,13 @@ class Pool:
         if not self._dispatch.blame(chunk):
             self._report(chunk.order, DecodeError(reason))
 
-    def _report(self, order: Order, outcome: Finished | Exception) -> None:
+    def _report(self, order: DecodeBatch, outcome: Finished | Exception) -> None:
         if isinstance(outcome, Exception):
             self._dispatch.withdraw(order)
         if order in self._orders:
             self._orders[order][1].put_nowait(outcome)
 
-    async def _call(self, member: Member, method: str, *arguments: Any) -> Any:
+    async def _call(self, member: WorkerHandle, method: str, *arguments: Any) -> Any:
         try:
             with member.busy():
                 if method in ("decode", "time_alone", "time_under_load"):
@@ -259,22 +281,22 @@ class Pool:
                     arguments = tuple(await member.lightened(arguments))
                 return await member.call(method, *arguments)
         except DEATHS as error:
-            self.crew.lose(member, error)
+            self.group.lose(member, error)
             raise
 
-    def _of_the_kind(self) -> list[Member]:
-        alike = [member for member in self.crew.ready if member.facts["hardware"] == self._hardware]
+    def _of_the_kind(self) -> list[WorkerHandle]:
+        alike = [member for member in self.group.ready if member.facts["hardware"] == self._hardware]
         return sorted(alike, key=lambda member: member is not self._timer)
 
-    def _loaded(self) -> list[Member]:
+    def _loaded(self) -> list[WorkerHandle]:
         """Those of the kind that takes the timings, if there are any. Our own Ray's come up together."""
-        if self.crew.is_our_own and not all(member.facts for member in self.crew.members):
+        if self.group.is_our_own and not all(member.facts for member in self.group.members):
             return []
-        return self._of_the_kind() or self.crew.ready
+        return self._of_the_kind() or self.group.ready
 
-    def _take_timer(self) -> list[Member]:
+    def _take_timer(self) -> list[WorkerHandle]:
         """The one to take a timing, if any can now. A worker that is loading slows down its whole node."""
-        loading = {member.node for member in self.crew.members if not member.facts}
+        loading = {member.node for member in self.group.members if not member.facts}
         quiet = [member for member in self._loaded() if member.node not in loading]
         if not quiet:
             return []
@@ -284,12 +306,12 @@ class Pool:
         return quiet[:1]
 
     async def _until(self, candidates: Callable[[], Iterable[T]]) -> T:
-        self.crew.start()
+        self.group.start()
         self._callers += 1
         try:
             while (found := next(iter(candidates()), None)) is None:
-                if self.crew.error:
-                    raise self.crew.error
+                if self.group.error:
+                    raise self.group.error
                 self._news.clear()
                 with suppress(TimeoutError):  # That a worker has got a node is not announced.
                     await asyncio.wait_for(self._news.wait(), 0.25)

@@ -1,4 +1,1 @@
-"""A sweep, from its spec to its confirmed front. Nothing here imports torch.
-
-spec -> plan -> searcher -> Tune trial -> coordinator -> finals -> front.json
-"""
+"""Proposes recipes: the search space, Optuna's study and samplers, and the Ray Tune experiment."""

@@ -9,22 +9,22 @@ import pydantic
 
 from maskfront import plugins
 from maskfront.backbones.info import BackboneInfo
+from maskfront.config.settings import SettingError
+from maskfront.config.validation import blaming
 from maskfront.errors import suggest
 from maskfront.methods import Choice, Chosen, Method, Methods, Range, Recipe
 from maskfront.methods.method import method_class
 from maskfront.methods.parameters import declaration
 from maskfront.methods.recipe import Cache
-from maskfront.search.blame import blaming
-from maskfront.search.domains import NONE, Entries, is_integer, read_entries, read_values
-from maskfront.search.pickers import Picker, Question, nearest_to
-from maskfront.settings import SettingError
+from maskfront.search.distributions import NONE, Entries, is_integer, read_entries, read_values
+from maskfront.search.parameters import Parameter, SuggestFn, nearest_to
 
 _METHOD_KEYS: dict[str, plugins.Group] = {"rule": "rules", "guidance": "guidance", "steering": "steering"}
 _ASKED_LATER = ("block", "cache", "top_p")
 """What these may be, and whether they matter, depends on other answers."""
 
 
-class DeadEnd(Exception):
+class InvalidRecipe(Exception):
     """The answers so far lead to no recipe that can run."""
 
 
@@ -83,7 +83,7 @@ class Space:
     def admits(self, recipe: Mapping[str, Any], backbone: BackboneInfo) -> bool:
         """Whether a resolved recipe can be drawn. Resolving may have renamed its cache."""
         for cache in dict.fromkeys((recipe["cache"], "dual", "prefix")):
-            with suppress(DeadEnd):
+            with suppress(InvalidRecipe):
                 if self.near({**recipe, "cache": cache}, backbone).as_dict() == recipe:
                     return True
         return False
@@ -91,14 +91,14 @@ class Space:
     def starting_points(self, backbone: BackboneInfo) -> Iterator[Recipe]:
         """Each rule at its defaults, and each other method at its defaults over the baseline's rule."""
         for name in self.rules.by_name:
-            with suppress(DeadEnd):
+            with suppress(InvalidRecipe):
                 yield self.near({"rule": {"name": name}}, backbone)
         plain = self.baseline.rule.as_dict(self.baseline.context)
         rule = plain if plain["name"] in self.rules.by_name else {}
         for key in ("guidance", "steering"):
             for name in self.entries[key].by_name:
                 if name != NONE:
-                    with suppress(DeadEnd):
+                    with suppress(InvalidRecipe):
                         yield self._switched_on(rule, key, name, backbone)
         yield from self._listed_parts_and_targets(backbone)
 
@@ -112,7 +112,7 @@ class Space:
                     if isinstance(domain := given.get(field), Choice) and len(domain.values) > 1
                 }
                 for values in product(*listed.values()) if listed else ():
-                    with suppress(DeadEnd):
+                    with suppress(InvalidRecipe):
                         yield self.near(
                             {key: {"name": name, **dict(zip(listed, values, strict=True))}}, backbone
                         )
@@ -121,17 +121,17 @@ class Space:
         """A method that is off by default starts from the middle of its ranges."""
         nearest = nearest_to({"rule": rule, key: {"name": name}})
 
-        def halfway(question: Question) -> Any:
+        def halfway(question: Parameter) -> Any:
             return question.at(0.5) if question.name.startswith(f"{key}.") else nearest(question)
 
         recipe = self.draw(nearest, backbone)
         return recipe if getattr(recipe, key) else self.draw(halfway, backbone)
 
-    def draw(self, picker: Picker, backbone: BackboneInfo) -> Recipe:
+    def draw(self, picker: SuggestFn, backbone: BackboneInfo) -> Recipe:
         try:
             return _Walk(self, picker, backbone, self._defaults).recipe().resolved(backbone)
         except pydantic.ValidationError as error:  # Values that are each allowed, but not together.
-            raise DeadEnd(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+            raise InvalidRecipe(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
 def _default_space(length: int, model_block: int | None) -> dict[str, Any]:
@@ -147,7 +147,7 @@ def _default_space(length: int, model_block: int | None) -> dict[str, Any]:
 
 class _Walk:
     def __init__(
-        self, space: Space, picker: Picker, backbone: BackboneInfo, defaults: Mapping[str, Any]
+        self, space: Space, picker: SuggestFn, backbone: BackboneInfo, defaults: Mapping[str, Any]
     ) -> None:
         self._space, self._picker, self._backbone, self._defaults = space, picker, backbone, defaults
 
@@ -156,7 +156,7 @@ class _Walk:
         values = {key: self._setting(key) for key in space.domains if key not in _ASKED_LATER}
         if values["temperature"]:
             values["top_p"] = self._setting("top_p")
-        name = self._ask(Question("rule", ("rule", "name"), Choice(*space.rules.by_name), None))
+        name = self._ask(Parameter("rule", ("rule", "name"), Choice(*space.rules.by_name), None))
         length = values["length"]
         if self._backbone.has_exact_cache:
             block = self._setting("block")
@@ -176,20 +176,20 @@ class _Walk:
         usable = [one for one in guidances.by_name if self._caches(plain, _default_of("guidance", one))]
         if not usable:
             guidance = _default_of("guidance", next(iter(guidances.by_name)))
-            raise DeadEnd(_varied(plain, guidance, self._all_caches()[0]).conflict(self._backbone))
-        name = self._ask(Question("guidance", ("guidance", "name"), Choice(*usable), NONE))
+            raise InvalidRecipe(_varied(plain, guidance, self._all_caches()[0]).conflict(self._backbone))
+        name = self._ask(Parameter("guidance", ("guidance", "name"), Choice(*usable), NONE))
         guidance = None if name == NONE else self._method(guidances, name, "guidance", ("guidance",), context)
         if not (caches := self._caches(plain, guidance)):
-            raise DeadEnd("no cache of the space suits these parameters")
-        cache = self._ask(Question("cache", ("cache",), Choice(*caches), self._defaults["cache"]))
+            raise InvalidRecipe("no cache of the space suits these parameters")
+        cache = self._ask(Parameter("cache", ("cache",), Choice(*caches), self._defaults["cache"]))
         return _varied(plain, guidance, cache)
 
     def _steering(self, context: Chosen) -> Any:
         entries = self._space.entries["steering"]
-        name = self._ask(Question("steering", ("steering", "name"), Choice(*entries.by_name), NONE))
+        name = self._ask(Parameter("steering", ("steering", "name"), Choice(*entries.by_name), NONE))
         return None if name == NONE else self._method(entries, name, "steering", ("steering",), context)
 
-    def _ask(self, question: Question) -> Any:
+    def _ask(self, question: Parameter) -> Any:
         domain = question.domain
         if isinstance(domain, Choice) and len(domain.values) == 1:
             return domain.values[0]
@@ -202,7 +202,7 @@ class _Walk:
         if at_most and isinstance(domain, Choice):
             domain = Choice(*(min(value or at_most, at_most) for value in domain.values))
         return self._ask(
-            Question(key, (key,), domain, self._defaults[key], is_integer(Recipe.model_fields[key]))
+            Parameter(key, (key,), domain, self._defaults[key], is_integer(Recipe.model_fields[key]))
         )
 
     def _all_caches(self) -> tuple[Any, ...]:
@@ -230,10 +230,10 @@ class _Walk:
                 domain = Entries("rules", {one: {} for one in domain.names})
             if isinstance(domain, Entries):
                 first = default.name if isinstance(default, Method) else None
-                inner = self._ask(Question(label, (*path, key, "name"), Choice(*domain.by_name), first))
+                inner = self._ask(Parameter(label, (*path, key, "name"), Choice(*domain.by_name), first))
                 settings[key] = self._method(domain, inner, label, (*path, key), context)
             elif domain:
-                settings[key] = self._ask(Question(label, (*path, key), domain, default, is_integer(field)))
+                settings[key] = self._ask(Parameter(label, (*path, key), domain, default, is_integer(field)))
             chosen[key] = settings.get(key, default)
         return kind.model_validate(settings)
 

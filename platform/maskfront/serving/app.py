@@ -14,12 +14,12 @@ from fastapi import FastAPI
 from ray import serve
 from ray.serve.config import BackpressureConfig
 
-from maskfront.serving.access import Access, is_loopback
+from maskfront.config.settings import Document
+from maskfront.serving.api.access import Access, is_loopback
+from maskfront.serving.api.handler import RequestHandler
+from maskfront.serving.api.routes import make_app
 from maskfront.serving.catalog import Catalog
-from maskfront.serving.desk import Desk
 from maskfront.serving.options import Options
-from maskfront.serving.routes import make_app
-from maskfront.settings import Document
 
 _REFUSALS_AT_ONCE = 1024
 
@@ -51,7 +51,7 @@ class Server:
             _keep_grpc_on_loopback()
         self._access = Access(options)
         catalog = await asyncio.to_thread(Catalog, options)
-        self._desk = Desk(options, catalog, serve.get_replica_context().replica_id.unique_id)
+        self._desk = RequestHandler(options, catalog, serve.get_replica_context().replica_id.unique_id)
         await self._desk.start()
 
     def __serve_build_asgi_app__(self) -> FastAPI:

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from maskfront.errors import UserError
-from maskfront.records.registry import NotPublished, Registry, Version
-from maskfront.records.release import ROLES
 from maskfront.records.storage import MANIFEST
-from maskfront.serving.edition import Edition, Offer
-from maskfront.serving.names import Reference, parse_reference
+from maskfront.registry.client import NotPublished, Registry, Version
+from maskfront.registry.loaded_release import LoadedRelease, ServedRecipe
+from maskfront.registry.names import Reference, parse_reference
+from maskfront.registry.packaging import pack
+from maskfront.registry.release import ROLES
+from maskfront.registry.weights import find_model, tokenizer_hash
 from maskfront.serving.options import Options
-from maskfront.serving.packing import pack
-from maskfront.serving.weights import find_model, tokenizer_hash
 
 _VERSIONS_KEPT = 4
 """Beside those that an alias is on."""
@@ -31,19 +31,19 @@ class Catalog:
     def __init__(self, options: Options) -> None:
         self._registry: Registry | None = None
         self._dtype_is_given = options.dtype not in (None, "auto")
-        self._pinned, self._opening = OrderedDict[int, Edition](), asyncio.Lock()
+        self._pinned, self._opening = OrderedDict[int, LoadedRelease](), asyncio.Lock()
         self.problem: str | None = None
         """Why what is served is not what the aliases name, if it is not."""
         if is_folder(options.name):
             package = pack(options.name, allow_unconfirmed=options.allow_unconfirmed, model=options.model)
-            self.first, self._usual = Edition.of_package(package), Reference(package.release.name)
-            self.aliases: dict[str, Edition] = dict.fromkeys(ROLES, self.first)
+            self.first, self._usual = LoadedRelease.of_package(package), Reference(package.release.name)
+            self.aliases: dict[str, LoadedRelease] = dict.fromkeys(ROLES, self.first)
         else:
             self._usual = parse_reference(options.name) or Reference(options.name)
             self._registry = registry = Registry()
             version = registry.find(self._usual.name, which := self._usual.which)
             model = find_model(registry.release(version).backbone, options.model)
-            self.first = Edition.of_version(registry, version, model)
+            self.first = LoadedRelease.of_version(registry, version, model)
             self.aliases = {which: self.first} if isinstance(which, str) else {}
             self._pinned[version.number] = self.first
         self.first.offer(self._usual)
@@ -53,7 +53,7 @@ class Catalog:
         self.name = self._usual.name
         self.dtype = str(options.dtype) if self._dtype_is_given else self.first.release.dtype
 
-    async def find(self, model: str) -> tuple[Edition, Offer]:
+    async def find(self, model: str) -> tuple[LoadedRelease, ServedRecipe]:
         """By the `model` of a request."""
         reference = parse_reference(model)
         if reference is None or reference.name != self.name:
@@ -99,7 +99,7 @@ class Catalog:
             tell(f"warning: {problem}")
         self.problem = problem
 
-    async def _numbered(self, number: int) -> Edition:
+    async def _numbered(self, number: int) -> LoadedRelease:
         for edition in self.aliases.values():
             if edition.version and edition.version.number == number:
                 return edition
@@ -115,10 +115,10 @@ class Catalog:
             self._pinned.popitem(last=False)
         return self._pinned[number]
 
-    async def _open(self, version: Version) -> Edition:
+    async def _open(self, version: Version) -> LoadedRelease:
         return await asyncio.to_thread(self._read, version)
 
-    def _read(self, version: Version) -> Edition:
+    def _read(self, version: Version) -> LoadedRelease:
         assert self._registry is not None
         release, restart = self._registry.release(version), "Restart the server to load it."
         if release.backbone.identity != self.first.release.backbone.identity:
@@ -129,4 +129,4 @@ class Catalog:
             raise UserError(
                 f"it was measured in {release.dtype}, and the model is in {self.dtype}. {restart}"
             )
-        return Edition.of_version(self._registry, version, self.first.model)
+        return LoadedRelease.of_version(self._registry, version, self.first.model)

@@ -12,13 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from maskfront import locations
 from maskfront.errors import UserError
-from maskfront.home import home
 from maskfront.offline import given_cluster, stop_telemetry
-from maskfront.serving.access import Access, is_loopback
+from maskfront.serving.api.access import Access, is_loopback
 from maskfront.serving.catalog import Catalog, is_folder
 from maskfront.serving.options import Options
+from maskfront.storage import locations
+from maskfront.storage.home import home
 
 _LOW_LATENCY = {
     # Nothing in a replica blocks its event loop, so Serve need not pass each request between threads.
@@ -91,8 +91,8 @@ def _deployed(options: Options, catalog: Catalog, host: str, port: int) -> Itera
     from ray import serve
 
     from maskfront.runtime.cluster import cluster, on_this_node
-    from maskfront.serving.actors import check_room
     from maskfront.serving.app import application
+    from maskfront.serving.router import check_room
 
     with cluster():
         check_room(options, catalog.first.release)

@@ -5,7 +5,7 @@ from typing import Self
 import pydantic
 
 from maskfront.backbones.info import DType
-from maskfront.settings import NearbyPath, SettingError, Settings
+from maskfront.config.settings import NearbyPath, SettingError, Settings
 
 
 class Options(Settings):

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from maskfront.engine.request import Request
 from maskfront.methods import Part, Recipe
 from maskfront.methods.recipe import authors_recipe
-from maskfront.records.release import Backbone
-from maskfront.runtime.worker import Worker
+from maskfront.registry.release import Backbone
+from maskfront.registry.weights import find_model
+from maskfront.runtime.workers.worker import Worker
 from maskfront.serving.answer import Answer, Finish
-from maskfront.serving.weights import find_model
 
 if TYPE_CHECKING:
     from maskfront.engine.engine import Progress
@@ -24,7 +24,7 @@ PartRef = tuple[str, Any]
 
 
 @dataclass(frozen=True)
-class Order:
+class ChoiceRequest:
     """One choice of one request."""
 
     request: Request
@@ -35,7 +35,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Piece:
+class OutputDelta:
     """What an answer has gained. The last piece has `finish` or `failure`."""
 
     text: str = ""
@@ -53,7 +53,7 @@ class Piece:
 class _Enough(Exception):
     """A stop string or `max_tokens` has ended the answer before the canvas was full."""
 
-    def __init__(self, piece: Piece) -> None:
+    def __init__(self, piece: OutputDelta) -> None:
         self.piece = piece
 
 
@@ -61,7 +61,7 @@ class StreamingWorker(Worker):
     async def load(self, backbone: Backbone, given: str | None) -> None:
         """The weights are looked for here, since this node need not be the replica's."""
         source = find_model(backbone, given).checkpoint.source
-        self._residence = replace(self._residence, source=source)
+        self._config = replace(self._config, source=source)
         self._recent_parts = OrderedDict[str, Part]()
         model = self._service.engine.backbone.description
         prompt, recipe = (
@@ -73,11 +73,13 @@ class StreamingWorker(Worker):
     async def decodes(self) -> int:
         return self._service.engine.load
 
-    async def answer(self, order: Order, parts: Sequence[PartRef | None]) -> Piece:
+    async def answer(self, order: ChoiceRequest, parts: Sequence[PartRef | None]) -> OutputDelta:
         return await self._decode(order, parts, lambda piece: None)
 
-    async def stream(self, order: Order, parts: Sequence[PartRef | None]) -> AsyncIterator[Piece]:
-        loop, pieces = asyncio.get_running_loop(), asyncio.Queue[Piece | None]()
+    async def stream(
+        self, order: ChoiceRequest, parts: Sequence[PartRef | None]
+    ) -> AsyncIterator[OutputDelta]:
+        loop, pieces = asyncio.get_running_loop(), asyncio.Queue[OutputDelta | None]()
         decoding = asyncio.ensure_future(
             self._decode(order, parts, lambda piece: loop.call_soon_threadsafe(pieces.put_nowait, piece))
         )
@@ -90,18 +92,18 @@ class StreamingWorker(Worker):
             decoding.cancel()
 
     async def _decode(
-        self, order: Order, parts: Sequence[PartRef | None], emit: Callable[[Piece], object]
-    ) -> Piece:
+        self, order: ChoiceRequest, parts: Sequence[PartRef | None], emit: Callable[[OutputDelta], object]
+    ) -> OutputDelta:
         """Returns the last piece. If the order streams, `emit` gets the others, on the engine's thread."""
         model = self._service.engine.backbone.description
         answer = Answer(model, order.stop, order.max_tokens)
 
-        def piece(ids: list[int], settled: int, steps: int, passes: int, last: bool) -> Piece:
+        def piece(ids: list[int], settled: int, steps: int, passes: int, last: bool) -> OutputDelta:
             added = answer.advance(ids[:settled], last=last)
             canvas = model.pieces(ids) if order.canvas else None
             text = added if order.stream else answer.text
             seconds = time.perf_counter() - began
-            return Piece(text, answer.finish, answer.tokens, steps, passes, seconds, canvas, settled)
+            return OutputDelta(text, answer.finish, answer.tokens, steps, passes, seconds, canvas, settled)
 
         def on_step(now: "Progress") -> None:
             news = piece(now.ids, now.settled, now.steps, now.passes, last=False)
@@ -121,7 +123,7 @@ class StreamingWorker(Worker):
         except _Enough as enough:
             return enough.piece
         except Exception as error:  # A rule's own exception may not survive pickling.
-            return Piece(failure=f"{type(error).__name__}: {error}")
+            return OutputDelta(failure=f"{type(error).__name__}: {error}")
         return piece(decoded.ids, len(decoded.ids), decoded.steps, decoded.passes, last=True)
 
     async def _part(self, reference: PartRef | None) -> Part | None:

@@ -1,6 +1,6 @@
 """The interface that tasks are written against. It loads without torch."""
 
-from maskfront.settings import NearbyPath
+from maskfront.config.settings import NearbyPath
 from maskfront.tasks.tables import Row, read_lines, read_table
 from maskfront.tasks.task import Item, Labelled, Pools, Published, Score, Scored, Scorer, Task
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import pydantic
 
+from maskfront.config.settings import Document, named
 from maskfront.errors import UserError
-from maskfront.settings import Document, named
 from maskfront.tasks.checks import checked_scores
 from maskfront.tasks.tables import read_table
 from maskfront.tasks.task import Item, Score, Task, task_class

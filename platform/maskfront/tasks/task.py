@@ -10,7 +10,7 @@ import pydantic
 
 from maskfront import plugins
 from maskfront.backbones.tokenizer import Prompt
-from maskfront.settings import Settings, named
+from maskfront.config.settings import Settings, named
 
 Score = Mapping[str, float]
 """One output's marks by metric. `unreadable` is 1 where no answer could be found in the output."""

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
-from maskfront.settings import SettingError
 from maskfront.tasks import Item, NearbyPath, Row, Score, Scorer, read_table
 from maskfront_workloads.tasks import answers
 from maskfront_workloads.tasks.prompt_table import PromptTable, Text

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
+from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
-from maskfront.settings import SettingError
 from maskfront.tasks import Item, NearbyPath, Pools, Row, Task
 
 Text = Annotated[str, pydantic.Field(min_length=1)]

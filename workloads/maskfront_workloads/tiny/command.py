@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from maskfront.home import home, writable_folder
 from maskfront.progress import progress
+from maskfront.storage.home import home, writable_folder
 
 Steps = Annotated[int, typer.Option(min=1, help="Optimiser steps.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds the weights and the puzzles.")]

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from maskfront.atomic import write_atomically
 from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint
-from maskfront.home import home, writable_folder
+from maskfront.storage.atomic import write_atomically
+from maskfront.storage.home import home, writable_folder
 
 _SAMPLES, _SAMPLE_BYTES = 64, 1 << 16
 

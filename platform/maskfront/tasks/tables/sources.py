@@ -10,13 +10,13 @@ from itertools import islice
 from pathlib import Path
 
 from maskfront.errors import UserError
+from maskfront.storage.text import decode_text, read_at_most, read_bytes, without_fence
 from maskfront.tasks.tables import limits
 from maskfront.tasks.tables.arrow import read_dataset, read_parquet
 from maskfront.tasks.tables.columns import Columns
 from maskfront.tasks.tables.delimited import read_delimited
 from maskfront.tasks.tables.json_rows import read_json
 from maskfront.tasks.tables.row import Row
-from maskfront.text_files import decode_text, read_at_most, read_bytes, without_fence
 
 _JSON = {".json", ".jsonl", ".ndjson"}
 _FILE_SUFFIXES = {*_JSON, ".csv", ".tsv", ".parquet", ".txt", ".gz", ".xls", ".xlsx", ".zip"}

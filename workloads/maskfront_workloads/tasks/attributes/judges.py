@@ -12,9 +12,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from maskfront.atomic import write_atomically
 from maskfront.errors import UserError
-from maskfront.home import home
+from maskfront.storage.atomic import write_atomically
+from maskfront.storage.home import home
 from maskfront_workloads.tasks.attributes.corpus import ByClass, Corpus
 from maskfront_workloads.tasks.attributes.networks import Classifier, Encoder, Matrix
 from maskfront_workloads.tasks.attributes.source import FittedJudge

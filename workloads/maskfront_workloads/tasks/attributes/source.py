@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from maskfront.settings import SettingError, Settings
+from maskfront.config.settings import SettingError, Settings
 from maskfront.tasks import NearbyPath
 from maskfront_workloads.tasks.prompt_table import Text
 

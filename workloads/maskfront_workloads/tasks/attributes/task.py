@@ -9,8 +9,8 @@ from typing import ClassVar, Literal, Self
 
 import pydantic
 
+from maskfront.config.settings import SettingError
 from maskfront.errors import UserError, suggest
-from maskfront.settings import SettingError
 from maskfront.tasks import Labelled, Pools, Row, Scored, Scorer
 from maskfront_workloads.tasks.attributes import figures
 from maskfront_workloads.tasks.attributes.corpus import Corpus, read_corpus

@@ -1,0 +1,217 @@
+"""The YAML file that describes a sweep."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pydantic
+
+from maskfront.backbones.description import Description
+from maskfront.backbones.info import DType
+from maskfront.config.settings import Document, NearbyPath, SettingError, Settings, read_yaml
+from maskfront.config.validation import blaming
+from maskfront.config.workers import Workers
+from maskfront.errors import UserError, suggest
+from maskfront.evaluation.metrics import COSTS, Objective, goal, has_item_losses
+from maskfront.fitting import Fitter
+from maskfront.fitting.fitter import fitter_class
+from maskfront.methods import Range, Recipe
+from maskfront.methods.recipe import authors_recipe
+from maskfront.search.space import Space
+from maskfront.tasks.task import AnyTask
+
+_USUAL_BLOCK = 32
+Sampler = Literal["tpe", "tpe_independent", "nsga2", "nsga3", "gp", "qmc", "random"]
+
+
+class Items(Settings):
+    search: int | None = pydantic.Field(None, ge=0)
+    """By default 200, or a third of a small data set."""
+    holdout: int | None = pydantic.Field(None, ge=0)
+    """By default 1,000, or all that are left."""
+    holdout_offset: int = pydantic.Field(0, ge=0)
+    """Held-out items to pass over, for a fresh holdout after an inconclusive one."""
+    timing: int = pydantic.Field(32, ge=1)
+    """How many items each finalist is timed on."""
+    ranking: int = pydantic.Field(20, ge=0)
+    """How many items a judge ranks the finalists on."""
+
+
+class Budget(Settings):
+    """The search ends at whichever limit comes first. Each counts all runs of the folder."""
+
+    trials: int = pydantic.Field(64, ge=1)
+    hours: float | None = pydantic.Field(None, gt=0)
+    gpu_hours: float | None = pydantic.Field(None, gt=0)
+    """For the whole sweep. The search keeps back what it expects the timing and the confirmation to take."""
+
+
+class Racing(Settings):
+    """A trial stops on evidence that it leads some point of the front by less than `quality` and `cost`."""
+
+    quality: float | None = pydantic.Field(None, ge=0, lt=1)
+    """By default half the margin, up to 0.04. It is 0 where the best quality is to be recommended."""
+    cost: float = pydantic.Field(0.1, ge=0, lt=1)
+    """As a share of the rival's."""
+    risk: float = pydantic.Field(0.2, gt=0, le=0.5)
+    """The most that the chance may be of stopping a trial with a larger lead over every rival."""
+    first: int = pydantic.Field(16, ge=1)
+    """The items before the first look."""
+
+
+class Limit(Settings):
+    min: float | None = None
+    max: float | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _is_satisfiable(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give `min`, `max` or both.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}). Swap them.")
+        return self
+
+    def excess(self, value: float) -> float:
+        """Positive if the limit is broken."""
+        under = -float("inf") if self.min is None else self.min - value
+        return under if self.max is None else max(under, value - self.max)
+
+
+class Spec(Settings):
+    name: str = pydantic.Field("sweep", pattern=r"^\w[\w .+-]{0,99}$")
+    model: NearbyPath
+    dtype: DType = "auto"
+    task: AnyTask
+    items: Items = Items()
+    repeats: int = pydantic.Field(1, ge=1, le=1000)
+    """Seeds for each item, for recipes that sample."""
+    objectives: tuple[str, ...] = pydantic.Field(("quality", "latency"), min_length=2, max_length=3)
+    constraints: dict[str, Limit] = pydantic.Field(default_factory=dict)
+    concurrency: int = pydantic.Field(16, ge=1, le=256)
+    """The clients at which `throughput` is taken."""
+    baseline: Recipe = pydantic.Field(default_factory=Recipe)
+    margin: float | None = pydantic.Field(None, ge=0, lt=1)
+    """The loss of quality that is accepted. By default the least that the holdout can certify."""
+    recommend: Literal["fastest", "best"] = "fastest"
+    """Which of the confirmed points to recommend. `best` is the one of the highest quality."""
+    space: dict[str, Any] | None = None
+    fit: dict[str, dict[str, Any]] = pydantic.Field(default_factory=dict)
+    """Settings of the fitters, by kind."""
+    finalists: int = pydantic.Field(10, ge=2)
+    """The most points of the front to time and confirm."""
+    sampler: Sampler = "tpe"
+    racing: Racing | bool = True
+    budget: Budget = Budget()
+    workers: Workers = Workers()
+    seed: int = pydantic.Field(0, ge=0, lt=2**32)
+
+    @property
+    def goals(self) -> list[Objective]:
+        return [self.goal(name) for name in self.objectives]
+
+    def goal(self, name: str) -> Objective:
+        return goal(name, {**self.task.metrics, **self.task.summary_metrics}, self.repeats)
+
+    @property
+    def wants_throughput(self) -> bool:
+        return "throughput" in (*self.objectives, *self.constraints)
+
+    @property
+    def unraceable(self) -> list[str]:
+        return [name for name in self.objectives if not has_item_losses(name)]
+
+    @property
+    def race(self) -> Racing | None:
+        """How trials are raced, if they are."""
+        if self.unraceable or not self.racing:
+            return None
+        return Racing() if self.racing is True else self.racing
+
+    def for_model(self, model: Description) -> Self:
+        """This spec, with the gaps of its baseline filled as the authors of the model's family decode."""
+        if not (authors := authors_recipe(model)):
+            return self
+        given = {key: getattr(self.baseline, key) for key in self.baseline.model_fields_set}
+        return self.model_copy(update={"baseline": Recipe(**{**authors, **given})})
+
+    def baseline_recipe(self) -> Recipe:
+        """The baseline, at the space's longest length, or the task's, unless it gives its own."""
+        given = dict(self.baseline) if "baseline" in self.model_fields_set else {"block": _USUAL_BLOCK}
+        if "length" not in self.baseline.model_fields_set:
+            lengths = Space(self.space, Recipe(length=self.task.length)).domains["length"]
+            given["length"] = int(lengths.high) if isinstance(lengths, Range) else max(lengths.values)
+        return Recipe(**given).aimed(self.task.steering_targets())
+
+    def search_space(self, model_block: int | None = None) -> Space:
+        return Space(self.space, self.baseline_recipe(), self.task.steering_targets(), model_block)
+
+    def fitter(self, kind: str) -> Fitter:
+        with blaming("fit", kind):
+            return fitter_class(kind).model_validate(self.fit.get(kind, {}))
+
+    def as_dict(self) -> dict[str, Any]:
+        # Keys that a finished folder may lack are left out unless given, so that it stays finished.
+        unsaid = {"sampler", "racing"} - self.model_fields_set
+        rest = self.model_dump(mode="json", exclude={"task", "baseline", *unsaid})
+        return {**rest, "task": self.task.as_dict(), "baseline": self.baseline_recipe().as_dict()}
+
+    @pydantic.field_validator("racing", mode="before")
+    @classmethod
+    def _as_one_kind(cls, given: Any) -> Any:
+        """Or an error would name the member of the union, as if it were a key."""
+        if not isinstance(given, bool | Mapping | Racing):
+            raise ValueError(f"should be true, false or a mapping such as {{risk: 0.1}}, not {given!r:.80}.")
+        return given if isinstance(given, bool) else Racing.model_validate(given)
+
+    @pydantic.model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for key, names in (("objectives", self.objectives), ("constraints", self.constraints)):
+            for name in names:
+                with blaming(key):
+                    self.goal(name)
+        if len(set(self.objectives)) < len(self.objectives):
+            raise SettingError(f"an objective is given twice. Choose from {', '.join(COSTS)}.", "objectives")
+        if "racing" in self.model_fields_set and self.racing and self.unraceable:
+            raise SettingError(
+                f"trials cannot be raced on {self.unraceable[0]}, only on quality, pass@k, latency, "
+                "throughput, passes and steps. Make it a constraint, or leave `racing` out.",
+                "racing",
+            )
+        with blaming("space"):
+            baseline = self.search_space().baseline
+        if conflict := baseline.conflict():
+            raise SettingError(conflict, "baseline")
+        for kind in self.fit:
+            self.fitter(kind)
+        return self
+
+
+def shipped_specs() -> dict[str, Path]:
+    """A wheel carries `search_spaces` inside the package; a checkout has it at the root."""
+    package = Path(__file__).parents[1]
+    folders = (package / "search_spaces", package.parents[1] / "search_spaces")
+    folder = next((folder for folder in folders if folder.is_dir()), folders[0])
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def read_spec(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Spec:
+    """A spec from a file, a shipped spec's name or a mapping, with `KEY=VALUE` overrides applied."""
+    if isinstance(source, Mapping):
+        document = Document(copy.deepcopy(dict(source)), "spec")
+    else:
+        path = (
+            Path(source) if Path(source).is_file() else shipped_specs().get(str(source).removesuffix(".yaml"))
+        )
+        if path is None:
+            raise UserError(
+                f"'{source}' is neither a file nor a shipped spec. {suggest(source, shipped_specs())}"
+            )
+        document = read_yaml(path)
+        if not isinstance(document.data, dict):
+            raise UserError(f"{path}: a spec is a mapping with at least the keys `model` and `task`.")
+        safe_name = "".join(c if c.isalnum() or c in "-.+" else "_" for c in path.stem)[:99].lstrip("-.+")
+        document.data.setdefault("name", safe_name or "sweep")
+    for assignment in overrides:
+        document.override(assignment)
+    return document.parse_as(Spec)

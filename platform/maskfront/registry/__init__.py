@@ -1,0 +1,1 @@
+"""Publishes a front to MLflow's model registry, and resolves published names to recipes."""

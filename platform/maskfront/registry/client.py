@@ -1,0 +1,221 @@
+"""Releases in MLflow's model registry. A version is a whole front, and its files are a run's artifacts."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from maskfront.errors import UserError, suggest
+from maskfront.fingerprints import fingerprint
+from maskfront.registry.release import FILE_NAME, ROLES, Release, Weights, read_release
+from maskfront.storage.home import home, writable_folder
+from maskfront.tracking import sync as tracking
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+
+_OURS, _REPLACED, _IDENTITY = (f"maskfront.{tag}" for tag in ("release", "replaced", "backbone"))
+_RELEASE, _WEIGHTS = "release", "weights"
+
+
+class NotPublished(UserError):
+    """There is no such name, version or alias."""
+
+
+class RegistryDown(UserError):
+    """The registry could not be asked, or refused to answer."""
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    run_id: str
+    """Unlike the number, it is not given out again after a name has been deleted."""
+    backbone: str
+    replaced: int | None = field(compare=False)
+    """The version that `recommended` was on when this one was published, or chosen by its number."""
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.number}"
+
+
+class Registry:
+    def __init__(self) -> None:
+        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")  # It draws one for each file.
+        self.uri = tracking.tracking_uri()
+        with self._asking():
+            self._client = tracking.connect()
+
+    def __str__(self) -> str:
+        return tracking.without_credentials(self.uri)
+
+    def aliases(self, name: str) -> dict[str, Version]:
+        with self._asking():
+            model = self._model(name)
+            if not (model and _OURS in model.tags):
+                known = [one.name for one in self._client.search_registered_models() if _OURS in one.tags]
+                mend = suggest(name, known) if known else "Run `maskfront publish` on a sweep's folder."
+                raise NotPublished(f"nothing is published as '{name}' in {self}. {mend}")
+        versions = {number: self.version(name, int(number)) for number in set(model.aliases.values())}
+        return {alias: versions[number] for alias, number in model.aliases.items()}
+
+    def find(self, name: str, which: str | int) -> Version:
+        """The version of a number or an alias."""
+        aliases = self.aliases(name)
+        if isinstance(which, int):
+            return self.version(name, which)
+        if which not in aliases:
+            raise NotPublished(f"'{name}' has no alias '{which}'. It has: {', '.join(sorted(aliases))}.")
+        return aliases[which]
+
+    def version(self, name: str, number: int) -> Version:
+        with self._asking(missing=f"'{name}' has no version {number}. `maskfront versions` lists them."):
+            found = self._client.get_model_version(name, str(number))
+        if _OURS not in found.tags:
+            raise NotPublished(f"version {number} of '{name}' was not made by `maskfront publish`.")
+        return _version(found)
+
+    def versions(self, name: str) -> list[Version]:
+        """Newest first."""
+        self.aliases(name)
+        with self._asking():
+            found = self._client.search_model_versions(f"name = '{name}'")  # A name has no quote in it.
+        return sorted((_version(one) for one in found if _OURS in one.tags), key=lambda one: -one.number)
+
+    def add(self, release: Release, files: Mapping[str, Path], note: str) -> Version:
+        """Make a version. No alias moves, so an upload that fails changes nothing that is served."""
+        client, name = self._client, release.name
+        with self._asking(), tempfile.TemporaryDirectory() as scratch:
+            model = self._model(name)
+            if model and _OURS not in model.tags:
+                raise UserError(f"'{name}' is another kind of model in {self}. Choose a name with --name.")
+            staged = Path(scratch)
+            (staged / FILE_NAME).write_text(release.model_dump_json(indent=2), encoding="utf-8")
+            for relative, path in files.items():
+                (staged / relative).parent.mkdir(exist_ok=True)
+                shutil.copyfile(path, staged / relative)
+            run = client.create_run(self._experiment(), run_name=name).info
+            client.log_artifacts(run.run_id, scratch, _RELEASE)
+            client.set_terminated(run.run_id)
+            model = model or client.create_registered_model(name, {_OURS: "true"})
+            points = {point.trial: point for point in release.points}
+            tags = {
+                _OURS: str(release.format),
+                _IDENTITY: release.backbone.identity,
+                _REPLACED: str(model.aliases.get("recommended", "")),
+            }
+            for role, trial in release.roles.items():
+                tags[role] = f"{points[trial].label} ({points[trial].verdict})"
+            source = f"{run.artifact_uri}/{_RELEASE}"
+            return _version(client.create_model_version(name, source, run.run_id, tags, description=note))
+
+    def promote(self, version: Version, replacing: Version | None = None) -> None:
+        with self._asking():
+            if replacing and replacing != version:
+                self._client.set_model_version_tag(
+                    version.name, str(version.number), _REPLACED, replacing.number
+                )
+            for role in ROLES:
+                self._client.set_registered_model_alias(version.name, role, str(version.number))
+
+    def add_weights(self, identity: str, files: Sequence[Path]) -> Weights:
+        """Store a checkpoint's files, unless an earlier release has."""
+        # The identity covers the weights and the config, but not the tokenizer or the chat template.
+        key = fingerprint(identity, [file.read_bytes() for file in files if file.suffix != ".safetensors"])
+        with self._asking():
+            experiment = self._experiment()
+            query = f"tags.`{_IDENTITY}` = '{key}' and attributes.status = 'FINISHED'"
+            if stored := self._client.search_runs([experiment], query, max_results=1):
+                run_id = stored[0].info.run_id
+            else:
+                run_id = self._client.create_run(experiment, None, {_IDENTITY: key}, _WEIGHTS).info.run_id
+                for file in files:
+                    self._client.log_artifact(run_id, str(file), _WEIGHTS)
+                self._client.set_terminated(run_id)
+        return Weights(run_id=run_id, files=[file.name for file in files])
+
+    def release(self, version: Version) -> Release:
+        return read_release(self._fetch(version.run_id, f"{_RELEASE}/{FILE_NAME}"), str(version))
+
+    def file(self, version: Version, relative: str) -> Path:
+        return self._fetch(version.run_id, f"{_RELEASE}/{relative}")
+
+    def weights(self, weights: Weights) -> Path:
+        """The folder of a stored checkpoint, on this machine."""
+        files = [self._fetch(weights.run_id, f"{_WEIGHTS}/{name}") for name in weights.files]
+        return files[0].parent
+
+    def is_on_this_disk(self, version: Version) -> bool:
+        with self._asking():
+            return self._artifact_uri(version.run_id).startswith(("file:", "/"))
+
+    def _fetch(self, run_id: str, artifact: str) -> Path:
+        """A run's artifacts never change, so each is downloaded once."""
+        path = home() / "releases" / "".join(filter(str.isalnum, run_id)) / artifact
+        if path.is_file():
+            return path
+        folder = writable_folder(path.parent, "Set MASKFRONT_HOME to another.")
+        with self._asking(), tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+            if tracking.is_server(self.uri) and self._artifact_uri(run_id).startswith(("file:", "/")):
+                self._download_from_servers_disk(run_id, artifact, fetched := Path(scratch) / path.name)
+            else:
+                fetched = Path(self._client.download_artifacts(run_id, artifact, scratch))
+            fetched.replace(path)
+        return path
+
+    def _download_from_servers_disk(self, run_id: str, artifact: str, target: Path) -> None:
+        """For what was published before a server was put over the store. The client would look on ours."""
+        from mlflow.utils.credentials import get_default_host_creds
+        from mlflow.utils.rest_utils import http_request
+
+        where = {"run_id": run_id, "path": artifact}
+        reply = http_request(
+            get_default_host_creds(self.uri), "/get-artifact", "GET", params=where, stream=True
+        )
+        with reply, target.open("wb") as file:
+            reply.raise_for_status()
+            file.writelines(reply.iter_content(1 << 20))
+
+    def _artifact_uri(self, run_id: str) -> str:
+        return self._client.get_run(run_id).info.artifact_uri
+
+    def _experiment(self) -> str:
+        # An experiment fixes where its artifacts go, and a client of a server cannot write to its disk.
+        return tracking.experiment_id(self._client, "uploads" if tracking.is_server(self.uri) else "releases")
+
+    def _model(self, name: str) -> "RegisteredModel | None":
+        try:
+            with self._asking(missing=name):
+                return self._client.get_registered_model(name)
+        except NotPublished:
+            return None
+
+    @contextmanager
+    def _asking(self, missing: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:  # MLflow's own, and those of its database, HTTP and storage libraries.
+            if missing and getattr(error, "error_code", None) == "RESOURCE_DOES_NOT_EXIST":
+                raise NotPublished(missing) from error
+            raise RegistryDown(
+                f"the registry at {self} cannot be used ({tracking.describe(error)}). "
+                "Check MLFLOW_TRACKING_URI and what it names."
+            ) from error
+
+
+def _version(found: "ModelVersion") -> Version:
+    replaced = found.tags.get(_REPLACED, "")
+    return Version(
+        found.name,
+        int(found.version),
+        found.run_id or "",
+        found.tags.get(_IDENTITY, ""),
+        int(replaced) if replaced.isdecimal() else None,
+    )

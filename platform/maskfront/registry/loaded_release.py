@@ -1,0 +1,87 @@
+"""A release that is open on this machine: its recipes built, and their parts read and checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from maskfront.backbones.description import Description
+from maskfront.errors import UserError, suggest
+from maskfront.methods import Method, Part, Recipe
+from maskfront.records.front import Point
+from maskfront.registry.client import NotPublished, Registry, Version
+from maskfront.registry.names import Reference
+from maskfront.registry.packaging import Package, recipe_of
+from maskfront.registry.release import ROLES, Release
+
+
+@dataclass(frozen=True)
+class ServedRecipe:
+    """One point, ready to decode."""
+
+    point: Point
+    recipe: Recipe
+    part: Part | None
+    steering_part: Part | None
+
+
+class LoadedRelease:
+    def __init__(
+        self, release: Release, version: Version | None, model: Description, locate: Callable[[str], Path]
+    ) -> None:
+        """`model` has been checked to be the release's. `version` is None for a sweep's folder.
+
+        `locate` finds a file by its path within the release.
+        """
+        self.release, self.version, self.model = release, version, model
+        self._locate, self._parts = locate, dict[str, Part]()
+        self.offers = {point.trial: self._offer(point) for point in release.points}
+        if model.tokenizer:
+            model.tokenizer.warm_up()  # A server encodes on its event loop.
+
+    @classmethod
+    def of_package(cls, package: Package) -> "LoadedRelease":
+        return cls(package.release, None, package.model, package.files.__getitem__)
+
+    @classmethod
+    def of_version(cls, registry: Registry, version: Version, model: Description) -> "LoadedRelease":
+        return cls(registry.release(version), version, model, lambda file: registry.file(version, file))
+
+    def __str__(self) -> str:
+        return str(self.version or self.release.name)
+
+    def offer(self, reference: Reference) -> ServedRecipe:
+        named, which = self.release.named_points, reference.point
+        if which is None:
+            which = reference.version if reference.version in ROLES else "recommended"
+        if (trial := named.get(which) if isinstance(which, str) else which) not in self.offers:
+            known = suggest(which, [*named, *map(str, self.offers)])
+            raise NotPublished(f"{self} has no point '{which}'. {known}")
+        return self.offers[trial]
+
+    def name_of(self, offer: ServedRecipe) -> str:
+        """A name that will mean this recipe wherever the aliases move."""
+        return f"{self}:{offer.point.trial}"
+
+    def _offer(self, point: Point) -> ServedRecipe:
+        recipe = recipe_of(point, self.release.sources)
+        return ServedRecipe(
+            point,
+            recipe,
+            self._part(recipe.rule, point.part),
+            self._part(recipe.steering, point.steering_part),
+        )
+
+    def _part(self, method: Method | None, file: str | None) -> Part | None:
+        if not (method and file):
+            return None
+        if file not in self._parts:
+            path = self._locate(file)
+            measured = replace(self.model.info, identity=self.release.backbone.identity)
+            part = Part.load(path, method.needs.part or "", measured)
+            if part.digest != Path(file).stem:
+                raise UserError(
+                    f"{path} is not the part that {self} was published with. Delete it, and retry."
+                )
+            # A copy of a hub model in a folder has the same weights under another identity.
+            self._parts[file] = replace(part, backbone=self.model.info.identity)
+        return self._parts[file]

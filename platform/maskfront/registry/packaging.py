@@ -1,0 +1,159 @@
+"""Turns a finished sweep into a release: its points, their roles, and the files that go with them."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from maskfront import plugins
+from maskfront.backbones.description import Description
+from maskfront.backbones.loading.checkpoint import ADAPTER_MARK
+from maskfront.backbones.tokenizer import Prompt
+from maskfront.config.settings import Document
+from maskfront.errors import UserError
+from maskfront.fingerprints import fingerprint
+from maskfront.fitting.store import file_named_by
+from maskfront.methods import Method, Part, Recipe
+from maskfront.records.folder import SweepFolder, finished_sweep
+from maskfront.records.front import Front, Point
+from maskfront.records.manifest import Manifest
+from maskfront.registry.release import Backbone, Release, part_file
+from maskfront.registry.weights import find_model, tokenizer_hash
+
+_EVIDENCE = ("front.json", "report.html", "trials.parquet", "sweep.json")
+_LONGEST_EXAMPLE = 2000
+
+
+@dataclass(frozen=True)
+class Package:
+    release: Release
+    files: dict[str, Path]
+    """By their paths within the release."""
+    model: Description
+    front: Front
+
+
+def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None = None) -> Package:
+    """`model` says where the sweep's backbone is now, if it has moved."""
+    folder = finished_sweep(path)
+    manifest, front, replay = folder.manifest(), folder.front(), folder.replay()
+    assert manifest is not None
+    assert front is not None
+    points = [point for point in front.points if allow_unconfirmed or point.verdict == "confirmed"]
+    if not points:
+        raise UserError(
+            f"no point of the sweep in {path} is confirmed, since it held out no items. Run it with "
+            "`items.holdout`, or add --allow-unconfirmed to go on with points that are marked so."
+        )
+    identity = front.environment.model_identity
+    is_hub_model = not identity.startswith("sha256:") and ADAPTER_MARK not in identity
+    source = identity if is_hub_model else str(manifest.spec.get("model", manifest.model))
+    description = find_model(Backbone(source=source, identity=identity), model)
+    files = {name: folder.path / name for name in _EVIDENCE if (folder.path / name).is_file()}
+    chat, eligible = front.environment.task.get("chat"), [p for p in points if not p.broken_constraints]
+    methods = {method.name for point in points for method in recipe_of(point, manifest.sources).methods}
+    release = Release(
+        name=front.name,
+        sweep=manifest.id,
+        backbone=Backbone(
+            source=description.checkpoint.source,
+            identity=identity,
+            tokenizer=tokenizer_hash(description.checkpoint),
+        ),
+        dtype=front.environment.dtype or "auto",
+        chat=_was_chat(folder, manifest, description) if chat is None else chat,
+        seed=manifest.spec.get("seed", 0),
+        sources={name: code for name, code in manifest.sources.items() if name in methods},
+        roles={
+            "recommended": front.recommended.trial,
+            "fastest": min(eligible, key=lambda point: point.latency_s, default=front.recommended).trial,
+            "best": max(eligible, key=merit, default=front.recommended).trial,
+        },
+        baseline=front.baseline.trial,
+        points=[_with_own_parts(point, folder, manifest, description, files) for point in points],
+        environment=front.environment,
+        holdout=front.holdout,
+        example=_example(replay.prompt) if replay else "",
+    )
+    return Package(release, files, description, front)
+
+
+def merit(point: Point) -> tuple[float, float]:
+    return point.quality, -point.latency_s
+
+
+def recipe_of(point: Point, sources: dict[str, str]) -> Recipe:
+    """Refused if a method of the user's own is missing here, or is no longer the code that was measured."""
+    built = Document(point.recipe, f"the recipe of trial {point.trial}").parse_as(Recipe)
+    for method in built.methods:
+        measured = sources.get(method.name)
+        if measured and measured != fingerprint(plugins.own_source(method.group, type(method)).hex()):
+            raise UserError(
+                f"the code of '{method.name}' has changed since trial {point.trial} was measured with it. "
+                "Install the version that was swept, or sweep again."
+            )
+    return built
+
+
+def _was_chat(folder: SweepFolder, manifest: Manifest, model: Description) -> bool:
+    """Whether a sweep that left it to the model applied the chat template, by the ids that it recorded.
+
+    The model may have had another name then, and release 0.1.0 decided otherwise for some.
+    """
+    stored = folder.items().values()
+    rows = [row for row in stored if row["split"] == "search"]
+    prompts = [_parsed(row["prompt"]) for row in rows or [r for r in stored if r["split"] == "holdout"][:1]]
+    other = not model.chats
+    with suppress(UserError):  # The other format may be impossible.
+        ids = [model.encode(prompt, chat=other, prefill=prefill) for prompt, prefill in prompts]
+        if fingerprint(ids, manifest.spec.get("seed", 0)) == manifest.search_fingerprint:
+            return other
+    return model.chats
+
+
+def _parsed(stored: str) -> tuple[Prompt, str]:
+    """A prompt and its prefill. The folder keeps a chat as `role: text` paragraphs."""
+    plain, *turns = re.split(r"(?:^|\n\n)(system|user|assistant): ", stored)
+    messages = [{"role": role, "content": text} for role, text in zip(turns[::2], turns[1::2], strict=True)]
+    prefill = messages.pop()["content"] if turns[-2:-1] == ["assistant"] else ""
+    return plain or messages, prefill
+
+
+def _example(prompt: str) -> str:
+    """The user's last turn."""
+    parsed, _ = _parsed(prompt)
+    text = parsed if isinstance(parsed, str) else {m["role"]: m["content"] for m in parsed}.get("user", "")
+    return text if len(text) <= _LONGEST_EXAMPLE else ""
+
+
+def _with_own_parts(
+    point: Point, folder: SweepFolder, manifest: Manifest, model: Description, files: dict[str, Path]
+) -> Point:
+    """The point, naming its parts by their paths within the release, which are added to `files`."""
+
+    def stored(method: Method | None, in_folder: str | None) -> str | None:
+        if not (method and (kind := method.needs.part)):
+            return None
+        path = file_named_by(method) or (folder.path / in_folder if in_folder else folder.part_path(kind))
+        digest = Part.load(path, kind, replace(model.info, identity=manifest.model_identity)).digest
+        if manifest.sources.get(str(path), digest) != digest:
+            raise UserError(
+                f"{path} has changed since trial {point.trial} was measured with it. "
+                "Restore it, or sweep again."
+            )
+        files[part_file(digest)] = path
+        return part_file(digest)
+
+    recipe = recipe_of(point, {})
+    parts = {
+        "rule": stored(recipe.rule, point.part),
+        "steering": stored(recipe.steering, point.steering_part),
+    }
+    portable = point.recipe | {
+        axis: {key: value for key, value in point.recipe[axis].items() if key != "part"}
+        for axis, file in parts.items()
+        if file
+    }
+    return point.model_copy(
+        update={"recipe": portable, "part": parts["rule"], "steering_part": parts["steering"]}
+    )

@@ -1,0 +1,74 @@
+"""Publishing a sweep, and taking it back."""
+
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+from maskfront.backbones.loading.checkpoint import locate
+from maskfront.errors import UserError
+from maskfront.registry.client import Registry, Version
+from maskfront.registry.names import checked_name
+from maskfront.registry.packaging import pack
+from maskfront.registry.release import Release
+from maskfront.registry.weights import hub_checksums
+
+
+def publish(
+    folder: Path | str,
+    name: str | None = None,
+    *,
+    allow_unconfirmed: bool = False,
+    weights: bool = True,
+    model: str | None = None,
+) -> tuple[Version, Release]:
+    """Register a sweep's front as a new version, and move the aliases to it."""
+    if name is not None:
+        checked_name(name)
+    package = pack(folder, allow_unconfirmed=allow_unconfirmed, model=model)
+    release, registry = package.release, Registry()
+    release.name = name or checked_name(release.name)
+    with suppress(UserError):  # Offline, without the weights. `serve --model` then has to ask the hub.
+        release.backbone.checksums = hub_checksums(release.backbone.identity)
+    if weights and Path(release.backbone.source).is_absolute():
+        files = locate(release.backbone.source).files()
+        release.backbone.weights = registry.add_weights(release.backbone.identity, files)
+    version = registry.add(release, package.files, f"```\n{package.front.advice.replace('`', ' ')}\n```")
+    before = registry.version(version.name, version.replaced) if version.replaced else None
+    registry.promote(version)
+
+    if left_out := len(package.front.points) - len(release.points):
+        _warn(
+            f"{left_out} of the front's points are not confirmed, and are left out; see --allow-unconfirmed."
+        )
+    if release.is_exploratory:
+        _warn("the verdicts are exploratory, since the held-out items were used before. They are marked so.")
+    if release.sources:
+        _warn(f"code is not published: install {', '.join(release.sources)} wherever this is to be served.")
+    if not registry.uri.startswith("sqlite:") and registry.is_on_this_disk(version):
+        _warn("the release's files are on this disk. Publish through an MLflow server to share them.")
+    _warn_of_other_weights(before, version)
+    return version, release
+
+
+def roll_back(name: str, to: int | None = None) -> tuple[Version, Release]:
+    """Move the aliases to a version, by default the one that they were on before the present one."""
+    registry = Registry()
+    present = registry.aliases(checked_name(name)).get("recommended")
+    number = to or (present.replaced if present else None)
+    if number is None:
+        raise UserError(f"no version of '{name}' was served before {present or 'now'}. Choose one with --to.")
+    version = registry.version(name, number)
+    release = registry.release(version)
+    # Going back leaves the trail as it is, so that a version that was taken back is not returned to.
+    registry.promote(version, present if to else None)
+    _warn_of_other_weights(present, version)
+    return version, release
+
+
+def _warn_of_other_weights(before: Version | None, now: Version) -> None:
+    if before and before.backbone != now.backbone:
+        _warn(f"{now} is of other weights than {before}, so running servers will not take it. Restart them.")
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=3)

@@ -1,0 +1,76 @@
+"""Published names for `maskfront.load` and `generate`. MLflow is imported only for a name that may be one."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from maskfront import plugins
+from maskfront.backbones.description import Description
+from maskfront.errors import UserError
+from maskfront.model import Model, Preset
+from maskfront.registry.names import Reference, parse_reference
+from maskfront.storage.home import home
+
+if TYPE_CHECKING:
+    from maskfront.registry.client import Registry, Version
+
+
+def load_model(name: str, device: str = "auto", dtype: str = "auto") -> Model:
+    """A registered backbone or a folder comes first, then a published name, then the hub."""
+    reference = None if name in plugins.names("backbones") or Path(name).is_dir() else parse_reference(name)
+    unpublished = ""
+    if reference and (os.environ.get("MLFLOW_TRACKING_URI") or (home() / "mlflow.db").is_file()):
+        from maskfront.registry.client import NotPublished, Registry, RegistryDown
+
+        try:
+            (registry := Registry()).aliases(reference.name)
+        except (NotPublished, RegistryDown) as error:
+            unpublished = f" Also, {error}"
+        else:
+            return _published_model(registry, reference, device, dtype)
+    try:
+        return Model(name, device=device, dtype=dtype, presets=published_recipe)
+    except UserError as error:
+        if unpublished:
+            raise UserError(f"{error}{unpublished}") from error
+        raise
+
+
+def recipe_reference(recipe: str) -> Reference | None:
+    """Among recipes, only an `@` tells a published name from a rule's."""
+    reference = parse_reference(recipe)
+    return reference if reference and reference.version is not None and not Path(recipe).is_file() else None
+
+
+def published_recipe(recipe: str, model: Description) -> Preset | None:
+    if not (reference := recipe_reference(recipe)):
+        return None
+    from maskfront.registry.client import Registry
+
+    registry = Registry()
+    return _preset(registry, registry.find(reference.name, reference.which), reference, model)
+
+
+def _published_model(registry: "Registry", reference: Reference, device: str, dtype: str) -> Model:
+    from maskfront.registry.weights import find_model
+
+    version = registry.find(reference.name, reference.which)
+    model = find_model(registry.release(version).backbone)
+    usual = _preset(registry, version, reference, model)
+    return Model(model, device=device, dtype=dtype, presets=published_recipe, usual=usual)
+
+
+def _preset(registry: "Registry", version: "Version", reference: Reference, model: Description) -> Preset:
+    from maskfront.registry.loaded_release import LoadedRelease
+    from maskfront.registry.weights import checked_model
+
+    edition = LoadedRelease.of_version(
+        registry, version, checked_model(model, registry.release(version).backbone)
+    )
+    offer, release = edition.offer(reference), edition.release
+    if offer.point.verdict != "confirmed":
+        warnings.warn(
+            f"{edition.name_of(offer)} is not confirmed: it is {offer.point.verdict}.", stacklevel=2
+        )
+    return Preset(offer.recipe, offer.part, offer.steering_part, release.chat, release.dtype)

@@ -1,0 +1,1 @@
+"""An autoscaling Ray cluster on one machine, for `maskfront rehearse`."""

@@ -1,0 +1,172 @@
+"""From a request's body to the decodes that answer it. All that can be refused is refused here."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from maskfront.backbones.description import MOST_CHARACTERS_A_TOKEN, Description
+from maskfront.backbones.info import BackboneInfo
+from maskfront.backbones.tokenizer import Prompt
+from maskfront.engine.admission import check_request
+from maskfront.engine.request import Request
+from maskfront.errors import UserError
+from maskfront.fingerprints import fingerprint, item_id
+from maskfront.methods import Recipe
+from maskfront.registry.loaded_release import LoadedRelease, ServedRecipe
+from maskfront.registry.names import parse_reference
+from maskfront.serving.api.bodies import Body
+from maskfront.serving.api.errors import ApiError
+from maskfront.serving.latency_model import LatencyModel
+from maskfront.serving.options import Options
+from maskfront.serving.worker import ChoiceRequest
+
+_LEAST_TOP_P, _LEAST_TEMPERATURE = 1e-9, 1e-6
+"""OpenAI takes a `top_p` of 0, and logits overflow at a lower temperature. Both pick the likeliest token."""
+
+
+@dataclass(frozen=True)
+class PreparedRequest:
+    """What one request is owed."""
+
+    offer: ServedRecipe
+    orders: list[ChoiceRequest]
+    prompt_tokens: int
+    facts: dict[str, Any]
+    """What the reply says of the recipe."""
+
+
+def count_choices(body: Body, options: Options) -> int:
+    choices, most = len(body.prompts()) * body.n, min(options.max_choices, options.max_queue)
+    if choices > most:
+        message = f"{choices} choices are asked for, and a request may have {most}. Send several requests."
+        raise ApiError(400, message, "too_many_choices", "n" if body.n > 1 else "prompt")
+    return choices
+
+
+def offer_within_budget(
+    body: Body, edition: LoadedRelease, pace: LatencyModel, others: float, own: float
+) -> ServedRecipe:
+    """Of the points that keep the sweep's constraints, and steer if the request does; or the one named."""
+    assert body.max_latency_ms is not None
+    reference = parse_reference(body.model)
+    offers = (
+        [*edition.offers.values()] if not reference or reference.point is None else [edition.offer(reference)]
+    )
+    offers = [offer for offer in offers if offer.recipe.steering or not body.attributes]
+    if not offers:
+        raise _cannot_steer(body.model)
+    points = [offer.point for offer in offers]
+    points = [point for point in points if not point.broken_constraints] or points
+    return edition.offers[pace.best_within(body.max_latency_ms / 1000, points, others, own).trial]
+
+
+def commission(
+    body: Body, edition: LoadedRelease, offer: ServedRecipe, options: Options, dtype: str
+) -> PreparedRequest:
+    model, release = edition.model, edition.release
+    if (body.max_tokens or 0) > options.max_tokens:
+        message = (
+            f"`max_tokens` may be {options.max_tokens} at most; the canvas is {offer.recipe.length} long."
+        )
+        raise ApiError(400, message, "max_tokens_too_large", "max_tokens")
+    recipe, overrides = _overridden(body, edition, offer)
+    # The measured recipe draws what the sweep drew. One that the request has changed draws afresh.
+    seed = body.seed if body.seed is not None else secrets.randbits(32) if overrides else release.seed
+    chat = release.chat if body.chat is None else body.chat
+    most = _most_prompt_tokens(model.info, recipe.length, options)
+    orders, prompt_tokens = [], 0
+    for prompt, prefill in body.prompts():
+        ids, item = _encode(model, prompt, prefill, chat, most, "messages" if body.is_chat else "prompt")
+        prompt_tokens += len(ids)
+        for repeat in range(body.n):
+            seeds = (seed % 2**64, int(item, 16), repeat)
+            request = Request(ids, recipe, seeds, offer.part, False, offer.steering_part)
+            orders.append(ChoiceRequest(request, body.stop, body.max_tokens, body.stream, body.canvas))
+    with _blaming("attributes" if body.attributes else None):
+        check_request(model, orders[0].request)
+    overrides += ["chat"] * (chat != release.chat) + ["dtype"] * (dtype != release.dtype)
+    facts = {
+        "name": edition.name_of(offer),
+        "version": edition.version and edition.version.number,
+        "trial": offer.point.trial,
+        "recipe": recipe.as_dict(),
+        "label": recipe.label,
+        "verdict": offer.point.verdict,
+        "confirmed": offer.point.verdict == "confirmed" and not overrides,
+        "exploratory": release.is_exploratory,
+        "overrides": overrides,
+        "seed": seed if recipe.is_random else None,
+    }
+    return PreparedRequest(offer, orders, prompt_tokens, facts)
+
+
+def _most_prompt_tokens(info: BackboneInfo, length: int, options: Options) -> int:
+    """What fits beside the canvas; by default, within the positions that the model was trained on.
+
+    A canvas that takes over half of those still leaves a prompt the other half, so that it can be served.
+    """
+    room = info.max_length - len(info.closing) - length
+    usual = max(info.trained_length - length, info.trained_length // 2) if info.trained_length else room
+    return min(room, options.max_prompt_tokens or usual)
+
+
+def _overridden(body: Body, edition: LoadedRelease, offer: ServedRecipe) -> tuple[Recipe, list[str]]:
+    """The recipe as the request wants it, and the parameters that make it decode otherwise than measured."""
+    recipe, overrides = offer.recipe, []
+    if body.temperature is not None and body.temperature != recipe.temperature:
+        temperature = body.temperature and max(body.temperature, _LEAST_TEMPERATURE)
+        recipe = recipe.model_copy(update={"temperature": temperature})
+        overrides.append("temperature")
+    if body.top_p is not None and recipe.temperature and body.top_p != recipe.top_p:
+        recipe = recipe.model_copy(update={"top_p": max(body.top_p, _LEAST_TOP_P)})
+        overrides.append("top_p")
+    if body.attributes:
+        if not recipe.steering:
+            raise _cannot_steer(edition.name_of(offer))
+        if body.attributes != recipe.steering.attributes:
+            recipe = recipe.model_copy(update={"steering": recipe.steering.aimed(body.attributes)})
+            overrides.append("attributes")
+    return recipe, overrides
+
+
+def _encode(
+    model: Description, prompt: Prompt | list[int], prefill: str, chat: bool, most: int, param: str
+) -> tuple[list[int], str]:
+    """The prompt's tokens, as a sweep makes them, and the id that a sweep would give it as an item."""
+
+    def too_long(size: str) -> ApiError:
+        message = f"the prompt has {size}, and there is room for {most} tokens beside the canvas. Shorten it."
+        return ApiError(400, message, "context_length_exceeded", param)
+
+    given: Any = prompt
+    with _blaming(param):
+        if isinstance(prompt, list) and isinstance(prompt[0], int):
+            ids, item = given, fingerprint(given)
+        else:
+            texts = [prompt] if isinstance(prompt, str) else [message["content"] for message in given]
+            if (size := sum(map(len, texts)) + len(prefill)) > MOST_CHARACTERS_A_TOKEN * most:
+                raise too_long(f"{size} characters")
+            if len(texts) > most:
+                raise too_long(f"{len(texts)} messages")
+            ids, item = model.encode(given, chat=chat, prefill=prefill), item_id(given, prefill)
+        if len(ids) > most:
+            raise too_long(f"{len(ids)} tokens")
+        if model.info.mask_id in ids:
+            raise UserError(f"token {model.info.mask_id} is the mask, which a prompt cannot hold.")
+        model.check_fits(ids, 0)
+    return ids, item
+
+
+def _cannot_steer(name: str) -> ApiError:
+    message = f"{name} does not steer, so it takes no `attributes`. /v1/models shows which recipes do."
+    return ApiError(400, message, "unsupported_parameter", "attributes")
+
+
+@contextmanager
+def _blaming(param: str | None) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise ApiError(400, str(error), "invalid_value", param) from None

@@ -1,0 +1,188 @@
+"""The HTTP routes."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Any
+
+import prometheus_client
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from maskfront.serving.api.access import Access
+from maskfront.serving.api.bodies import Body, ChatBody, CompletionBody
+from maskfront.serving.api.errors import ApiError
+from maskfront.serving.api.handler import RequestHandler
+from maskfront.serving.api.replies import Json, model_card
+
+_BODY_S, _LEFT = 60, 499
+_LIMITS = {"max_body_bytes", "max_prompt_tokens", "max_tokens", "max_choices", "max_queue", "timeout_s"}
+_PLAYGROUND = {"/": "index.html", "/playground.js": "playground.js", "/playground.css": "playground.css"}
+_MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def make_app(desk: RequestHandler, access: Access) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    started, limits = int(time.time()), desk.options.model_dump(include=_LIMITS)
+
+    async def card(name: str) -> Json:
+        return model_card(name, *await desk.find(name), started, limits)
+
+    @app.get("/v1/models")
+    async def models(request: Request) -> Response:
+        access.check(request.headers)
+        name = desk.catalog.name
+        names = [name, *(f"{name}@{alias}" for alias in desk.catalog.aliases)]
+        return _json({"object": "list", "data": [await card(name) for name in names]})
+
+    @app.get("/v1/models/{name:path}")
+    async def model(request: Request, name: str) -> Response:
+        access.check(request.headers)
+        return _json(await card(name))
+
+    @app.get("/health")
+    async def health() -> Response:
+        return _json({"status": "ok"})
+
+    @app.get("/ready")
+    async def ready() -> Response:
+        desk.check_ready()
+        return _json({"status": "ready"})
+
+    @app.get("/metrics")
+    async def metrics(request: Request) -> Response:
+        access.check(request.headers)
+        await desk.measure()
+        text = prometheus_client.generate_latest(desk.metrics.registry)
+        return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.exception_handler(ApiError)
+    async def refuse(request: Request, error: ApiError) -> Response:
+        return _refusal(error)
+
+    @app.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        message = (
+            f"there is no {request.method} {request.url.path[:200]}. This server has GET /v1/models, "
+            "POST /v1/completions and POST /v1/chat/completions."
+        )
+        return _json(
+            ApiError(error.status_code, message, "unknown_url").body, error.status_code, error.headers
+        )
+
+    for path, kind in (("/v1/completions", CompletionBody), ("/v1/chat/completions", ChatBody)):
+        app.router.add_route(path, _Completions(desk, access, kind, path), ["POST"])  # type: ignore[arg-type]
+    for path, name in _PLAYGROUND.items():
+        app.router.add_route(path, _asset(name), ["GET"])
+    return app
+
+
+class _Completions:
+    """Plain ASGI, so that one block holds a request from its body to its last byte, however it ends."""
+
+    def __init__(self, desk: RequestHandler, access: Access, kind: type[Body], path: str) -> None:
+        self._desk, self._access, self._kind, self._path = desk, access, kind, path
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        desk, request, out = self._desk, Request(scope, receive), _Outlet(scope, receive, send)
+        status, began = _LEFT, time.perf_counter()
+        desk.open_requests += 1
+        try:
+            await self._answer(request, out)
+            status = 200
+            desk.metrics.seconds.observe(time.perf_counter() - began)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if not isinstance(error, ApiError):
+                logging.getLogger("ray.serve").exception("a request failed")
+                desk.tell(f"warning: a request failed: {type(error).__name__}: {error}")
+            failure = (
+                error if isinstance(error, ApiError) else ApiError(500, "the server failed.", "internal")
+            )
+            status = failure.status
+            await out.fail(failure)
+        finally:  # Serve cancels this task when the client leaves.
+            desk.open_requests -= 1
+            desk.metrics.requests.labels(self._path, status).inc()
+
+    async def _answer(self, request: Request, out: "_Outlet") -> None:
+        self._access.check(request.headers)
+        body = self._kind.read(await _read_body(request, self._desk.options.max_body_bytes))
+        async with self._desk.answering(body) as (reply, next_piece):
+            while not reply.is_complete:
+                index, piece = await next_piece()
+                for chunk in reply.chunks(index, piece) if body.stream else ():
+                    await out.event(json.dumps(chunk))
+            await (out.event("[DONE]", last=True) if body.stream else out.whole(_json(reply.whole())))
+
+
+class _Outlet:
+    """A stream's status goes out with its first event, so a failure before it gets a status of its own."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._scope, self._receive, self._send = scope, receive, send
+        self._streaming = False
+
+    async def whole(self, response: Response) -> None:
+        await response(self._scope, self._receive, self._send)
+
+    async def event(self, data: str, *, last: bool = False) -> None:
+        if not self._streaming:
+            self._streaming = True
+            headers = [
+                (b"content-type", b"text/event-stream; charset=utf-8"),
+                (b"cache-control", b"no-cache"),
+                (b"x-accel-buffering", b"no"),
+            ]
+            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self._send(
+            {"type": "http.response.body", "body": f"data: {data}\n\n".encode(), "more_body": not last}
+        )
+
+    async def fail(self, error: ApiError) -> None:
+        await (
+            self.event(json.dumps(error.body), last=True) if self._streaming else self.whole(_refusal(error))
+        )
+
+
+async def _read_body(request: Request, most: int) -> bytes:
+    too_large = ApiError(413, f"the body is over {most} bytes. Send less.", "body_too_large")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_S):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most:
+                    raise too_large
+    except TimeoutError:
+        raise ApiError(408, f"the body did not arrive within {_BODY_S} s.", "timeout") from None
+    return bytes(body)
+
+
+def _asset(name: str) -> Callable[[Request], Awaitable[Response]]:
+    content = files("maskfront.serving").joinpath("playground", name).read_bytes()
+
+    async def send(request: Request) -> Response:
+        return Response(content, headers=_PAGE_HEADERS, media_type=_MEDIA[name.rpartition(".")[2]])
+
+    return send
+
+
+def _refusal(error: ApiError) -> Response:
+    return _json(error.body, error.status, error.headers)
+
+
+def _json(content: Json, status: int = 200, headers: Any = None) -> Response:
+    return Response(json.dumps(content), status, headers, "application/json")

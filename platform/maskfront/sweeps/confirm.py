@@ -1,0 +1,268 @@
+"""After the search: time the finalists, freeze the front, and test it on the held-out items.
+
+The best of many equal recipes looks better than it is. So everything that decides which points are tested,
+and in what order, is settled before any held-out item is decoded.
+"""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from importlib.metadata import version
+from statistics import fmean
+
+from maskfront import checkout, statistics
+from maskfront.callbacks import SweepCallback
+from maskfront.engine.request import DecodeError
+from maskfront.errors import UserError
+from maskfront.evaluation import pareto
+from maskfront.evaluation.archive import front_so_far
+from maskfront.evaluation.evaluator import CHUNK, Evaluator
+from maskfront.evaluation.metrics import item_qualities
+from maskfront.evaluation.splits import fingerprint
+from maskfront.fitting.store import file_named_by
+from maskfront.methods import Method
+from maskfront.records.front import Comparison, Environment, Front, Holdout, NoiseFloor, Point
+from maskfront.records.manifest import Look, Timing
+from maskfront.records.rows import Output, Trial
+from maskfront.sweeps.cautions import cautions
+from maskfront.sweeps.timing import Untimeable, measured_figures, timings_of
+
+_PACKAGES = ("torch", "transformers", "ray", "optuna", "mlflow")
+
+
+class _FinalistFailed(Exception):
+    """It is on record as failed, and the front must be frozen again without it."""
+
+
+class Confirmation:
+    def __init__(self, evaluator: Evaluator, callback: SweepCallback) -> None:
+        self._evaluator, self._callback = evaluator, callback
+        self._plan, self._spec = evaluator.plan, evaluator.plan.spec
+        self._baseline = evaluator.enter(self._plan.baseline, "baseline")
+
+    async def run(self, device: str) -> Front:
+        while True:
+            with suppress(_FinalistFailed):
+                return await self._attempt(device)
+
+    async def _attempt(self, device: str) -> Front:
+        plan, baseline = self._plan, self._baseline
+        try:
+            timings, front = await self._freeze()
+            rivals = await self._in_testing_order([trial for trial in front if trial is not baseline])
+            holdout = self._note_look(rivals)
+            outputs = await self._final_outputs([baseline, *rivals])
+            noise_floor = await self._noise_floor(outputs[baseline.trial])
+        except DecodeError as error:
+            raise UserError(f"a finalist could not be decoded: {error}") from error
+        if not plan.items.search:
+            for trial in (baseline, *rivals):
+                self._evaluator.complete(trial, outputs[trial.trial])
+        findings: Sequence[statistics.Finding | None] = [None] * len(rivals)
+        if holdout:
+            qualities = [item_qualities(outputs[trial.trial]) for trial in (baseline, *rivals)]
+            findings = statistics.confirm(qualities[1:], qualities[0], plan.margin)
+        points = {
+            trial.trial: self._point(trial, outputs, timings, finding)
+            for trial, finding in zip([baseline, *rivals], [None, *findings], strict=True)
+        }
+        await self._rank(points, outputs)
+        eligible = [p for p in points.values() if p.verdict == "confirmed" and not p.broken_constraints]
+        recommended = min(eligible, key=self._drawback, default=points[baseline.trial])
+        return Front(
+            name=self._spec.name,
+            folder=plan.folder.location,
+            environment=self._environment(device),
+            objectives=list(self._spec.objectives),
+            minimised=[name for name in self._spec.objectives if self._spec.goal(name).sign > 0],
+            concurrency=self._spec.concurrency,
+            recommend=self._spec.recommend,
+            trials=len(self._evaluator.trials),
+            search_items=len(plan.items.search),
+            timed_items=len(plan.timed),
+            holdout=holdout,
+            noise_floor=noise_floor,
+            baseline=points[baseline.trial],
+            recommended=recommended,
+            front=sorted((points[trial.trial] for trial in front), key=lambda point: point.latency_s),
+            warnings=cautions(self._evaluator.trials, list(points.values()), recommended),
+            notes=self._evaluator.manifest.notes,
+        )
+
+    async def _freeze(self) -> tuple[dict[int, Timing], list[Trial]]:
+        """The front by search quality and measured cost. Fixed recipes are all kept."""
+        evaluator, spec = self._evaluator, self._spec
+        if self._plan.space:
+            finalists = front_so_far(self._plan, evaluator.trials)
+        else:
+            finalists = [evaluator.enter(recipe, "given") for recipe in self._plan.first]
+        timed = list({trial.trial: trial for trial in (self._baseline, *finalists)}.values())
+        try:
+            timings = await timings_of(evaluator, timed, self._callback)
+        except Untimeable as error:
+            if error.trial is self._baseline or not self._plan.space:
+                raise
+            self._fail(error.trial, f"while it was timed: {error.reason}")
+            raise _FinalistFailed from error
+        if not self._plan.space:
+            return timings, timed
+        figures = [trial.figures | measured_figures(timings[trial.trial]) for trial in finalists]
+        losses = [[goal.sign * known[goal.measured] for goal in spec.goals] for known in figures]
+        return timings, [finalists[index] for index in pareto.undominated(losses)]
+
+    def _fail(self, trial: Trial, reason: str) -> None:
+        self._evaluator.fail(trial, reason)
+        self._callback.warn(f"trial {trial.trial} failed {reason}")
+
+    async def _in_testing_order(self, rivals: list[Trial]) -> list[Trial]:
+        if not (self._plan.space and self._plan.items.holdout):
+            return rivals
+        searched = [
+            item_qualities(await self._evaluator.outputs(trial, "search", self._plan.items.search))
+            for trial in (self._baseline, *rivals)
+        ]
+        return [
+            rivals[index] for index in statistics.testing_order(searched[1:], searched[0], self._plan.margin)
+        ]
+
+    def _note_look(self, rivals: list[Trial]) -> Holdout | None:
+        """Recorded before the decoding, so that a run that is interrupted has still looked."""
+        plan, manifest = self._plan, self._evaluator.manifest
+        if not (items := [case.id for case in plan.items.holdout]):
+            return None
+        recipes = [trial.recipe for trial in (self._baseline, *rivals)]
+        question = fingerprint(recipes, plan.margin, plan.scorer_fingerprint, plan.data_fingerprint)
+        if all(look.question != question for look in manifest.looks):
+            manifest.looks.append(Look(question=question, items=items))
+            plan.folder.write_manifest(manifest)
+        looks = sum(not set(items).isdisjoint(look.items) for look in manifest.looks)
+        return Holdout(items=len(items), margin=plan.margin, looks=looks, exploratory=looks > 1)
+
+    async def _final_outputs(self, trials: list[Trial]) -> dict[int, list[Output]]:
+        items, outputs = self._plan.items, dict[int, list[Output]]()
+        if items.holdout:
+            self._callback.stage(f"Confirming {len(trials)} recipes on {len(items.holdout)} held-out items")
+
+        async def decode(trial: Trial) -> None:
+            cases = items.holdout or items.search
+            try:
+                outputs[trial.trial] = await self._evaluator.outputs(
+                    trial, "holdout" if items.holdout else "search", cases
+                )
+            except DecodeError as error:
+                if trial is self._baseline or not self._plan.space:
+                    raise
+                self._fail(trial, f"on a held-out item: {error}")
+            self._callback.progress("recipes", len(outputs), len(trials))
+
+        await asyncio.gather(*map(decode, trials))
+        if len(outputs) < len(trials):
+            raise _FinalistFailed
+        return outputs
+
+    async def _noise_floor(self, first: list[Output]) -> NoiseFloor | None:
+        holdout = self._plan.items.holdout
+        if not holdout:
+            return None
+        # Alone, backwards and in small chunks: other neighbours, other shapes, and other workers.
+        cases = holdout[: max(8, min(200, len(holdout) // 4))][::-1]
+        again = await self._evaluator.outputs(self._baseline, "rerun", cases, CHUNK // 5)
+        before = {(output.item, output.repeat): output for output in first}
+        pairs = [(before[output.item, output.repeat], output) for output in again]
+        return NoiseFloor(
+            items=len(cases),
+            outputs_changed=sum(old.text != new.text for old, new in pairs),
+            quality_difference=fmean(new.scores["quality"] - old.scores["quality"] for old, new in pairs),
+        )
+
+    def _point(
+        self,
+        trial: Trial,
+        by_trial: dict[int, list[Output]],
+        timings: dict[int, Timing],
+        finding: statistics.Finding | None,
+    ) -> Point:
+        timing, outputs = timings[trial.trial], by_trial[trial.trial]
+        metrics = self._evaluator.means(outputs, by_trial[self._baseline.trial])
+        figures = metrics | measured_figures(timing)
+        recipe = self._evaluator.recipe(trial)
+        limits = self._spec.constraints.items()
+        untested = "confirmed" if trial is self._baseline and self._plan.items.holdout else "inconclusive"
+        return Point(
+            trial=trial.trial,
+            recipe=json.loads(trial.recipe),
+            label=recipe.label,
+            part=self._part_in_folder(recipe.rule),
+            steering_part=self._part_in_folder(recipe.steering),
+            quality=metrics["quality"],
+            quality_interval=astuple(statistics.mean_interval(item_qualities(outputs))),
+            search_quality=trial.figures.get("quality"),
+            latency_interval=astuple(statistics.latency_interval(timing.seconds)),
+            speedup=fmean(timings[self._baseline.trial].seconds) / figures["latency_s"],
+            tokens_per_s=timing.answer_tokens / sum(timing.seconds),
+            metrics=metrics,
+            verdict=finding.verdict if finding else untested,
+            comparison=_comparison(finding) if finding else None,
+            broken_constraints=[
+                name for name, limit in limits if limit.excess(figures[self._spec.goal(name).measured]) > 0
+            ],
+            **measured_figures(timing),
+        )
+
+    def _part_in_folder(self, method: Method | None) -> str | None:
+        if not (method and (kind := method.needs.part)) or file_named_by(method):
+            return None
+        return self._plan.folder.part_path(kind).relative_to(self._plan.folder.path).as_posix()
+
+    async def _rank(self, points: dict[int, Point], outputs: dict[int, list[Output]]) -> None:
+        """Average ranks, for a scorer that compares outputs directly. It costs a call for each pair."""
+        texts = [{output.item: output.text for output in reversed(outputs[trial])} for trial in points]
+        cases = (self._plan.items.holdout or self._plan.items.search)[: self._spec.items.ranking]
+        ranks = []
+        for case in cases if len(points) > 1 else ():
+            if (
+                ranked := await self._evaluator.scoring.rank(case.item, [by[case.id] for by in texts])
+            ) is None:
+                return
+            ranks.append(ranked)
+            self._callback.progress("items ranked", len(ranks), len(cases))
+        for point, own in zip(points.values(), zip(*ranks, strict=True), strict=False):
+            point.average_rank = fmean(own)
+
+    def _drawback(self, point: Point) -> float:
+        if self._spec.recommend == "best":  # By the search items, so that the held-out figure stays unbiased.
+            return -(point.quality if point.search_quality is None else point.search_quality)
+        by_throughput = "throughput" in self._spec.objectives and "latency" not in self._spec.objectives
+        return -point.throughput_rps if by_throughput and point.throughput_rps else point.latency_s
+
+    def _environment(self, device: str) -> Environment:
+        plan, manifest = self._plan, self._evaluator.manifest
+        return Environment(
+            model=plan.model.info.name,
+            model_identity=plan.model.info.identity,
+            task=self._spec.task.as_dict(),
+            data_fingerprint=plan.data_fingerprint,
+            scorer_fingerprint=plan.scorer_fingerprint,
+            hardware=manifest.hardware or "",
+            device=device,
+            dtype=manifest.dtype or "",
+            workers=self._evaluator.pool.usage().peak,
+            versions={"maskfront": checkout.distribution().version}
+            | {package: version(package) for package in _PACKAGES},
+        )
+
+
+def _comparison(finding: statistics.Finding) -> Comparison:
+    paired = finding.comparison
+    return Comparison(
+        difference=paired.difference,
+        interval=astuple(paired.interval),
+        p_value=paired.p_value,
+        wins=paired.wins,
+        losses=paired.losses,
+        better=finding.better,
+        tested=finding.reached,
+        items_to_settle=paired.items_to_settle if finding.verdict == "inconclusive" else None,
+    )

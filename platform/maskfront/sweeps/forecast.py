@@ -1,0 +1,113 @@
+"""What `sweep --dry-run` says. It loads no weights and starts no Ray, so its time is only a rough figure."""
+
+import shutil
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from maskfront import statistics
+from maskfront.methods import Recipe
+from maskfront.sweeps.plan import Plan
+
+_GPU_FLOPS, _GPU_STEP_S, _CPU_STEP_S = 150e12, 0.025, 0.001
+"""Assumed: an A100-class GPU at half of its bf16 peak, and the fixed cost of a step that runs alone."""
+_SHARE_OF_BASELINE = 0.4
+"""What an average trial is taken to cost, after parallel commits, caches and the memo."""
+_START_S = 30
+_FINEST_MARGIN = 0.001
+
+
+@dataclass(frozen=True)
+class Forecast:
+    folder: str
+    model: str
+    task: str
+    baseline: dict[str, object]
+    rules: list[str]
+    guidance: list[str]
+    parts_to_fit: list[str]
+    trials: int
+    trials_done: int
+    search_items: int
+    holdout_items: int
+    margin: float
+    certifiable_margin: float | None
+    """What the holdout can confirm 80% of the time, for a recipe as good as the baseline."""
+    holdout_needed: int | None
+    """The size at which `margin` is confirmed that often."""
+    seconds: float
+    seconds_basis: str
+    steering: list[str] = field(default_factory=list)
+    sampler: str = "tpe"
+    racing: bool = False
+    """`seconds` does not count on what it saves."""
+
+
+def forecast(plan: Plan) -> Forecast:
+    spec, items = plan.spec, plan.items
+    unfinished = ("running",) if spec.race else ("running", "stopped")
+    done = sum(trial.status not in unfinished for trial in plan.folder.trials())
+    decode_s, alone_s, basis = _baseline_seconds(plan, plan.baseline)
+    repeats = spec.repeats if plan.baseline.is_random else 1
+    search_s = max(0, spec.budget.trials - done) * len(items.search) * repeats * decode_s * _SHARE_OF_BASELINE
+    finalists = 1 + spec.finalists * _SHARE_OF_BASELINE
+    finals_s = finalists * (len(items.holdout) * repeats * decode_s + len(plan.timed) * alone_s)
+    gpus = (spec.workers.max or spec.workers.min or 1) * (spec.workers.gpus or 1)
+    if spec.budget.gpu_hours and _uses_gpus(plan):
+        search_s = min(search_s, max(0, 3600 * spec.budget.gpu_hours / gpus - finals_s))
+    return Forecast(
+        folder=plan.folder.location,
+        model=plan.model.info.name,
+        task=spec.task.name,
+        baseline=plan.baseline.as_dict(),
+        rules=list(plan.space.rules.by_name) if plan.space else [],
+        guidance=list(plan.space.entries["guidance"].by_name) if plan.space else [],
+        parts_to_fit=plan.parts_to_fit,
+        trials=spec.budget.trials,
+        trials_done=done,
+        search_items=len(items.search),
+        holdout_items=len(items.holdout),
+        margin=plan.margin,
+        certifiable_margin=statistics.certifiable_margin(len(items.holdout)) if items.holdout else None,
+        holdout_needed=statistics.items_needed(plan.margin) if plan.margin >= _FINEST_MARGIN else None,
+        seconds=_START_S + min(search_s, 3600 * (spec.budget.hours or np.inf)) + finals_s,
+        seconds_basis=basis,
+        steering=list(plan.space.entries["steering"].by_name) if plan.space else [],
+        sampler=spec.sampler,
+        racing=bool(spec.race),
+    )
+
+
+def _baseline_seconds(plan: Plan, recipe: Recipe) -> tuple[float, float, str]:
+    """For one item at a step a token: its share of the pool's time, its time alone, and how we know."""
+    info, workers = plan.model.info, plan.spec.workers
+    tokens, block = (
+        np.mean([len(case.prompt_ids) for case in plan.items.search]) + recipe.length,
+        recipe.block_on(info),
+    )
+    if info.has_exact_cache:  # A step feeds its block, and all the text is fed once more for the cache.
+        tokens = block + tokens / recipe.length
+    flops = 2 * (12 * info.width**2 * info.depth * tokens + info.width * info.vocab_size * block)
+    if _uses_gpus(plan):
+        count = workers.max or workers.min or 1
+        one = flops / _GPU_FLOPS
+        basis = f"{count} GPU{'s' * (count > 1)} at an assumed {_GPU_FLOPS / 1e12:.0f} TFLOP/s"
+        return recipe.length * one / count, recipe.length * max(one, _GPU_STEP_S), basis
+    one = flops / (rate := _cpu_flops())
+    basis = f"this CPU's {rate / 1e9:.0f} GFLOP/s"
+    return recipe.length * (one + _CPU_STEP_S / 4), recipe.length * (one + _CPU_STEP_S), basis
+
+
+def _uses_gpus(plan: Plan) -> bool:
+    workers = plan.spec.workers
+    return bool(workers.gpus or workers.accelerator or (workers.gpus is None and shutil.which("nvidia-smi")))
+
+
+def _cpu_flops(size: int = 768) -> float:
+    matrix, seconds = np.ones((size, size), np.float32), []
+    for _ in range(5):
+        began = time.perf_counter()
+        matrix @ matrix
+        seconds.append(time.perf_counter() - began)
+    return 2 * size**3 / min(seconds)

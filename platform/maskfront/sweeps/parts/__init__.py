@@ -1,0 +1,1 @@
+"""Finds or fits the learned parts that a sweep's recipes need."""

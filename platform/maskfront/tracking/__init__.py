@@ -1,0 +1,1 @@
+"""Mirrors sweep folders to MLflow, and runs MLflow's server."""

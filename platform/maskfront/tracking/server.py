@@ -1,0 +1,126 @@
+"""MLflow's server, cut down from 16 processes to 2, on loopback and without its calls home."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from maskfront.errors import UserError
+from maskfront.records.folder import SweepFolder
+from maskfront.storage.home import home
+from maskfront.tracking.sync import (
+    MlflowSync,
+    comparison_path,
+    connect,
+    describe,
+    is_server,
+    tracking_uri,
+    without_credentials,
+)
+
+_HOST, _START_S, _STOP_S = "127.0.0.1", 120, 10
+
+
+@contextlib.contextmanager
+def tracking_server(port: int) -> Iterator[tuple[str, Callable[[], None]]]:
+    """The address of a server over our store, and a function that waits until it is told to stop.
+
+    If `MLFLOW_TRACKING_URI` already names a server, that is the one.
+    """
+    uri = tracking_uri()
+    if is_server(uri):
+        yield without_credentials(uri.rstrip("/")), lambda: None
+        return
+    if _listening(port):
+        raise UserError(f"port {port} is in use. Choose another with --port.")
+    connect()  # Creates the store if need be, and turns telemetry off for the server to inherit.
+    with _ended_like_ctrl_c(), tempfile.TemporaryFile("w+", errors="replace") as log:
+        server = _start(uri, port, log)
+
+        def failure(what: str) -> RuntimeError:
+            log.seek(0)
+            return RuntimeError(f"MLflow's server {what}:\n{without_credentials(log.read())[-2000:]}")
+
+        def wait() -> None:
+            if server.wait():
+                raise failure("stopped")
+
+        try:
+            _wait_until(lambda: _listening(port) or server.poll() is not None, _START_S)
+            if not _listening(port):
+                raise failure("did not start")
+            with contextlib.suppress(KeyboardInterrupt):
+                yield f"http://{_HOST}:{port}", wait
+        finally:
+            _stop(server, port)
+
+
+def comparison_page(folder: SweepFolder | None) -> str | None:
+    """The path that compares a sweep's front. A folder that MLflow lacks is mirrored first."""
+    manifest = folder.manifest() if folder else None
+    try:
+        path = comparison_path(manifest.id if manifest else None)
+        if path is None and folder and manifest:
+            MlflowSync(folder, manifest).sync(folder.trials(), folder.front())
+            return comparison_path(manifest.id)
+        return path
+    except Exception as error:
+        if isinstance(error, UserError) or not is_server(tracking_uri()):
+            raise
+        raise UserError(
+            f"MLflow's server cannot be used ({describe(error)}). Check MLFLOW_TRACKING_URI, or unset it."
+        ) from error
+
+
+def _start(uri: str, port: int, log: IO[str]) -> "subprocess.Popen[bytes]":
+    command = [sys.executable, "-m", "mlflow", "server", f"--host={_HOST}", f"--port={port}", "--workers=1"]
+    settings = {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_BACKEND_STORE_URI": uri,  # It may hold a password, which a command line would show.
+        "MLFLOW_ARTIFACTS_DESTINATION": (home() / "artifacts").as_uri(),
+    }
+    return subprocess.Popen(
+        command, env=os.environ | settings, stdout=log, stderr=log, start_new_session=True
+    )
+
+
+def _stop(server: "subprocess.Popen[bytes]", port: int) -> None:
+    """The process that we started ends at once; its child, which holds the port, may take longer."""
+    try:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGTERM)
+        _wait_until(lambda: not _listening(port), _STOP_S)
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+@contextlib.contextmanager
+def _ended_like_ctrl_c() -> Iterator[None]:
+    """The server has a process group of its own, and would outlive us if a signal ended us outright."""
+    endings = (signal.SIGTERM, signal.SIGHUP)
+    before = {ending: signal.signal(ending, signal.default_int_handler) for ending in endings}
+    try:
+        yield
+    finally:
+        for ending, handler in before.items():
+            signal.signal(ending, handler)
+
+
+def _wait_until(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, port)) == 0
