@@ -172,3 +172,8 @@ def test_missing_damaged_and_stacked_adapters_are_refused(tmp_path):
     (first / "adapter_model.safetensors").rename(first / "adapter_model.bin")
     with pytest.raises(UserError, match=r"no adapter_model\.safetensors"):
         maskfront.load(str(first))
+
+
+def test_an_adapter_keeps_the_sampler_that_the_name_of_its_base_implies(tmp_path):
+    adapter = adapter_in(tmp_path / "tuned", copied(GOLDEN / "llada2", tmp_path / "LLaDA2.1-mini"))
+    assert maskfront.load(str(adapter)).preset().recipe.rule.name == "edit"

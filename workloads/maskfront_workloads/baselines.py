@@ -15,7 +15,7 @@ def sdar(model: Description) -> dict[str, Any]:
 
 def llada2(model: Description) -> dict[str, Any]:
     """2.0 and 2.1 are the same network, so only the name says which sampler is meant."""
-    edits = "llada2.1" in model.checkpoint.title.lower()
+    edits = any("llada2.1" in one.title.lower() for one in (model.checkpoint.base, model.checkpoint))
     return {"rule": "edit" if edits else {"name": "threshold", "tau": 0.95}}
 
 
