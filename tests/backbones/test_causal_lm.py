@@ -8,9 +8,11 @@ import torch
 import transformers
 
 import maskfront
+from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
 from maskfront.backbones.feed import Feed, block_horizons
 from maskfront.errors import UserError
+from tests.backbones.folders import edit_json, logits_of
 from tests.models import DEVICE
 
 SIZES = {
@@ -64,6 +66,24 @@ def test_logits_and_greedy_ids_of_a_random_model(variant, tmp_path):
     for prompt, decoded in zip(prompts, decodes, strict=True):
         greedy = theirs.generate(torch.tensor([prompt]), max_new_tokens=12, do_sample=False)[0, len(prompt) :]
         assert (decoded.ids[: len(greedy)], decoded.passes) == (greedy.tolist(), len(greedy))
+
+
+def assert_same_logits(folder, theirs):
+    ids = list(range(3, 40))
+    ours = logits_of(load_backbone(str(folder), device=DEVICE, dtype="float32"), ids)
+    torch.testing.assert_close(ours, theirs(torch.tensor([ids])).logits[0], atol=2e-4, rtol=0)
+
+
+def test_a_config_without_rope_theta_has_that_of_transformers(tmp_path):
+    theirs = saved("llama", tmp_path)
+    edit_json(tmp_path / "config.json", ("rope_parameters",), rope_scaling=None)
+    assert_same_logits(tmp_path, theirs)
+
+
+def test_a_mistral_config_without_a_window_has_that_of_transformers(tmp_path):
+    saved("mistral", tmp_path)
+    edit_json(tmp_path / "config.json", ("sliding_window",), max_position_embeddings=32768)
+    assert describe(str(tmp_path)).info.max_length == transformers.MistralConfig().sliding_window
 
 
 def test_a_sliding_window_bounds_the_length(tmp_path):

@@ -147,10 +147,15 @@ NEMOTRON = TransformerArchitecture(
 def _causal_options(config: Config, model: str) -> dict[str, Any]:
     kind = config["model_type"]
     options: dict[str, Any] = {"qkv_bias": kind == "qwen2", "qk_norm": kind == "qwen3"}
-    if kind == "mistral" and (window := config.get("sliding_window")):
+    if kind == "mistral" and (window := config.get("sliding_window", 4096)):
         # Up to that length the window hides nothing.
         options["max_length"] = min(window, config["max_position_embeddings"])
     return options
 
 
-CAUSAL_LM = TransformerArchitecture("causal_lm", "autoregressive", options=_causal_options)
+CAUSAL_LM = TransformerArchitecture(
+    "causal_lm",
+    "autoregressive",
+    defaults={"rope_theta": 10000.0},  # Llama 2's config is older than this key.
+    options=_causal_options,
+)

@@ -82,6 +82,8 @@ class TransformerArchitecture(Architecture):
     paradigm: Paradigm
     config_keys: Mapping[str, tuple[str, ...]] = field(default_factory=LLAMA_KEYS.copy)
     """For each field of `Shape` without a default, the config keys that may hold it. The first set counts."""
+    defaults: Config = field(default_factory=dict)
+    """The values of keys that a config may leave out."""
     required: Config = field(default_factory=LLAMA_SWITCHES.copy)
     """Switches of the wider architecture, with the only value that our transformer computes."""
     modules: Mapping[str, tuple[str, ...]] = field(default_factory=llama_modules)
@@ -106,7 +108,7 @@ class TransformerArchitecture(Architecture):
     def shape(self, config: Config, model: str) -> Shape:
         check_switches(config, self.required, self.family, model)
         rope = dict(config.get("rope_parameters") or config.get("rope_scaling") or {})
-        config = {**config, **{key: rope.pop(key) for key in ("rope_theta",) if key in rope}}
+        config = {**self.defaults, **config, **{key: rope.pop(key) for key in ("rope_theta",) if key in rope}}
         if config.get("mlp_ratio") and config.get("d_model"):
             config["mlp_size_by_ratio"] = config["mlp_ratio"] * config["d_model"]
         fields = {
