@@ -86,6 +86,12 @@ def test_a_mistral_config_without_a_window_has_that_of_transformers(tmp_path):
     assert describe(str(tmp_path)).info.max_length == transformers.MistralConfig().sliding_window
 
 
+def test_a_stored_head_that_differs_is_used_although_the_config_ties_it(tmp_path):
+    saved("llama", tmp_path)
+    edit_json(tmp_path / "config.json", tie_word_embeddings=True)
+    assert_same_logits(tmp_path, transformers.AutoModelForCausalLM.from_pretrained(tmp_path))
+
+
 def test_a_sliding_window_bounds_the_length(tmp_path):
     saved("mistral", tmp_path)
     with pytest.raises(UserError, match="do not fit the 64 positions"):

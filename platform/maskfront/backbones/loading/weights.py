@@ -1,6 +1,7 @@
 """Moves a network between its parameters and a family's weight files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -33,11 +34,21 @@ def load_transformer(
     checkpoint: Checkpoint, architecture: TransformerArchitecture, device: Devices, dtype: torch.dtype
 ) -> Transformer:
     shape = architecture.adapted_shape(checkpoint)
-    network = allocate(shape, device, dtype)
     (embedding,), (head,) = map(architecture.tensor_names, ("embedding.weight", "head.weight"))
-    is_untied = architecture.shape(checkpoint.config, checkpoint.name).tied_head and not shape.tied_head
+    base_is_tied = architecture.shape(checkpoint.config, checkpoint.name).tied_head
+    if base_is_tied and _stored_differently(checkpoint.base, embedding, head):
+        # Merging an adapter of the head leaves such files. `transformers` unties them too.
+        base_is_tied, shape = False, replace(shape, tied_head=False)
+    network = allocate(shape, device, dtype)
+    is_untied = base_is_tied and not shape.tied_head
     _fill(checkpoint, dict(published_tensors(network, architecture)), {embedding: head} if is_untied else {})
     return network
+
+
+def _stored_differently(checkpoint: Checkpoint, first: str, second: str) -> bool:
+    """Whether the weight files hold both tensors, with different values."""
+    found = [one for shard in checkpoint.shards() for _, one in _read_safetensors(shard, {first, second})]
+    return len(found) == 2 and not torch.equal(*found)
 
 
 def load_network(
