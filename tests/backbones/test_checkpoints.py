@@ -111,3 +111,10 @@ def test_a_package_adds_an_architecture_through_its_entry_point(tmp_path, monkey
     assert mine.info.family == "mine"
     assert "mine" in families()
     assert logits_of(mine, [4, 9, 7]).equal(logits_of(sdar, [4, 9, 7]))
+
+
+@pytest.mark.parametrize("model", ["llada", "dream", "sdar", "llada2", "nemotron", "diffusion_gemma"])
+def test_a_quantised_checkpoint_is_refused(model, tmp_path):
+    folder = copied(GOLDEN / model, tmp_path / model, quantization_config={"quant_method": "fp8"})
+    with pytest.raises(UserError, match="sets quantization_config"):
+        describe(str(folder))

@@ -42,6 +42,7 @@ LLADA = TransformerArchitecture(
         "input_emb_norm": False,
         "scale_logits": False,
         "weight_tying": False,
+        "quantization_config": None,
     },
     modules={
         "embedding": ("model.transformer.wte",),
@@ -67,6 +68,7 @@ DREAM = TransformerArchitecture(
         "tie_word_embeddings": False,
         "rope_scaling": None,
         "use_sliding_window": False,
+        "quantization_config": None,
     },
     options=lambda config, model: {"qkv_bias": True},
     end_tokens=("<|im_end|>", "<|dlm_pad|>"),  # The second is DiffuCoder's padding.
