@@ -201,3 +201,8 @@ class RevokesFinishedText(Rule):
 def test_a_rule_that_leaves_its_block_undeclared_fails_with_the_cause(rule, message):
     with pytest.raises(DecodeError, match=message):
         decode("sdar", PROMPT, rule)
+
+
+def test_a_block_that_is_longer_than_the_model_is_refused():
+    with pytest.raises(UserError, match="a block of 1024 does not fit the 320 positions"):
+        maskfront.load("tiny-block").request("1+2", {"block": 1024, "length": 64})

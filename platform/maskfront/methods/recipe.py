@@ -132,6 +132,11 @@ class Recipe(Settings):
             return f"{model} always has an exact cache, so it needs no {self.cache} cache. Leave `cache` out."
         if backbone.paradigm == "autoregressive" and self.block_on(backbone) > 1:
             return f"{model} {way}. Leave `block` out."
+        if backbone.has_exact_cache and self.block and self.block > backbone.max_length:
+            return (
+                f"a block of {self.block} does not fit the {backbone.max_length} positions of {model}. "
+                "Lower `block`."
+            )
         return None
 
     def resolved(self, backbone: BackboneInfo) -> Self:
