@@ -80,6 +80,14 @@ def test_a_config_without_rope_theta_has_that_of_transformers(tmp_path):
     assert_same_logits(tmp_path, theirs)
 
 
+def test_rope_scaling_replaces_rope_parameters_as_in_transformers(tmp_path):
+    saved("llama linear", tmp_path)
+    scaling = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+    edit_json(tmp_path / "config.json", rope_scaling=scaling)
+    with pytest.warns(UserWarning, match=r"rope_theta is 10000\.0 and not 500\.0"):
+        assert_same_logits(tmp_path, transformers.AutoModelForCausalLM.from_pretrained(tmp_path))
+
+
 def test_a_mistral_config_without_a_window_has_that_of_transformers(tmp_path):
     saved("mistral", tmp_path)
     edit_json(tmp_path / "config.json", ("sliding_window",), max_position_embeddings=32768)
@@ -104,6 +112,14 @@ def test_a_sliding_window_bounds_the_length(tmp_path):
         ({"rope_parameters": {"rope_type": "longrope", "rope_theta": 1e4}}, "positions as 'longrope'"),
         ({"quantization_config": {"quant_method": "awq"}}, "sets quantization_config"),
         ({"attention_bias": True}, "sets attention_bias"),
+        (
+            {"model_type": "qwen2", "architectures": ["Qwen2ForSequenceClassification"]},
+            "to Qwen2ForSequenceClassification, which is no causal LM",
+        ),
+        (
+            {"model_type": "qwen3", "auto_map": {"AutoModel": "own.Model"}, "mask_token_id": 9},
+            "diffusion model converted from qwen3",
+        ),
     ],
 )
 def test_a_variant_that_is_another_function_is_refused(change, message, tmp_path):

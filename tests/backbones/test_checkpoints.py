@@ -6,6 +6,7 @@ import shutil
 import pytest
 import torch
 
+import maskfront
 from maskfront import plugins
 from maskfront.backbones.architectures.table import DREAM, LLADA
 from maskfront.backbones.backbone import load_backbone
@@ -13,7 +14,7 @@ from maskfront.backbones.description import describe
 from maskfront.backbones.loading.weights import allocate, save_transformer
 from maskfront.backbones.registry import families
 from maskfront.errors import UserError
-from tests.backbones.folders import copied, logits_of
+from tests.backbones.folders import copied, edit_json, logits_of
 from tests.models import GOLDEN, backbone
 
 SHARD = "model-00002-of-00002.safetensors"
@@ -50,6 +51,37 @@ def test_a_broken_checkpoint_is_refused(folder, damage, message):
     damage(folder)
     with pytest.raises(UserError, match=message):
         load_backbone(str(folder), device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("model", "file", "key", "value"),
+    [
+        ("sdar", "config.json", "mask_token_id", 151669),
+        ("sdar", "config.json", "mask_token_id", "<MASK>"),
+        ("sdar", "config.json", "eos_token_id", 160),
+        ("sdar", "generation_config.json", "eos_token_id", [150, -1]),
+        ("sdar", "generation_config.json", "max_new_tokens", "64"),
+        ("sdar", "config.json", "rms_norm_eps", "1e-6"),
+        ("sdar", "config.json", "rope_theta", float("nan")),
+        ("sdar", "config.json", "rope_scaling", "yarn"),
+        ("sdar", "config.json", "head_dim", 16.0),
+        ("sdar", "config.json", "tie_word_embeddings", "false"),
+        ("llada", "config.json", "mask_token_id", 126336),
+        ("llada2", "config.json", "routed_scaling_factor", "2.5"),
+        ("llada2", "config.json", "rope_theta", 0),
+        ("llada2", "config.json", "n_group", 3),
+        ("llada2", "config.json", "num_experts_per_tok", 17),
+        ("llada2", "config.json", "partial_rotary_factor", 2),
+        ("diffusion_gemma", "config.json", "text_config", []),
+        ("diffusion_gemma", "generation_config.json", "eos_token_id", 999),
+        ("diffusion_gemma", "generation_config.json", "sampler_config", 0.1),
+    ],
+)
+def test_a_bad_value_is_refused_by_its_file_and_key(model, file, key, value, tmp_path):
+    folder = copied(GOLDEN / model, tmp_path / model)
+    edit_json(folder / file, **{key: value})
+    with pytest.raises(UserError, match=f"^{file} of .* sets {key} to"):
+        maskfront.load(str(folder)).preset()
 
 
 def test_a_missing_folder_is_not_looked_for_on_the_hub(tmp_path):

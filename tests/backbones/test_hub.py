@@ -69,3 +69,10 @@ def test_sedds_pickle_is_fetched_without_a_complaint(hub, tmp_path, caplog, monk
     assert checkpoint.shards() == checkpoint.shards() == [checkpoint.folder / "pytorch_model.bin"]
     assert hub.fetched == ["lab/sedd/config.json", "lab/sedd/pytorch_model.bin"]
     assert not caplog.messages
+
+
+@pytest.mark.parametrize(("given", "meant"), [("tiny_block", "tiny-block"), ("Tiny", "tiny")])
+def test_a_misspelt_registered_name_is_suggested(hub, given, meant):
+    hub.is_up = False
+    with pytest.raises(UserError, match=f"Did you mean '{meant}'"):
+        describe(given)

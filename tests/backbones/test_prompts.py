@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import transformers
@@ -158,7 +160,9 @@ def assert_ids_of_transformers(folder):
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_a_template_gives_the_ids_of_transformers(llada, tmp_path, name):
+def test_a_template_gives_the_ids_of_transformers(llada, tmp_path, name, monkeypatch):
+    clock = SimpleNamespace(now=lambda: datetime(2024, 7, 26))
+    monkeypatch.setattr("transformers.utils.chat_template_utils.datetime", clock)
     folder = copied(llada.checkpoint.folder, tmp_path / "model")
     edit_json(
         folder / "tokenizer_config.json",
@@ -168,6 +172,26 @@ def test_a_template_gives_the_ids_of_transformers(llada, tmp_path, name):
     )
     edit_json(folder / "special_tokens_map.json", mask_token={"content": "<|mdm_mask|>"})
     assert_ids_of_transformers(folder)
+
+
+def test_a_template_that_asks_for_the_date_gets_the_same_one_on_any_day(llada, tmp_path):
+    folder = copied(llada.checkpoint.folder, tmp_path / "model")
+    (folder / "chat_template.jinja").write_text("{{ strftime_now('%d %b %Y, %-m, %H:%M') }}")
+    model = describe(str(folder))
+    assert model.tokenizer.decode(model.encode("Hi")) == "26 Jul 2024, 7, 00:00"
+
+
+def test_a_prefill_of_empty_thoughts_turns_thinking_off(llada, tmp_path):
+    folder = copied(llada.checkpoint.folder, tmp_path / "model")
+    backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    backend.add_tokens(["<think>", "</think>"])  # As in Qwen3, they are not special.
+    backend.save(str(folder / "tokenizer.json"))
+    switch = "{% if enable_thinking is false %}{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}"
+    edit_json(folder / "tokenizer_config.json", chat_template=LLADA_TEMPLATE + switch)
+    theirs = transformers.PreTrainedTokenizerFast.from_pretrained(folder).apply_chat_template(
+        CHAT, add_generation_prompt=True, return_dict=False, enable_thinking=False
+    )
+    assert describe(str(folder)).encode(CHAT, prefill="<think>\n\n</think>\n\n") == theirs
 
 
 def test_a_template_in_its_own_file_comes_first(llada, tmp_path):

@@ -113,7 +113,16 @@ def test_diffucoders_padding_ends_an_answer(tmp_path):
 
 
 @pytest.mark.parametrize("lists_the_mask", [True, False])
-@pytest.mark.parametrize(("name", "block"), [("SDAR-1.7B-Chat", 4), ("SDAR-8B-Chat-b32", 32)])
+@pytest.mark.parametrize(
+    ("name", "block"),
+    [
+        ("SDAR-1.7B-Chat", 4),
+        ("SDAR-8B-Chat-b32", 32),
+        ("SDAR-8B-Chat-b32-sft", 32),
+        ("sdar_B16", 16),
+        ("SDAR-web32", 4),
+    ],
+)
 def test_sdar_finds_its_mask_in_the_tokenizer_and_its_block_in_the_name(
     tmp_path, name, block, lists_the_mask
 ):

@@ -33,6 +33,11 @@ def test_generate_prints_the_text_and_shows_the_canvas_on_stderr():
     assert masks == list(range(15, -1, -1))
 
 
+def test_the_help_of_generate_says_that_block_models_have_their_own_default():
+    words = run("generate", "--help").stdout.replace("│", " ").split()
+    assert "a block model's own sampler" in " ".join(words)
+
+
 def test_generate_decodes_a_file_of_ids_and_recipes_in_order(tmp_path):
     cases = {case["id"]: case for case in golden_cases("llada")}
     guided, plain = cases["p4/llada_block16_steps16_cfg1.5"], cases["p1/threshold0.6"]

@@ -67,6 +67,8 @@ def test_a_recipe_that_does_not_suit_is_refused_before_the_weights_load(model, r
         ("sdar", "SDAR-4B-Chat", "threshold(tau=0.85), block 4", 4),
         ("llada2", "LLaDA2.0-mini", "threshold(tau=0.95), block 32", 32),
         ("llada2", "LLaDA2.1-mini", "edit, block 32", 32),
+        ("llada2", "LLaDA2_1-mini", "edit, block 32", 32),
+        ("llada2", "LLaDA2-16B", "threshold(tau=0.95), block 32", 32),
         ("nemotron", "nemotron", "threshold, block 32", 32),
         ("diffusion_gemma", "gemma", "renoise, block 8, temperature 1", 8),
     ],

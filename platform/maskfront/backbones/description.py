@@ -7,6 +7,7 @@ from functools import cached_property
 
 from maskfront.backbones.info import BackboneInfo
 from maskfront.backbones.loading.checkpoint import Checkpoint, locate
+from maskfront.backbones.loading.config import size
 from maskfront.backbones.prompt_format import PromptFormat, choose_format
 from maskfront.backbones.registry import architecture_of
 from maskfront.backbones.tokenizer import Prompt, Tokenizer
@@ -45,7 +46,9 @@ class Description:
     @property
     def default_length(self) -> int:
         """The positions to generate where nothing else says."""
-        return self.checkpoint.read_json("generation_config.json").get("max_new_tokens") or self.usual_length
+        file, key = "generation_config.json", "max_new_tokens"
+        settings = self.checkpoint.read_json(file)
+        return size(settings, (key,), self.info.name, file=file) if settings.get(key) else self.usual_length
 
     def encode(self, prompt: Prompt, *, chat: bool | None = None, prefill: str = "") -> list[int]:
         """The ids of a text, or of chat messages, in the format that the model was trained on.
@@ -56,10 +59,10 @@ class Description:
         if self.tokenizer is None:
             raise UserError(f"model '{name}' ships no tokenizer. Give token ids as `prompt_ids` instead.")
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        size = sum(len(message["content"]) for message in messages) + len(prefill)
-        if size > MOST_CHARACTERS_A_TOKEN * self.info.max_length:
+        characters = sum(len(message["content"]) for message in messages) + len(prefill)
+        if characters > MOST_CHARACTERS_A_TOKEN * self.info.max_length:
             raise UserError(
-                f"a prompt of {size:,} characters does not fit the {self.info.max_length} positions of "
+                f"a prompt of {characters:,} characters does not fit the {self.info.max_length} positions of "
                 f"'{name}'. Shorten it."
             )
         if not (self.chats if chat is None else chat):

@@ -1,10 +1,9 @@
 """Decides whether a model's prompts go through its chat template."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.loading.checkpoint import Checkpoint, name_words
 from maskfront.backbones.tokenizer import Tokenizer
 
 _CHAT_WORDS = frozenset({"chat", "instruct", "it"})
@@ -30,7 +29,7 @@ def choose_format(checkpoint: Checkpoint, tokenizer: Tokenizer | None, *, base_i
     if not (tokenizer and tokenizer.has_chat_format):
         return PromptFormat(False, "the model has no chat template")
     names = dict.fromkeys([checkpoint.base.title, checkpoint.title, Path(checkpoint.name).name])
-    words = [word for name in names for word in re.split(r"[-_.\s]+", name.lower())]
+    words = [word for name in names for word in name_words(name)]
     says_base = "base" in words and not base_is_size
     after_base = words[words.index("base") :] if says_base else words
     # Some chat models, such as TinyLlama's, were trained on markers that are ordinary text.

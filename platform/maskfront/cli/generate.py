@@ -23,7 +23,7 @@ def generate(
     model: Annotated[
         str | None,
         typer.Option(
-            help="A hub id, a folder, a LoRA adapter, tiny, or a published name.",
+            help="A hub id, a folder, a LoRA adapter, tiny, tiny-block, or a published name.",
             show_default="a published recipe's",
         ),
     ] = None,
@@ -31,7 +31,8 @@ def generate(
     recipe: Annotated[
         str | None,
         typer.Option(
-            help="Inline YAML or JSON, a file, NAME@alias or NAME@version.", show_default="one token a step"
+            help="Inline YAML or JSON, a file, NAME@alias or NAME@version.",
+            show_default="a block model's own sampler, else one token a step",
         ),
     ] = None,
     input_file: Annotated[

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from maskfront.backbones.architectures.config import (
+from maskfront.backbones.description import Description
+from maskfront.backbones.info import NO_MASK, BackboneInfo
+from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.loading.config import (
     Config,
     check_switches,
     distinct,
     first_key,
     listed_end_ids,
+    number,
+    section,
     size,
+    token_ids,
 )
-from maskfront.backbones.description import Description
-from maskfront.backbones.info import NO_MASK, BackboneInfo
-from maskfront.backbones.loading.checkpoint import Checkpoint
 from maskfront.backbones.registry import Architecture
 from maskfront.backbones.tokenizer import load_tokenizer
 from maskfront.errors import UserError
@@ -29,6 +32,7 @@ _REQUIRED = {
     "hidden_activation": "gelu_pytorch_tanh",
     "attention_bias": False,
     "tie_word_embeddings": True,
+    "rope_scaling": None,
     "quantization_config": None,
 }
 _THOUGHT_TOKENS = ("<|channel>", "<channel|>")
@@ -66,20 +70,21 @@ class DiffusionGemmaArchitecture(Architecture):
         self.shape(checkpoint.config, checkpoint.name)
 
     def shape(self, config: Config, model: str) -> GemmaShape:
-        text = first_key(config, ("text_config",), model)
+        text = first_key(config, ("text_config",), model, lambda one: isinstance(one, dict), "JSON object")
         check_switches({**config, **text}, _REQUIRED, self.family, model)
-        kinds = first_key(text, ("layer_types",), model)
+        kinds = first_key(text, ("layer_types",), model, lambda one: isinstance(one, list), "list")
+        experts, cap = size(text, ("num_experts",), model), "final_logit_softcapping"
         return GemmaShape(
             vocab_size=size(text, ("vocab_size",), model),
             width=size(text, ("hidden_size",), model),
             heads=size(text, ("num_attention_heads",), model),
             layers=tuple(_attention_shape(text, layer, kind, model) for layer, kind in enumerate(kinds)),
             mlp_width=size(text, ("intermediate_size",), model),
-            experts=size(text, ("num_experts",), model),
-            experts_per_token=size(text, ("top_k_experts",), model),
+            experts=experts,
+            experts_per_token=size(text, ("top_k_experts",), model, most=experts),
             expert_width=size(text, ("moe_intermediate_size",), model),
-            norm_eps=first_key(text, ("rms_norm_eps",), model),
-            logit_cap=text.get("final_logit_softcapping") or 30.0,
+            norm_eps=number(text, ("rms_norm_eps",), model),
+            logit_cap=number(text, (cap,), model) if text.get(cap) else 30.0,
             max_length=size(text, ("max_position_embeddings",), model),
         )
 
@@ -99,7 +104,14 @@ class DiffusionGemmaArchitecture(Architecture):
                 "as after peft's `merge_and_unload()`. Unmerged, it may have been trained on one alone.",
                 stacklevel=1,
             )
-        end_ids = listed_end_ids(checkpoint, ("config.json", "generation_config.json"))
+        text, files = config["text_config"], ("config.json", "generation_config.json")
+        end_ids = listed_end_ids(checkpoint, files, shape.vocab_size) or token_ids(
+            text, "eos_token_id", name, shape.vocab_size
+        )
+        if not end_ids:
+            raise UserError(
+                f"config.json of '{name}' lacks the key 'eos_token_id'. Restore the published file."
+            )
         info = BackboneInfo(
             name=name,
             family=self.family,
@@ -110,8 +122,8 @@ class DiffusionGemmaArchitecture(Architecture):
             depth=len(shape.layers),
             max_length=shape.max_length,
             mask_id=NO_MASK,
-            end_ids=distinct(*end_ids or [first_key(config["text_config"], ("eos_token_id",), name)]),
-            opening=distinct(config["text_config"].get("bos_token_id")),
+            end_ids=distinct(*end_ids),
+            opening=distinct(*token_ids(text, "bos_token_id", name, shape.vocab_size)),
             paradigm="uniform",
             block_size=size(config, ("canvas_length",), name),
             thought_ids=distinct(*map(tokenizer.token_id, _THOUGHT_TOKENS)) if tokenizer else (),
@@ -130,7 +142,7 @@ class DiffusionGemmaArchitecture(Architecture):
 
 
 def _attention_shape(text: Config, layer: int, kind: str, model: str) -> AttentionShape:
-    rope = first_key(text, ("rope_parameters",), model).get(kind, {})
+    rope = section(section(text, "rope_parameters", model), str(kind), model)
     if kind not in (_SLIDING, _FULL) or rope.get("rope_type") not in ("default", "proportional"):
         raise UserError(
             f"config.json of '{model}' has a layer of type {kind!r} with the rope_type "
@@ -138,14 +150,16 @@ def _attention_shape(text: Config, layer: int, kind: str, model: str) -> Attenti
         )
     is_full = kind == _FULL
     # The published config has `global_` keys. One that transformers saved lists each such layer instead.
-    own = {int(number): one for number, one in (text.get("per_layer_config") or {}).items()}.get(layer, {})
+    own = {int(index): one for index, one in section(text, "per_layer_config", model).items()}.get(layer, {})
     keys = [("num_global_key_value_heads", "num_key_value_heads"), ("global_head_dim", "head_dim")]
     kv_heads, head_size = (size({**text, **own}, pair if is_full else pair[1:], model) for pair in keys)
     return AttentionShape(
         kv_heads,
         head_size,
-        rope_theta=first_key(rope, ("rope_theta",), model),
-        rotary_share=rope.get("partial_rotary_factor", 1.0),
+        rope_theta=number(rope, ("rope_theta",), model),
+        rotary_share=number(
+            {"partial_rotary_factor": 1.0, **rope}, ("partial_rotary_factor",), model, most=1
+        ),
         window=None if is_full else size(text, ("sliding_window",), model),
     )
 

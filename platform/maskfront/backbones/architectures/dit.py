@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from maskfront.backbones.architectures.config import Config, check_switches, size
 from maskfront.backbones.description import Description
 from maskfront.backbones.info import BackboneInfo
 from maskfront.backbones.loading.checkpoint import Checkpoint, locate
+from maskfront.backbones.loading.config import Config, check_switches, flag, size
 from maskfront.backbones.registry import Architecture
 from maskfront.backbones.tokenizer import Tokenizer, load_tokenizer
 from maskfront.errors import UserError
@@ -60,7 +60,7 @@ class DitArchitecture(Architecture):
         check_switches(flat, self.required, self.family, model)
         sizes = {field: size(flat, (key,), model) for field, key in self.config_keys.items()}
         sizes["vocab_size"] += self.scores
-        return DitShape(**sizes, timed=self.scores or bool(config.get("time_conditioning")))
+        return DitShape(**sizes, timed=self.scores or flag(config, "time_conditioning", model))
 
     def tensor_name(self, parameter: str) -> str:
         ours = next((start for start in _NAMES if parameter.startswith(start)), "")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from maskfront.backbones.architectures.config import distinct, first_key
 from maskfront.backbones.description import Description
 from maskfront.backbones.info import BackboneInfo
 from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.loading.config import distinct, size, token_ids
 from maskfront.backbones.registry import Architecture
 from maskfront.backbones.tokenizer import load_tokenizer
 from maskfront.errors import UserError
@@ -24,11 +24,12 @@ class MaskedLmArchitecture(Architecture):
     def describe(self, checkpoint: Checkpoint) -> Description:
         config, name = checkpoint.config, checkpoint.name
         tokenizer = load_tokenizer(checkpoint)
-        mask_id = config.get("mask_token_id")
-        if tokenizer:
-            candidates = (tokenizer.role_token("mask"), "[MASK]", "<mask>")
-            mask_id = next(iter(distinct(*map(tokenizer.token_id, candidates), mask_id)), None)
-        if mask_id is None:
+        vocab_size = size(config, ("vocab_size",), name)
+        spelt = (
+            map(tokenizer.token_id, (tokenizer.role_token("mask"), "[MASK]", "<mask>")) if tokenizer else ()
+        )
+        mask_ids = distinct(*spelt) or token_ids(config, "mask_token_id", name, vocab_size)
+        if not mask_ids:
             raise UserError(
                 f"the masked LM '{name}' has no tokenizer.json with a mask token. Add one to its folder."
             )
@@ -36,17 +37,18 @@ class MaskedLmArchitecture(Architecture):
         ends = (
             [tokenizer.token_id(tokenizer.role_token(role)) for role in ("eos", "pad")] if tokenizer else []
         )
-        width = first_key(config, ("hidden_size", "dim", "d_model", "emb_dim"), name)
+        width = size(config, ("hidden_size", "dim", "d_model", "emb_dim"), name)
+        positions = size({"max_position_embeddings": 512, **config}, ("max_position_embeddings",), name)
         info = BackboneInfo(
             name=name,
             family=self.family,
             identity=checkpoint.identity,
-            vocab_size=first_key(config, ("vocab_size",), name),
+            vocab_size=vocab_size,
             width=width,
             kv_width=width,
-            depth=first_key(config, ("num_hidden_layers", "n_layers"), name),
-            max_length=config.get("max_position_embeddings", 512) - first_position(checkpoint),
-            mask_id=mask_id,
+            depth=size(config, ("num_hidden_layers", "n_layers"), name),
+            max_length=positions - first_position(checkpoint),
+            mask_id=mask_ids[0],
             end_ids=distinct(*closing, *ends),
             opening=opening,
             closing=closing,

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from maskfront.backbones.architectures.config import Config, first_key, size
 from maskfront.backbones.architectures.shape import ExpertShape
 from maskfront.backbones.architectures.transformer import (
     LLAMA_SWITCHES,
     TransformerArchitecture,
     llama_modules,
     mlp_modules,
+    rope_settings,
 )
+from maskfront.backbones.loading.config import Config, flag, number, size
 from maskfront.errors import UserError
 
 _LLADA_BLOCK = "model.transformer.blocks.{layer}."
@@ -95,21 +96,28 @@ def _llada2_options(config: Config, model: str) -> dict[str, Any]:
             "blocks and shifts tokens, which maskfront does not compute. Use LLaDA2.0 or LLaDA2.1."
         )
     width = size(config, ("moe_intermediate_size",), model)
+    count = size(config, ("num_experts",), model)
+    groups = size(config, ("n_group",), model, most=count)
+    if count % groups:
+        raise UserError(
+            f"config.json of '{model}' sets n_group to {groups}, which does not divide its {count} experts. "
+            "Restore the published file."
+        )
     experts = ExpertShape(
-        count=size(config, ("num_experts",), model),
-        per_token=size(config, ("num_experts_per_tok",), model),
+        count=count,
+        per_token=size(config, ("num_experts_per_tok",), model, most=count),
         width=width,
         shared_width=width * size(config, ("num_shared_experts",), model),
-        groups=size(config, ("n_group",), model),
-        kept_groups=size(config, ("topk_group",), model),
-        scale=first_key(config, ("routed_scaling_factor",), model),
-        dense_layers=first_key(config, ("first_k_dense_replace",), model),
+        groups=groups,
+        kept_groups=size(config, ("topk_group",), model, most=groups),
+        scale=number(config, ("routed_scaling_factor",), model),
+        dense_layers=size(config, ("first_k_dense_replace",), model, least=0),
     )
-    rotary = {**config, **(config.get("rope_parameters") or {})}
+    rotary = {**config, **rope_settings(config, model)}
     return {
         "experts": experts,
-        "qk_norm": config.get("use_qk_norm", True),
-        "rotary_share": first_key(rotary, ("partial_rotary_factor",), model),
+        "qk_norm": flag(config, "use_qk_norm", model, default=True),
+        "rotary_share": number(rotary, ("partial_rotary_factor",), model, most=1),
     }
 
 
@@ -146,10 +154,29 @@ NEMOTRON = TransformerArchitecture(
 )
 
 
+def _check_is_causal_lm(config: Config, model: str) -> None:
+    """Refuse classifiers and converted diffusion models, which keep the `model_type` of their base."""
+    classes = config.get("architectures") or []
+    classes = classes if isinstance(classes, list) else [classes]
+    if classes and not any(str(name).endswith("ForCausalLM") for name in classes):
+        raise UserError(
+            f"config.json of '{model}' sets architectures to {classes[0]}, which is no causal LM. "
+            "Use a checkpoint whose class ends in ForCausalLM."
+        )
+    if config.get("auto_map") and config.get("mask_token_id") is not None:
+        raise UserError(
+            f"config.json of '{model}' has an auto_map and a mask_token_id, so it is a diffusion model "
+            f"converted from {config['model_type']} and needs its own code. Use a model of a family that "
+            "`maskfront list` shows, or remove mask_token_id if it is an ordinary causal LM."
+        )
+
+
 def _causal_options(config: Config, model: str) -> dict[str, Any]:
+    _check_is_causal_lm(config, model)
     kind = config["model_type"]
     options: dict[str, Any] = {"qkv_bias": kind == "qwen2", "qk_norm": kind == "qwen3"}
-    if kind == "mistral" and (window := config.get("sliding_window", 4096)):
+    if kind == "mistral" and config.get("sliding_window", True):
+        window = size({"sliding_window": 4096, **config}, ("sliding_window",), model)
         # Up to that length the window hides nothing.
         options["max_length"] = min(window, config["max_position_embeddings"])
     return options

@@ -1,22 +1,26 @@
 """Reads a Llama-like checkpoint by a row of `table`."""
 
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from maskfront.backbones.architectures.config import (
-    Config,
-    check_switches,
-    distinct,
-    first_key,
-    listed_end_ids,
-    size,
-)
 from maskfront.backbones.architectures.shape import Shape
 from maskfront.backbones.description import Description
 from maskfront.backbones.info import NO_MASK, BackboneInfo, Paradigm
-from maskfront.backbones.loading.checkpoint import Checkpoint
+from maskfront.backbones.loading.checkpoint import Checkpoint, name_words
+from maskfront.backbones.loading.config import (
+    Config,
+    check_switches,
+    distinct,
+    flag,
+    listed_end_ids,
+    number,
+    section,
+    size,
+    token_ids,
+)
 from maskfront.backbones.registry import Architecture
 from maskfront.backbones.tokenizer import Tokenizer, load_tokenizer
 from maskfront.errors import UserError
@@ -49,6 +53,14 @@ _ROPE_KEYS = {
     "yarn": ("factor", "original_max_position_embeddings"),
 }
 """The kinds of rotary scaling that the network computes, and the keys that each needs."""
+_OPTIONAL_ROPE_KEYS = (
+    "attention_factor",
+    "beta_fast",
+    "beta_slow",
+    "llama_4_scaling_beta",
+    "mscale",
+    "mscale_all_dim",
+)
 
 
 def mlp_modules(ours: str, theirs: str) -> dict[str, tuple[str, ...]]:
@@ -91,7 +103,7 @@ class TransformerArchitecture(Architecture):
     options: Callable[[Config, str], Mapping[str, Any]] = lambda config, model: {}
     """The other fields of `Shape`, from the config and the model's name."""
     block_size: int | None = None
-    """Unless the config gives one, or the name ends in one, as in `-b32`."""
+    """Unless the config gives one, or a word of the name does, as in `-b32`."""
     mask_tokens: tuple[str, ...] = ()
     """How the tokenizer may spell the mask, for a config without `mask_token_id`."""
     end_tokens: tuple[str, ...] = ()
@@ -107,17 +119,27 @@ class TransformerArchitecture(Architecture):
 
     def shape(self, config: Config, model: str) -> Shape:
         check_switches(config, self.required, self.family, model)
-        rope = dict(config.get("rope_parameters") or config.get("rope_scaling") or {})
+        rope = dict(rope_settings(config, model))
         config = {**self.defaults, **config, **{key: rope.pop(key) for key in ("rope_theta",) if key in rope}}
         if config.get("mlp_ratio") and config.get("d_model"):
-            config["mlp_size_by_ratio"] = config["mlp_ratio"] * config["d_model"]
+            config["mlp_size_by_ratio"] = number(config, ("mlp_ratio",), model) * size(
+                config, ("d_model",), model
+            )
         fields = {
-            name: (first_key if name in ("rope_theta", "norm_eps") else size)(config, keys, model)
+            name: (number if name in ("rope_theta", "norm_eps") else size)(config, keys, model)
             for name, keys in self.config_keys.items()
         }
+        replaced_theta = section(config, "rope_parameters", model).get("rope_theta")
+        if replaced_theta not in (None, fields["rope_theta"]):
+            warnings.warn(
+                f"config.json of '{model}' has rope_scaling, which replaces rope_parameters as in "
+                f"transformers, so rope_theta is {fields['rope_theta']} and not {replaced_theta}. "
+                "To keep it, move the scaling's keys into rope_parameters.",
+                stacklevel=1,
+            )
         fields |= {
-            "head_dim": config.get("head_dim"),
-            "tied_head": bool(config.get("tie_word_embeddings")),
+            "head_dim": size(config, ("head_dim",), model) if config.get("head_dim") else None,
+            "tied_head": flag(config, "tie_word_embeddings", model),
             "rope_scaling": _rope_scaling(rope, model),
         }
         return Shape(**{**fields, **self.options(config, model)})
@@ -137,8 +159,8 @@ class TransformerArchitecture(Architecture):
         *path, leaf = parameter.split(".")
         layer = path.pop(1) if path[0] == "blocks" else None
         modules = self.modules[".".join(path)]
-        numbers = range(experts if "{expert}" in modules[0] else 1)
-        return [f"{one.format(layer=layer, expert=number)}.{leaf}" for number in numbers for one in modules]
+        indexes = range(experts if "{expert}" in modules[0] else 1)
+        return [f"{one.format(layer=layer, expert=index)}.{leaf}" for index in indexes for one in modules]
 
     def describe(self, checkpoint: Checkpoint) -> Description:
         shape = self.adapted_shape(checkpoint)
@@ -152,8 +174,8 @@ class TransformerArchitecture(Architecture):
             kv_width=shape.kv_heads * shape.head_size,
             depth=shape.depth,
             max_length=shape.max_length,
-            mask_id=self._mask_id(checkpoint, tokenizer),
-            end_ids=self._end_ids(checkpoint, tokenizer),
+            mask_id=self._mask_id(checkpoint, tokenizer, shape.vocab_size),
+            end_ids=self._end_ids(checkpoint, tokenizer, shape.vocab_size),
             opening=self._opening(tokenizer),
             shifted=self.shifted,
             paradigm=self.paradigm,
@@ -169,22 +191,25 @@ class TransformerArchitecture(Architecture):
 
         return load_transformer(description.checkpoint, self, devices, dtype)
 
-    def _mask_id(self, checkpoint: Checkpoint, tokenizer: Tokenizer | None) -> int:
+    def _mask_id(self, checkpoint: Checkpoint, tokenizer: Tokenizer | None, vocab_size: int) -> int:
         if self.paradigm == "autoregressive":
             return NO_MASK
         spelt = (
             map(tokenizer.token_id, (*self.mask_tokens, tokenizer.role_token("mask"))) if tokenizer else ()
         )
-        if found := distinct(checkpoint.config.get("mask_token_id"), *spelt):
+        found = distinct(*token_ids(checkpoint.config, "mask_token_id", checkpoint.name, vocab_size), *spelt)
+        if found and found[0] < vocab_size:
             return found[0]
         raise UserError(
             f"config.json of '{checkpoint.name}' lacks the key 'mask_token_id', and no tokenizer beside it "
-            "names a mask token. Restore the published files."
+            f"names a mask token among the model's {vocab_size} tokens. Restore the published files."
         )
 
-    def _end_ids(self, checkpoint: Checkpoint, tokenizer: Tokenizer | None) -> tuple[int, ...]:
+    def _end_ids(
+        self, checkpoint: Checkpoint, tokenizer: Tokenizer | None, vocab_size: int
+    ) -> tuple[int, ...]:
         spelt = map(tokenizer.token_id, self.end_tokens) if tokenizer else ()
-        if found := distinct(*listed_end_ids(checkpoint, self.end_files), *spelt):
+        if found := distinct(*listed_end_ids(checkpoint, self.end_files, vocab_size), *spelt):
             return found
         raise UserError(
             f"config.json of '{checkpoint.name}' lacks the key 'eos_token_id', and no tokenizer beside it "
@@ -199,18 +224,25 @@ class TransformerArchitecture(Architecture):
     def _block_size(self, checkpoint: Checkpoint) -> int | None:
         if self.paradigm in ("masked", "autoregressive"):
             return None if self.paradigm == "masked" else 1
-        named = re.search(r"-b([1-9]\d*)$", checkpoint.base.title)
-        usual = {"usual": int(named[1]) if named else self.block_size}
+        named = [
+            int(word[1:]) for word in name_words(checkpoint.base.title) if re.fullmatch(r"b[1-9]\d*", word)
+        ]
+        usual = {"usual": named[-1] if named else self.block_size}
         return size(checkpoint.config | usual, ("block_size", "usual"), checkpoint.name)
 
 
+def rope_settings(config: Config, model: str) -> Config:
+    """As in `transformers`, `rope_scaling` replaces the whole of `rope_parameters`."""
+    return section(config, "rope_scaling", model) or section(config, "rope_parameters", model)
+
+
 def _rope_scaling(rope: dict[str, Any], model: str) -> dict[str, Any]:
-    kind = rope.get("rope_type") or rope.get("type") or "default"
+    kind = str(rope.get("rope_type") or rope.get("type") or "default")
     if kind not in _ROPE_KEYS:
         raise UserError(
             f"config.json of '{model}' scales its rotary positions as {kind!r}, but maskfront computes only "
             f"{', '.join(_ROPE_KEYS)}. Use a checkpoint with one of those."
         )
-    for key in _ROPE_KEYS[kind]:
-        first_key(rope, (key,), model)
+    for key in (*_ROPE_KEYS[kind], *filter(rope.get, _OPTIONAL_ROPE_KEYS)):
+        number(rope, (key,), model)
     return {} if kind == "default" else {**rope, "rope_type": kind}

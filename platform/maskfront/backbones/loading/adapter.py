@@ -1,5 +1,6 @@
 """A LoRA adapter as `peft` saves it: its settings and the names of its tensors. `lora` merges it."""
 
+import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import pydantic
 from safetensors import SafetensorError, safe_open
 
 from maskfront.backbones.loading.files import read_json, sampled_hash
-from maskfront.errors import UserError
+from maskfront.errors import UserError, suggest
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 MERGE_IT = "Merge the adapter with peft's `merge_and_unload()`, save the model, and give that folder."
@@ -30,6 +31,15 @@ _SUPPORTED: dict[str, tuple[Any, ...]] = {
     # The others, such as PiSSA and LoftQ, were trained against base weights that they had changed.
     "init_lora_weights": (True, False, "gaussian", "eva", "orthogonal"),
 }
+_UNSET = (False, {}, [])
+_NOT_MERGED = frozenset(
+    {
+        *("alora_invocation_tokens", "layer_replication", "target_parameters", "trainable_token_indices"),
+        *("arrow_config", "astra_config", "corda_config", "kasa_config", "loftq_config", "lora_ga_config"),
+        *("megatron_config", "monteclora_config", "use_bdlora", "use_qalora", "velora_config"),
+    }
+)
+"""Settings of `peft` that must be unset."""
 
 
 class LoraSettings(pydantic.BaseModel):
@@ -112,15 +122,25 @@ def read_adapter(folder: Path) -> Adapter:
     config = {key: value for key, value in read_json(path).items() if value is not None}
     unread = config.keys() - _NO_EFFECT - LoraSettings.model_fields.keys()
     for key in sorted(unread, key=lambda key: (key != "peft_type", key)):
-        if config[key] not in _SUPPORTED.get(key, (False, {}, [])):
-            raise UserError(
-                f"{path} sets {key} to {config[key]!r:.60}, which maskfront does not merge. {MERGE_IT}"
-            )
+        if config[key] not in _SUPPORTED.get(key, _UNSET):
+            raise UserError(f"{path} sets {key} to {config[key]!r:.60}{_advice(key, config[key])}")
     try:
         return Adapter(folder, LoraSettings.model_validate(config))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         raise UserError(f"{path}, {first['loc'][0]}: {first['msg']}. Restore the saved file.") from None
+
+
+def _advice(key: str, value: Any) -> str:
+    """The end of the sentence that refuses a setting, and the mend."""
+    for supported in _SUPPORTED.get(key, ()):
+        if str(value).lower() == str(supported).lower():
+            return f". Write it as {json.dumps(supported)}."
+    if key in _SUPPORTED or key in _NOT_MERGED:
+        return f", which maskfront does not merge. {MERGE_IT}"
+    hint = suggest(key, {*LoraSettings.model_fields, *_SUPPORTED, *_NO_EFFECT})
+    mend = "Remove it if it does not change what the adapter computes."
+    return ", but that key is unknown. " + (f"{hint} {mend}" if hint.startswith("Did") else mend)
 
 
 def _first_match(values: dict[re.Pattern[str], Any], module: str, default: Any) -> Any:

@@ -1,6 +1,7 @@
 """Locates a checkpoint, in a folder or on the Hugging Face hub, and reads its small files."""
 
 import json
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from maskfront import plugins
 from maskfront.backbones.loading import hub
 from maskfront.backbones.loading.adapter import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, read_adapter
 from maskfront.backbones.loading.files import linked_folder, read_json, sampled_hash
-from maskfront.errors import UserError
+from maskfront.errors import UserError, suggest
 
 _INDEX = "model.safetensors.index.json"
 ADAPTER_MARK = "+lora:"
@@ -194,6 +195,11 @@ class AdaptedCheckpoint(Checkpoint):
         return read_json(self.folder / "tokenizer_config.json")
 
 
+def name_words(name: str) -> list[str]:
+    """The words of a model's name in lower case: `LLaDA2.1-mini` has llada2, 1 and mini."""
+    return re.split(r"[-_.\s]+", name.lower())
+
+
 def locate(
     model: str, *, measured: str = "", check: Callable[[Checkpoint], object] = lambda checkpoint: None
 ) -> Checkpoint:
@@ -235,7 +241,13 @@ def _find(model: str, pins: Mapping[str, str]) -> Checkpoint:
     if not model or path.exists() or path.is_absolute() or model.startswith(".") or model.count("/") > 1:
         raise UserError(f"model '{model}' is not a folder. Give a checkpoint's folder, a hub id, or 'tiny'.")
     repository, _, revision = model.partition("@")
-    folder = hub.download(repository, revision or pins.get(repository), ["config.json", ADAPTER_CONFIG])
+    try:
+        folder = hub.download(repository, revision or pins.get(repository), ["config.json", ADAPTER_CONFIG])
+    except UserError as error:
+        hint = suggest(model.lower(), plugins.names("backbones"))
+        if "/" in model or not hint.startswith("Did"):
+            raise
+        raise UserError(f"model '{model}' is unknown. {hint}") from error
     return Checkpoint(repository, folder, revision=folder.name)
 
 
