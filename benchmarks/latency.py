@@ -25,10 +25,10 @@ from maskfront.config.spec import Items
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
 from maskfront.engine.timing import calibrate, time_alone
-from maskfront.evaluation.cost_model import estimate, fit_prices
+from maskfront.evaluation.cost_model import CostModel
 from maskfront.evaluation.splits import divide
 from maskfront.methods import Recipe
-from maskfront.search.space import DeadEnd, Space
+from maskfront.search.space import InvalidRecipe, Space
 from maskfront.tasks.task import AnyTask
 
 STUDIES = {
@@ -50,7 +50,7 @@ def draw_recipes(info, length, count, seed):
         for cache in ("none", "none" if info.has_exact_cache else ["prefix", "dual"])
     ]
     while len(recipes) < count:
-        with suppress(DeadEnd):
+        with suppress(InvalidRecipe):
             recipe = spaces[len(recipes) % 2].draw(lambda question: question.at(rng.random()), info)
             recipes[recipe.key] = recipe
     return list(recipes.values())
@@ -81,9 +81,9 @@ def main():
     engine = Engine(backbone, memo_bytes=1 << 28)
     gc.freeze()
 
-    prices = fit_prices(calibrate(engine, prompts, length))
+    costs = CostModel.fit(calibrate(engine, prompts, length))
     works = [decoded.work for decoded in engine.decode(requests)]
-    estimated = np.array([estimate(works[n :: len(recipes)], prices).mean() for n in range(len(recipes))])
+    estimated = np.array([costs.estimate(works[n :: len(recipes)]).mean() for n in range(len(recipes))])
     timed = np.array([seconds for seconds, _ in time_alone(engine, requests)]).reshape(count, -1)
     measured = timed.mean(0)
 

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 from benchmarks.methods.lab import Lab
 from benchmarks.methods.studies import ARMS, LENGTH, SEED, plain
+from maskfront.config.spec import read_spec
 from maskfront.evaluation.pareto import thinned, undominated
 from maskfront.methods import Recipe
-from maskfront.search.study import Searcher
+from maskfront.records.rows import Trial
+from maskfront.search.samplers import SpaceSampler
+from maskfront.search.study import RecipeStudy
 
 HALF = 0.5
 """The cost at which parallel decoders are compared, as a share of plain decoding's."""
@@ -35,18 +38,25 @@ def tune(lab: Lab, names: Iterable[str]) -> dict[str, list[Point]]:
     """Each arm's search front, cheapest first. The arms take turns, so that a round fills a batch."""
     info, (baseline,) = lab.model.info, lab.on_search([plain(LENGTH)])
     spaces = {name: ARMS[name].space(lab.study) for name in names}
-    searchers = {name: Searcher(space, info, 2, SEED) for name, space in spaces.items()}
+    spec = read_spec("demo", ["objectives=[latency, quality]", f"seed={SEED}"])
+    studies = {
+        name: RecipeStudy(spec, space, info, SpaceSampler("tpe", space, info, SEED))
+        for name, space in spaces.items()
+    }
     tried: dict[str, list[Point]] = {name: [] for name in spaces}
     for trial in range(lab.study.trials):
         proposed = {
-            name: _propose(searchers[name], tried[name]) if trial else space.near(ARMS[name].start, info)
+            name: _propose(studies[name], tried[name]) if trial else space.near(ARMS[name].start, info)
             for name, space in spaces.items()
         }
         due = {name: recipe for name, recipe in proposed.items() if recipe}
         for name, result in zip(due, lab.on_search(list(due.values())), strict=True):
             point = Point(result.recipe, result.cost(baseline), result.mean("quality"))
             tried[name].append(point)
-            searchers[name].observe(point.recipe.as_dict(), point.losses, {})
+            figures = {"latency_est_s": point.cost, "quality": point.quality}
+            ended = Trial(trial, point.recipe.key, "search", "complete", figures=figures)
+            studies[name].start(ended)
+            studies[name].tell(ended)
     return {name: _front(points) for name, points in tried.items()}
 
 
@@ -68,9 +78,9 @@ def _front(points: Sequence[Point]) -> list[Point]:
     return sorted(kept, key=lambda point: point.cost)
 
 
-def _propose(searcher: Searcher, tried: Sequence[Point]) -> Recipe | None:
+def _propose(study: RecipeStudy, tried: Sequence[Point]) -> Recipe | None:
     keys = {point.recipe.key for point in tried}
-    return searcher.propose(lambda recipe: recipe.key not in keys and _in_order(recipe.as_dict()["rule"]))
+    return study.ask(lambda recipe: recipe.key not in keys and _in_order(recipe.as_dict()["rule"]))
 
 
 def _in_order(rule: Mapping[str, Any]) -> bool:

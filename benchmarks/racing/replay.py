@@ -1,4 +1,4 @@
-"""One search, with the product's searcher, front and race, in which decoding is a look into the table."""
+"""One search, with the product's study, front and race, in which decoding is a look into the table."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -7,12 +7,13 @@ import moocore
 import numpy as np
 
 from benchmarks.racing.table import Table
-from maskfront.evaluation.archive import ParetoArchive, lesson
-from maskfront.evaluation.racing import Race, looks, terms
+from maskfront.evaluation.archive import ParetoArchive
+from maskfront.evaluation.racing import Race, rungs
 from maskfront.methods import Range
 from maskfront.records.rows import Trial
 from maskfront.search.parameters import lookup
-from maskfront.search.study import Searcher
+from maskfront.search.samplers import SpaceSampler
+from maskfront.search.study import RecipeStudy
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,8 @@ class Course:
 class Replay:
     def __init__(self, table: Table) -> None:
         self._table, self._plan = table, table.plan
-        self._data = [recipe.as_dict() for recipe in table.recipes]
         self._keys = [recipe.key for recipe in table.recipes]
-        self._places = [self._place(data) for data in self._data]
+        self._places = [self._place(recipe.as_dict()) for recipe in table.recipes]
         self.starts = len({recipe.key for recipe in (table.plan.baseline, *table.plan.first)})
         self._by_rule = defaultdict(list)
         for row, recipe in enumerate(table.recipes):
@@ -54,17 +54,18 @@ class Replay:
         As with one worker, two trials overlap: each is proposed and raced without the one before it.
         """
         table, plan, spec = self._table, self._plan, self._plan.spec
-        racing = terms(spec, plan.margin) if raced else None
+        racing = spec.race_within(plan.margin) if raced else None
         searched, held = np.split(np.random.default_rng(seed).permutation(table.quality.shape[1]), 2)
         losses = np.stack([1 - table.quality[:, searched], table.seconds[:, searched]], 1)
         held_out = np.stack([-table.quality[:, held].mean(1), table.seconds[:, held].mean(1)], 1)
         held_out[:, 1] /= held_out[0, 1]
-        searcher, front = Searcher(plan.space, plan.model.info, 2, seed, sampler), ParetoArchive(plan)
+        info, front = plan.model.info, ParetoArchive(plan)
+        study = RecipeStudy(spec, plan.space, info, SpaceSampler(sampler, plan.space, info, seed))
         done, items, volumes, wrongly, finalists = {}, [], [], 0, []
         starts = self.starts
 
         def conclude(trial):
-            searcher.observe(self._data[trial.trial], lesson(spec, trial, done.get(trial.stopped_by)), {})
+            study.tell(trial)
             front.add(trial)
             finalists[:] = (
                 [one.trial for one in front.finalists()] if trial.status == "complete" else finalists
@@ -74,11 +75,12 @@ class Replay:
 
         before = None
         while len(done) < trials:
-            row = len(done) if len(done) < starts else self._proposed(searcher, done)
+            row = len(done) if len(done) < starts else self._proposed(study, done)
             trial, taken = Trial(row, self._keys[row], "search", "complete"), len(searched)
+            study.start(trial)
             if racing and finalists:
                 race = Race(racing, spec.objectives, {one: losses[one] for one in finalists})
-                for size in list(looks(racing.first, taken))[:-1]:
+                for size in list(rungs(racing.first, taken))[:-1]:
                     if (winner := race.winner(losses[row, :, :size])) is not None:
                         trial, taken = replace(trial, status="stopped", stopped_by=winner), size
                         bars = losses[finalists].mean(-1) * [1, 1 - racing.cost] - [racing.quality, 0]
@@ -96,9 +98,9 @@ class Replay:
         stopped = sum(trial.status == "stopped" for trial in done.values())
         return Course(starts, np.cumsum(items), np.array(volumes), speedup, stopped, wrongly)
 
-    def _proposed(self, searcher, done) -> int:
+    def _proposed(self, study, done) -> int:
         """The table's nearest recipe of the same rule that has not yet run."""
-        recipe = searcher.propose(lambda one: any(row not in done for row in self._by_rule[one.rule.name]))
+        recipe = study.ask(lambda one: any(row not in done for row in self._by_rule[one.rule.name]))
         wanted = self._place(recipe.as_dict())
 
         def distance(row):
@@ -111,10 +113,12 @@ class Replay:
         """By parameter, a fraction of its range or else its choice as text."""
         place = {}
 
-        def note(question):
-            value = question.nearest(lookup(recipe, question))
-            is_range = isinstance(question.domain, Range)
-            place[question.name] = question.fraction_of(value, question.domain) if is_range else repr(value)
+        def note(parameter):
+            value = parameter.nearest(lookup(recipe, parameter))
+            is_range = isinstance(parameter.domain, Range)
+            place[parameter.name] = (
+                parameter.fraction_of(value, parameter.domain) if is_range else repr(value)
+            )
             return value
 
         self._plan.space.draw(note, self._plan.model.info)

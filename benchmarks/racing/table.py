@@ -18,7 +18,7 @@ import numpy as np
 
 from maskfront.config.spec import read_spec
 from maskfront.engine.request import Request, Work
-from maskfront.evaluation.cost_model import estimate, fit_prices
+from maskfront.evaluation.cost_model import CostModel
 from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
 from maskfront.search.space import InvalidRecipe
@@ -64,7 +64,7 @@ def load(scratch: Path, processes: int) -> Table:
                 write_atomically(prices, json.dumps(pool.submit(_calibrated).result()).encode())
         rows = np.stack([np.load(path)["rows"] for path in paths], 1)
         priced = json.loads(prices.read_bytes())
-        seconds = [estimate([Work(*work) for work in own[:, 1:].tolist()], priced) for own in rows]
+        seconds = [CostModel(priced).estimate([Work(*work) for work in own[:, 1:].tolist()]) for own in rows]
         _save(whole, quality=rows[..., 0], seconds=np.array(seconds))
     return Table(plan, recipes, **np.load(whole))
 
@@ -95,7 +95,8 @@ def _calibrated():
     from maskfront.engine.timing import calibrate
 
     plan, _ = _drawn()
-    return fit_prices(calibrate(_engine(), [case.prompt_ids for case in plan.items.search], plan.longest, 1))
+    prompts = [case.prompt_ids for case in plan.items.search]
+    return CostModel.fit(calibrate(_engine(), prompts, plan.longest, 1)).prices
 
 
 def _decode_item(path):

@@ -10,10 +10,21 @@ from typing import TYPE_CHECKING, Any
 from maskfront.errors import UserError
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    import optuna
+    import pandas as pd
+    from ray import tune
+    from ray.tune.schedulers import TrialScheduler
+
+    from maskfront.callbacks import SweepCallback
     from maskfront.model import Model
     from maskfront.records.front import Front
+    from maskfront.sweeps.hooks import Hooks
+    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.session import SweepSession
 
-__all__ = ["UserError", "load", "publish", "sweep"]
+__all__ = ["UserError", "load", "load_study", "load_trials", "open_sweep", "publish", "sweep"]
 
 
 def load(model: str, *, device: str = "auto", dtype: str = "auto") -> "Model":
@@ -39,6 +50,9 @@ def sweep(
     *,
     out: str | Path | None = None,
     overrides: Sequence[str] = (),
+    sampler: "optuna.samplers.BaseSampler | str | None" = None,
+    scheduler: "TrialScheduler | str | None" = None,
+    callbacks: "Sequence[tune.Callback | SweepCallback | str]" = (),
 ) -> "Front":
     """Run, resume or extend a sweep, as `maskfront sweep` does, and return `front.json` as an object.
 
@@ -46,9 +60,58 @@ def sweep(
         spec: A YAML file, the name of a shipped spec, or a spec's keys and values.
         out: The sweep folder, or a URI. By default it is under `MASKFRONT_HOME`.
         overrides: Assignments such as `budget.trials=16`.
+        sampler: An Optuna sampler, in place of the spec's.
+        scheduler: A Tune scheduler, in place of racing. It cannot stop the baseline.
+        callbacks: Tune callbacks and loggers, or `maskfront.callbacks.SweepCallback`s.
     """
-    from maskfront.config.spec import read_spec
-    from maskfront.sweeps.plan import make_plan
     from maskfront.sweeps.run import run_sweep
 
-    return run_sweep(make_plan(read_spec(spec, overrides), out or None))
+    plan, hooks = _plan(spec, out, overrides, sampler, scheduler, callbacks)
+    return run_sweep(plan, hooks=hooks)
+
+
+def open_sweep(
+    spec: str | Path | Mapping[str, Any] = "demo",
+    out: str | Path | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    sampler: "optuna.samplers.BaseSampler | str | None" = None,
+    callbacks: "Sequence[SweepCallback]" = (),
+) -> "AbstractContextManager[SweepSession]":
+    """Load the model on the sweep's workers, for a `tune.Tuner` of your own.
+
+    The session has a `trainable`, our `searcher()` and `scheduler()`, and `confirm()`, which returns the
+    front. The arguments are those of `sweep`; `sampler` is the one that `searcher()` asks.
+    """
+    from maskfront.sweeps import run
+
+    plan, hooks = _plan(spec, out, overrides, sampler, None, callbacks)
+    if hooks.scheduler or hooks.tune_callbacks:
+        raise UserError(
+            "open_sweep runs no Tuner of its own. Give the scheduler and Tune callbacks to yours."
+        )
+    return run.open_sweep(plan, hooks=hooks)
+
+
+def load_study(folder: str | Path) -> "optuna.Study":
+    """A sweep's trials as an Optuna study in memory, for `optuna.visualization` and the like."""
+    from maskfront.sweeps import results
+
+    return results.load_study(folder)
+
+
+def load_trials(folder: str | Path) -> "pd.DataFrame":
+    """A row for each trial of a sweep, with its status, its metrics and settings such as `rule.tau`."""
+    from maskfront.sweeps import results
+
+    return results.load_trials(folder)
+
+
+def _plan(spec: Any, out: Any, overrides: Sequence[str], *hooks: Any) -> "tuple[Plan, Hooks]":
+    from maskfront.config.spec import read_spec
+    from maskfront.sweeps.hooks import load_hooks
+    from maskfront.sweeps.plan import make_plan
+
+    parsed = read_spec(spec, overrides)
+    loaded = load_hooks(parsed, *hooks)
+    return make_plan(parsed, out or None), loaded

@@ -1,10 +1,11 @@
-"""How a running sweep tells whoever is watching."""
+"""Follow a running sweep: subclass `SweepCallback`, and pass it in `maskfront.sweep(callbacks=[...])`."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from maskfront.records.rows import Trial
+
+__all__ = ["SweepCallback", "SweepProgress", "Usage"]
 
 
 @dataclass(frozen=True)
@@ -13,35 +14,36 @@ class SweepProgress:
     total: int
     seconds_left: float | None
     front: Sequence[Trial]
+    """The finalists so far, by the search items."""
     objectives: Sequence[str] = ()
     stopped: int = 0
-    """Of those done, how many lost a race."""
+    """Of those done, how many were stopped early."""
 
 
 @dataclass(frozen=True)
 class Usage:
     workers: int
-    coming: int
-    """Waiting for a node, or loading the model."""
+    starting: int
+    """Workers that wait for a node, or are loading the model."""
     decodes: int
     """In this run."""
     gpu_hours: float
 
 
 class SweepCallback:
-    """Silent but for warnings. Its methods may be called from any thread."""
+    """Does nothing by default. Its methods may be called from any thread of the driver."""
 
     def stage(self, text: str) -> None:
         """The sweep has moved on to something else."""
 
     def progress(self, text: str, done: int, total: int) -> None:
-        """How far the present stage has got."""
+        """The present stage has got this far."""
 
-    def standing(self, standing: SweepProgress) -> None:
-        """A trial has finished."""
+    def standing(self, progress: SweepProgress) -> None:
+        """The search has begun, or one of its trials has ended."""
 
     def usage(self, usage: Usage) -> None:
         """Called every few seconds."""
 
     def warn(self, text: str) -> None:
-        warnings.warn(text, stacklevel=2)
+        """Something needs the user's attention."""

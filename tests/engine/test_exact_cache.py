@@ -11,7 +11,7 @@ from maskfront.engine import kv_cache
 from maskfront.engine.engine import Engine
 from maskfront.engine.kv_cache import BlockPass
 from maskfront.engine.timing import calibrate, time_alone
-from maskfront.evaluation.cost_model import estimate, fit_prices
+from maskfront.evaluation.cost_model import CostModel
 from tests.models import backbone, request
 from tests.steering.parts import random_part
 
@@ -153,4 +153,4 @@ def test_the_work_of_a_block_model_gets_prices(model, monkeypatch):
         np.linalg.matrix_rank([[work.passes, work.rows, work.pairs, work.head_rows] for work, _ in samples])
         == 4
     )
-    assert (estimate([work for work, _ in samples], fit_prices(samples)) > 0).all()
+    assert (CostModel.fit(samples).estimate([work for work, _ in samples]) > 0).all()

@@ -8,7 +8,7 @@ import pytest
 from maskfront.backbones.backbone import load_backbone
 from maskfront.engine import timing
 from maskfront.engine.engine import Engine
-from maskfront.evaluation.cost_model import estimate, fit_prices
+from maskfront.evaluation.cost_model import CostModel
 from tests.models import backbone, request
 
 
@@ -30,7 +30,7 @@ def test_the_estimate_is_the_mean_time_on_a_machine_whose_speed_wavers(monkeypat
     for recipe in ({}, {"block": 4, "cache": "dual"}, {"guidance": {"name": "cfg", "omega": 1}}):
         (decoded,) = engine.decode([request([5] * 12, "quota", **recipe)])
         decoded.work.rule_s, mean = 0, 1.5 * (0.002 * decoded.steps + 2e-5 * decoded.work.rows)
-        assert estimate([decoded.work], fit_prices(samples)) == pytest.approx([mean], rel=0.1)
+        assert CostModel.fit(samples).estimate([decoded.work]) == pytest.approx([mean], rel=0.1)
 
 
 def test_a_slow_model_is_calibrated_in_one_round(monkeypatch):

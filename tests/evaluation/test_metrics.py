@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from maskfront.engine.request import Work
 from maskfront.errors import UserError
-from maskfront.evaluation import metrics as figures
-from maskfront.evaluation import pareto
-from maskfront.evaluation.cost_model import estimate, fit_prices
+from maskfront.evaluation import metrics, pareto
+from maskfront.evaluation.cost_model import CostModel
 from maskfront.records.rows import Output
 from maskfront.tasks import Item, Scorer
 from maskfront.tasks.checks import check_scorer, checked_scores
@@ -44,21 +43,21 @@ def test_prices_predict_work_that_they_were_not_fitted_on():
     rng = np.random.default_rng(0)
     works = [Work(4, *rng.integers(1, 1000, 7).tolist(), rule_s=0.01) for _ in range(30)]
     seconds = [0.01 + 1e-3 * work.reads + 2e-5 * work.rows + 1e-6 * work.head_rows for work in works]
-    prices = fit_prices(list(zip(works[:10], seconds, strict=False)))
-    assert estimate(works[10:], prices) == pytest.approx(seconds[10:])
+    costs = CostModel.fit(list(zip(works[:10], seconds, strict=False)))
+    assert costs.estimate(works[10:]) == pytest.approx(seconds[10:])
 
 
 def test_one_pause_does_not_move_a_rules_own_cost():
     works = [Work(steps=10, rule_s=0.01)] * 4 + [Work(steps=10, rule_s=5)]
-    assert estimate(works, {}) == pytest.approx([0.01] * 5)
+    assert CostModel({}).estimate(works) == pytest.approx([0.01] * 5)
 
 
 def test_seeds_are_averaged_within_an_item_and_give_pass_at_k():
     blank = Output(0, "search", "", 0, "", [], 0, Work(), {}, {}, "")
     marks = {"a": [1, 0, 0, 0], "b": [0, 0, 0, 0]}
     outputs = [replace(blank, item=item, scores={"quality": mark}) for item in marks for mark in marks[item]]
-    assert figures.item_qualities(outputs) == [0.25, 0]
-    means = figures.means(outputs, [1, 2, 4])
+    assert metrics.item_qualities(outputs) == [0.25, 0]
+    means = metrics.means(outputs, [1, 2, 4])
     assert [means[f"pass@{k}"] for k in (1, 2, 4)] == pytest.approx([0.125, 0.25, 0.5])
 
 

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from maskfront.config.spec import Racing, read_spec
 from maskfront.engine.request import Work
 from maskfront.errors import UserError
-from maskfront.evaluation import metrics as figures
-from maskfront.evaluation.archive import ParetoArchive, lesson
-from maskfront.evaluation.racing import Race, first_look, looks, terms
+from maskfront.evaluation import metrics
+from maskfront.evaluation.archive import ParetoArchive
+from maskfront.evaluation.cost_model import CostModel
+from maskfront.evaluation.racing import Race, rungs
 from maskfront.records.rows import Output, Trial
 from maskfront.sweeps.plan import make_plan
 
@@ -28,25 +29,18 @@ def outcomes(losses, rivals, orders=300):
     rng, found = np.random.default_rng(0), []
     for order in (rng.permutation(ITEMS) for _ in range(orders)):
         race = Race(RACING, ["quality", "latency"], {at: one[:, order] for at, one in enumerate(rivals)})
-        verdicts = ((race.winner(losses[:, order[:size]]), size) for size in list(looks(16, ITEMS))[:-1])
+        verdicts = ((race.winner(losses[:, order[:size]]), size) for size in list(rungs(16, ITEMS))[:-1])
         found.append(next((one for one in verdicts if one[0] is not None), (None, ITEMS)))
     return found
 
 
 @given(st.integers(1, 100), st.integers(1, 2000))
 def test_the_chunks_grow_and_end_with_all_items(first, items):
-    sizes = list(looks(first, items))
+    sizes = list(rungs(first, items))
     chunks = [after - before for before, after in pairwise([0, *sizes])]
     assert sizes[-1] == items
     assert min(chunks) > 0
     assert chunks[:-1] == sorted(chunks[:-1])
-
-
-@given(st.integers(64, 2000), st.integers(0, 5000))
-def test_a_large_pool_takes_larger_chunks_but_still_looks(items, crowd):
-    first = first_look(RACING, items, crowd)
-    assert first == max(16, crowd) or crowd > first == items // 4
-    assert len(list(looks(first, items))) > 2
 
 
 @pytest.mark.parametrize(
@@ -54,7 +48,7 @@ def test_a_large_pool_takes_larger_chunks_but_still_looks(items, crowd):
     [([], 0.03, 0.015), ([], 0.2, 0.04), (["recommend=best"], 0.2, 0), (["racing.quality=0.1"], 0.03, 0.1)],
 )
 def test_the_tolerance_in_quality_follows_what_the_user_asks_for(settings, margin, tolerance):
-    assert terms(read_spec("demo", settings), margin).quality == tolerance
+    assert read_spec("demo", settings).race_within(margin).quality == tolerance
 
 
 def test_a_trial_that_is_clearly_beaten_stops_early_and_names_its_winner():
@@ -76,7 +70,7 @@ def test_a_trial_at_the_edge_of_the_tolerance_of_many_rivals_is_stopped_within_t
 
 
 def test_item_losses_average_to_the_figures_of_the_trial():
-    rng, alone, loaded = np.random.default_rng(0), {"passes": 0.3}, {"rows": 0.01}
+    rng, alone, loaded = np.random.default_rng(0), CostModel({"passes": 0.3}), CostModel({"rows": 0.01})
     outputs = [
         Output(0, "search", str(item), repeat, "", [], 0, work, {}, {"quality": float(rng.integers(2))}, "")
         for item in range(7)
@@ -84,14 +78,14 @@ def test_item_losses_average_to_the_figures_of_the_trial():
         for work in [Work(*rng.integers(1, 9, 3).tolist())]
     ]
     names = ["quality", "pass@2", "passes", "steps", "latency", "throughput"]
-    known = figures.means(outputs, [2]) | figures.estimates(outputs, alone, loaded)
+    known = metrics.means(outputs, [2]) | metrics.estimates(outputs, alone, loaded)
     costs = [known["passes"], known["steps"], known["latency_est_s"], 1 / known["throughput_est_rps"]]
-    losses = figures.item_losses(outputs, names, alone, loaded)
+    losses = metrics.item_losses(outputs, names, alone, loaded)
     assert losses.shape == (6, 7)
     assert losses.mean(1) == pytest.approx([1 - known["quality"], 1 - known["pass@2"], *costs])
 
 
-def test_a_stopped_trial_is_no_finalist_and_teaches_no_more_than_its_winner_reached():
+def test_a_stopped_trial_is_no_finalist_and_stops_no_other():
     plan = make_plan(read_spec("demo", ["constraints={quality: {min: 0.5}}"]), None)
     poor, winner, lucky = (
         Trial(at, plan.first[at].key, "search", status, figures={"quality": quality, "latency_est_s": time})
@@ -103,7 +97,6 @@ def test_a_stopped_trial_is_no_finalist_and_teaches_no_more_than_its_winner_reac
     assert ParetoArchive(plan, [poor, winner, lucky]).finalists() == [winner]
     outside = replace(winner, recipe=plan.first[1].model_copy(update={"length": 8}).key)
     assert [*map(ParetoArchive(plan).may_stop, (poor, winner, lucky, outside))] == [False, True, False, False]
-    assert lesson(plan.spec, lucky, winner) == [-0.9, 3]
 
 
 def test_racing_is_on_unless_switched_off_or_an_objective_is_no_mean():

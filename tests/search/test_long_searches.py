@@ -1,19 +1,17 @@
 """What keeps a late trial as cheap as an early one must not change what the search finds."""
 
-from typing import get_args
-
 import optuna
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskfront.config.spec import Sampler, read_spec
+from maskfront.config.spec import SAMPLERS, read_spec
 from maskfront.evaluation import pareto
 from maskfront.evaluation.archive import ParetoArchive
 from maskfront.records.rows import Trial
-from maskfront.search.samplers import BranchSampler
-from maskfront.search.study import Searcher
+from maskfront.search.tpe import BranchSampler
 from maskfront.sweeps.plan import make_plan
+from tests.search.studies import Driver
 
 
 @pytest.fixture(scope="module")
@@ -56,44 +54,51 @@ def test_parameters_are_grouped_as_optuna_groups_them(uses):
     assert sorted(map(sorted, sampler.groups)) == sorted(map(sorted, theirs))
 
 
-@pytest.mark.parametrize("sampler", get_args(Sampler))
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_every_sampler_proposes_new_recipes_of_a_conditional_space(sampler):
-    plan, seen = make_plan(read_spec("demo", [f"sampler={sampler}"]), None), set()
-    searcher = Searcher(plan.space, plan.model.info, 2, 0, plan.spec.sampler)
+    plan = make_plan(read_spec("demo", [f"sampler={sampler}", "constraints={quality: {min: 2}}"]), None)
+    driver = Driver(plan, plan.spec.sampler)
     for number in range(12 if sampler == "gp" else 36):
-        proposed = searcher.propose(lambda one: one.key not in seen)
-        seen.add(proposed.key)
-        assert plan.admits(proposed.key)
-        searcher.observe(proposed.as_dict(), [number % 5, number % 7], {"quality": number % 3 - 1})
-    assert len(seen) == len(searcher.study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
+        assert plan.admits(driver.tell(driver.ask(), number % 5, number % 7).recipe)
+    states = [trial.state.name for trial in driver.study.study.trials]
+    assert states == ["COMPLETE"] * len({trial.recipe for trial in driver.trials})
 
 
 @pytest.mark.parametrize("sampler", ["nsga2", "nsga3"])
 def test_genetic_samplers_breed_from_the_trials_that_they_are_told_of(sampler):
     plan = make_plan(read_spec("demo", ["space={rule: [threshold, eb, factor]}"]), None)
-    searcher = Searcher(plan.space, plan.model.info, 2, 0, sampler)
+    driver = Driver(plan, sampler)
     for _ in range(16):
-        searcher.observe(recipe(plan, 0.8).as_dict(), [0, 0], {})
-        searcher.observe(plan.first[1].as_dict(), [1, 1], {})
-    assert sum(searcher.propose(lambda _: True) == recipe(plan, 0.8) for _ in range(20)) > 10
+        driver.tell(recipe(plan, 0.8), 1, 0)
+        driver.tell(plan.first[1], 0, 1)
+    assert sum(driver.study.ask(lambda _: True) == recipe(plan, 0.8) for _ in range(20)) > 10
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "tpe_independent"])
 def test_proposals_gather_where_the_trials_were_good(plan, sampler):
-    searcher, misses = Searcher(plan.space, plan.model.info, 2, 0, sampler), []
+    driver, misses = Driver(plan, sampler), []
     for _ in range(50):
-        proposed = searcher.propose(lambda _: True)
-        misses.append(miss := abs(proposed.rule.tau - 0.8))
-        searcher.observe(proposed.as_dict(), [miss, miss], {})
+        proposed = driver.study.ask(lambda _: True)
+        misses.append(abs(proposed.rule.tau - 0.8))
+        driver.tell(proposed, 9 - misses[-1], misses[-1])
     assert sorted(misses[30:])[10] < sorted(misses[:10])[5] / 2
 
 
-def test_the_study_stays_small_and_keeps_the_best_trials(plan):
-    searcher, data = Searcher(plan.space, plan.model.info, 2, 0), recipe(plan, 0.9).as_dict()
-    for number in range(700):
-        is_best = number < 10
-        searcher.observe(data, [number, -number] if is_best else [number, number], {"quality": -1})
-        searcher.observe(data, [-99, -99], {"quality": 1}) if number % 7 == 0 else None
-    assert len(searcher.study.trials) < 250
-    assert {(n, -n) for n in range(10)} <= {tuple(trial.values) for trial in searcher.study.trials}
-    assert searcher.propose(lambda _: True).rule.name == "threshold"
+def test_the_samplers_history_stays_small_and_keeps_the_best_trials(plan):
+    driver, same = Driver(plan, "tpe"), recipe(plan, 0.9)
+    for number in range(400):
+        driver.tell(same, *((1000 - number, -number) if number < 10 else (1000 - number, number)))
+        if number % 7 == 0:
+            driver.tell(same, 0, -99)  # It breaks the constraint.
+    assert driver.ask().rule.name == "threshold"
+    history = driver.study.study.sampler._history.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+    assert len(history) < 250
+    assert {(n - 1000, -n) for n in range(10)} <= {tuple(trial.values) for trial in history}
+
+
+def test_a_stopped_trial_teaches_no_more_than_its_winner_reached(plan):
+    driver = Driver(plan, "tpe")
+    winner = driver.tell(recipe(plan, 0.9), 0.9, 2)
+    driver.tell(recipe(plan, 0.8), 1, 3, status="stopped", stopped_by=winner.trial)
+    driver.ask()
+    assert driver.study.study.sampler._history.trials[1].values == [-0.9, 3]

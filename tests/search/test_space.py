@@ -1,18 +1,23 @@
 """The conditional space and the searcher over it."""
 
 import json
+from dataclasses import replace
 from random import Random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from optuna.trial import TrialState
 
 from maskfront.backbones.description import describe
+from maskfront.config.spec import read_spec
 from maskfront.methods import Range, Recipe
+from maskfront.records.rows import Trial
 from maskfront.search.parameters import Parameter
 from maskfront.search.space import InvalidRecipe, Space
-from maskfront.search.study import Searcher
+from maskfront.sweeps.plan import make_plan
 from tests.models import GOLDEN, MASKED_RULES
+from tests.search.studies import Driver
 
 TINY, DREAM = describe("tiny").info, describe(str(GOLDEN / "dream")).info
 EVERYTHING = {
@@ -32,17 +37,21 @@ def draws(space, count, backbone=TINY):
     rng = Random(0)
     for _ in range(count):
         try:
-            yield space.draw(lambda question: question.at(rng.random()), backbone)
+            yield space.draw(lambda parameter: parameter.at(rng.random()), backbone)
         except InvalidRecipe:
             continue
 
 
-def search(searcher, loss, trials):
-    seen = {}
-    while len(seen) < trials and (recipe := searcher.propose(lambda recipe: recipe.key not in seen)):
-        seen[recipe.key] = recipe
-        searcher.observe(recipe.as_dict(), loss(recipe), {})
-    return list(seen.values())
+def driver_of(given):
+    return Driver(replace(make_plan(read_spec("demo"), None), space=given), "tpe")
+
+
+def search(given, loss, trials):
+    driver, seen = driver_of(given), []
+    while len(seen) < trials and (recipe := driver.ask()):
+        seen.append(recipe)
+        driver.tell(recipe, -loss(recipe)[0], loss(recipe)[1])
+    return seen
 
 
 @pytest.mark.parametrize("backbone", [TINY, DREAM], ids=["llada", "dream"])
@@ -59,7 +68,7 @@ def test_every_drawn_recipe_can_run_and_survives_its_record(backbone):
 def test_a_parameter_without_effect_is_neither_asked_nor_recorded():
     asked = []
     recipe = space(rule={"axon": {"gate": "coverage", "base": "threshold"}}).draw(
-        lambda question: (asked.append(question.name), question.at(0.5))[1], TINY
+        lambda parameter: (asked.append(parameter.name), parameter.at(0.5))[1], TINY
     )
     assert "rule.axon.base.threshold.tau" in asked
     assert not {"rule.axon.alpha", "rule.axon.target_steps"} & set(asked)
@@ -120,15 +129,15 @@ def test_spellings_of_one_decoding_have_one_key():
     fraction=st.floats(0, 1),
 )
 def test_a_fraction_maps_into_its_range_and_back(ends, scale, fraction):
-    question = Parameter("x", (), Range(*ends, scale), None)
-    value = question.at(fraction)
+    parameter = Parameter("x", (), Range(*ends, scale), None)
+    value = parameter.at(fraction)
     assert ends[0] <= value <= ends[1]
-    assert question.at(question.fraction_of(value, question.domain)) == pytest.approx(value, rel=0.02)
+    assert parameter.at(parameter.fraction_of(value, parameter.domain)) == pytest.approx(value, rel=0.02)
 
 
 def test_a_small_space_is_exhausted_without_a_repeat():
     small = space(rule={"quota": {"order": "margin"}, "threshold": {"tau": [0.5, 0.9]}}, block=[8, 16])
-    assert len(search(Searcher(small, TINY, 2, 0), lambda recipe: [0, 0], 100)) == (4 + 2) * 2
+    assert len(search(small, lambda recipe: [0, 0], 100)) == (4 + 2) * 2
 
 
 def test_tpe_homes_in_on_the_good_branch_and_value():
@@ -137,17 +146,20 @@ def test_tpe_homes_in_on_the_good_branch_and_value():
         return [miss, miss + 0.01 * recipe.block]
 
     given = space(rule=["threshold", "factor", "eb", "quota"], block=[8, 16])
-    late = search(Searcher(given, TINY, 2, 0), loss, 60)[30:]
+    late = search(given, loss, 60)[30:]
     # At random, one trial in twenty would be this close.
     assert sum(loss(recipe)[0] < 0.05 for recipe in late) >= 10
 
 
 def test_a_wider_space_learns_from_the_trials_of_a_narrower_one():
-    wider = Searcher(space(rule=["threshold", "eb"], block=[8, 16]), TINY, 2, 0)
-    for recipe in draws(space(rule=["threshold", "factor"]), 20):
-        wider.observe(recipe.as_dict(), [0, 0], {})
-        known = recipe.rule.name == "threshold"
-        assert not known or wider.study.trials[-1].params["rule.threshold.tau"] == pytest.approx(
-            (recipe.rule.tau - 0.5) / 0.49
-        )
-    assert {trial.params['rule of "threshold","eb"'] for trial in wider.study.trials} == {'"threshold"'}
+    wider = driver_of(space(rule=["threshold", "eb"], block=[8, 16])).study
+    earlier = list(draws(space(rule=["threshold", "factor"]), 20))
+    figures = {"quality": 0, "latency_est_s": 0}
+    wider.add(
+        [Trial(at, one.key, "search", "complete", figures=figures) for at, one in enumerate(earlier)], {}
+    )
+    wider.ask(lambda _: True)
+    learnt = wider.study.sampler._history.get_trials(states=[TrialState.COMPLETE])
+    assert [trial.params["rule.threshold.tau"] for trial in learnt] == pytest.approx(
+        [(recipe.rule.tau - 0.5) / 0.49 for recipe in earlier if recipe.rule.name == "threshold"]
+    )

@@ -26,7 +26,10 @@ def test_a_sweep_outlives_its_hardware_a_trials_worker_and_a_finalist(tmp_path):
         def standing(self, standing):
             if standing.done and not self.killed:
                 for process in psutil.Process().children(recursive=True):
-                    if process.name().startswith("ray::Desk") and process.status() != psutil.STATUS_ZOMBIE:
+                    if (
+                        process.name().startswith("ray::Evaluation")
+                        and process.status() != psutil.STATUS_ZOMBIE
+                    ):
                         process.kill()
                         self.killed = True
 
@@ -91,8 +94,8 @@ def test_decodes_are_stored_before_a_slow_scorer_answers_and_a_full_disk_stops_t
     async def scenario(pool):
         manifest = Manifest(name="", spec={}, model="", model_identity="", task="", search_fingerprint="")
         evaluator = Evaluator(plan, manifest, pool, Slow())
-        trial = evaluator.enter(plan.baseline, "baseline")
-        running = asyncio.ensure_future(evaluator.outputs(trial, "search", plan.items.search[:70]))
+        trial = evaluator.baseline
+        running = asyncio.ensure_future(evaluator.outputs.get(trial, "search", plan.items.search[:70]))
         await until(lambda: len(plan.folder.outputs(0, "search")) == 70)
         Slow.answer.set()
         await running
@@ -100,7 +103,7 @@ def test_decodes_are_stored_before_a_slow_scorer_answers_and_a_full_disk_stops_t
 
         monkeypatch.setattr(plan.folder, "write_chunk", full)
         with pytest.raises(OSError, match="No space left"):
-            await evaluator.outputs(trial, "holdout", plan.items.search)
+            await evaluator.outputs.get(trial, "holdout", plan.items.search)
         assert pool.usage().workers[0]["decodes"] < 70 + 900
 
     with plan.folder.locked():

@@ -1,8 +1,9 @@
 """A raced sweep, and what becomes of its stopped trials when the question changes."""
 
-import asyncio
-import operator
+import json
 import shutil
+from contextlib import closing
+from itertools import count
 
 import pytest
 
@@ -11,11 +12,14 @@ from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import read_spec
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.records.folder import SweepFolder
-from maskfront.search.tune.scheduler import review
-from maskfront.search.tune.searcher import Exploration
+from maskfront.runtime.loop import BackgroundLoop
+from maskfront.search.tune.scheduler import RacingScheduler
+from maskfront.search.tune.searcher import RecipeSearcher
+from maskfront.search.tune.stoppers import BudgetStopper
 from maskfront.sweeps.cautions import cautions
 from maskfront.sweeps.plan import make_plan
 from maskfront.tracking.sync import connect
+from tests.search.studies import Driver
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -43,20 +47,24 @@ def raced(tmp_path_factory, ray_cluster):
     return folder, front, stopped
 
 
-class NoPool:
-    """Taking stock must decode nothing."""
+@pytest.fixture
+def resumed(raced, tmp_path):
+    """Opens a copy of the folder with a changed spec. It has no workers, so it can decode nothing."""
 
-    async def decode(self, requests, chunk):
-        assert not requests
-        for _ in requests:
-            yield
+    def opened(changes):
+        plan = make_plan(read_spec(SPEC | changes), shutil.copytree(raced[0].path, tmp_path / "copy"))
+        evaluator = Evaluator(plan, plan.stored_manifest(), None, None)
+        loop.run(evaluator.refresh())
+        return evaluator, loop
+
+    with closing(BackgroundLoop()) as loop:
+        yield opened
 
 
-def reviewed(folder, tmp_path, changes):
-    plan = make_plan(read_spec(SPEC | changes), shutil.copytree(folder.path, tmp_path / "copy"))
-    evaluator = Evaluator(plan, plan.stored_manifest(), NoPool(), None)
-    asyncio.run(review(evaluator))
-    return evaluator
+def reopened(evaluator, loop):
+    plan = evaluator.plan
+    scheduler = RacingScheduler(evaluator, loop, plan.spec.race_within(plan.margin))
+    return [trial.trial for trial in loop.run(scheduler.no_longer_beaten())]
 
 
 def chunks(folder):
@@ -92,27 +100,26 @@ def test_a_stopped_trial_has_run_the_first_items_only_and_is_on_no_front(raced):
         ({"racing": {"risk": 1e-99}}, True),
     ],
 )
-def test_a_resume_reprieves_them_only_if_they_no_longer_lose(raced, tmp_path, changes, runs_on):
-    assert reviewed(raced[0], tmp_path, changes).reprieved == raced[2] * runs_on
+def test_a_resume_reopens_them_only_if_they_no_longer_lose(raced, resumed, changes, runs_on):
+    assert reopened(*resumed(changes)) == [trial.trial for trial in raced[2]] * runs_on
 
 
 @pytest.mark.parametrize("hours", [1e-9, 1])
-def test_they_run_on_only_within_the_budget_of_hours(raced, tmp_path, hours):
-    evaluator = reviewed(raced[0], tmp_path, {"racing": False, "budget": {"trials": 1, "hours": hours}})
-    exploration = Exploration(evaluator, SweepCallback(), operator.call, lambda: None)
-    assert exploration.has_work == (hours == 1)
-    assert [one["trial"] for one in iter(exploration.propose, None)] == [one.trial for one in raced[2]] * (
-        hours == 1
-    )
+def test_they_run_on_only_within_the_budget_of_hours(raced, resumed, hours):
+    evaluator, loop = resumed({"racing": False, "budget": {"trials": 1, "hours": hours}})
+    stopped = [evaluator.trials.get(number) for number in reopened(evaluator, loop)]
+    budget, study = BudgetStopper(evaluator, loop, None, SweepCallback()), Driver(evaluator.plan, "tpe").study
+    searcher, names = RecipeSearcher(evaluator, loop, study, budget, SweepCallback(), stopped), count()
+    assert searcher.has_work == (hours == 1)
+    suggested = iter(lambda: searcher.suggest(str(next(names))), searcher.FINISHED)
+    assert list(map(json.dumps, suggested)) == [trial.recipe for trial in raced[2]] * (hours == 1)
 
 
-def test_a_winner_that_fails_later_is_warned_of_and_stops_nobody_on_a_resume(raced, tmp_path):
-    evaluator = reviewed(raced[0], tmp_path, {})
-    evaluator.fail(evaluator.trials[raced[2][0].stopped_by], "on a held-out item")
-    front = raced[1]
-    assert "failed later" in " ".join(cautions(evaluator.trials, front.points, front.recommended))
-    asyncio.run(review(evaluator))
-    assert raced[2][0] in evaluator.reprieved
+def test_a_winner_that_fails_later_is_warned_of_and_stops_nobody_on_a_resume(raced, resumed):
+    (evaluator, loop), front, loser = resumed({}), raced[1], raced[2][0]
+    evaluator.trials.fail(evaluator.trials.get(loser.stopped_by), "on a held-out item")
+    assert "failed later" in " ".join(cautions(evaluator.trials.rows, front.points, front.recommended))
+    assert loser.trial in reopened(evaluator, loop)
 
 
 def test_they_run_on_from_where_they_were_if_their_winner_breaks_a_new_constraint(raced, tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from maskfront.cli import compare, fit, generate, inspect, publish, rehearse, score, serve, sweep
+from maskfront.cli import compare, fit, generate, inspect, publish, rehearse, score, serve, status, sweep
 from maskfront.errors import UserError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(sweep.sweep)
+app.command()(status.status)
 app.command()(generate.generate)
 app.command("eval")(compare.evaluate)
 app.command()(score.score)

@@ -73,13 +73,17 @@ def show(front: "Front", as_json: bool) -> None:
 def _print_forecast(plan: "Plan", as_json: bool) -> None:
     from maskfront.cli.tables import duration
     from maskfront.sweeps.forecast import forecast
+    from maskfront.sweeps.hooks import load_hooks
 
+    load_hooks(plan.spec)
     ahead = forecast(plan)
     if as_json:
         typer.echo(json.dumps(asdict(ahead), indent=2))
         return
     fitting = f", plus the fit of {', '.join(ahead.parts_to_fit)}" if ahead.parts_to_fit else ""
     unraced = "off" + "".join(f", since it cannot judge {name}" for name in plan.spec.unraceable[:1])
+    if plan.spec.scheduler:
+        unraced = f"by {plan.spec.scheduler}; the time below does not count on it"
     lines = {
         "Folder": ahead.folder,
         "Model": ahead.model,

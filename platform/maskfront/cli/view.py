@@ -25,6 +25,7 @@ class View(SweepCallback):
         self._console, self._live = console, live
         self._logged_at = self._began = time.monotonic()
         self._usage = ""
+        self._warned: set[str] = set()
 
     def stage(self, text: str) -> None:
         self._logged_at = time.monotonic()
@@ -57,13 +58,15 @@ class View(SweepCallback):
 
     def usage(self, usage: Usage) -> None:
         self._usage = f"{usage.workers} worker{'s' * (usage.workers != 1)}"
-        self._usage += f" and {usage.coming} to come" * bool(usage.coming)
+        self._usage += f" and {usage.starting} to come" * bool(usage.starting)
         self._usage += f", {usage.gpu_hours:.3g} GPU-hours" * bool(usage.gpu_hours)
         if not self._live and time.monotonic() - self._logged_at > _SILENCE_S:
             self.stage(f"  {usage.decodes:,} decodes so far; {self._usage}")
 
     def warn(self, text: str) -> None:
-        self._console.print(f"warning: {text}", style="yellow", soft_wrap=True)
+        if text not in self._warned:  # `front.json` repeats those of the workers.
+            self._warned.add(text)
+            self._console.print(f"warning: {text}", style="yellow", soft_wrap=True)
 
     def _show(self, line: str, *details: RenderableType) -> None:
         line += f"; {self._usage}" * bool(self._usage)

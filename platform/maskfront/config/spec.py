@@ -1,6 +1,7 @@
-"""The YAML file that describes a sweep."""
+"""Reads and validates the spec: the YAML file that describes a sweep."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -13,7 +14,7 @@ from maskfront.config.settings import Document, NearbyPath, SettingError, Settin
 from maskfront.config.validation import blaming
 from maskfront.config.workers import Workers
 from maskfront.errors import UserError, suggest
-from maskfront.evaluation.metrics import COSTS, Objective, goal, has_item_losses
+from maskfront.evaluation.metrics import COSTS, Objective, has_item_losses, objective
 from maskfront.fitting import Fitter
 from maskfront.fitting.fitter import fitter_class
 from maskfront.methods import Range, Recipe
@@ -22,7 +23,9 @@ from maskfront.search.space import Space
 from maskfront.tasks.task import AnyTask
 
 _USUAL_BLOCK = 32
-Sampler = Literal["tpe", "tpe_independent", "nsga2", "nsga3", "gp", "qmc", "random"]
+_WIDEST_TOLERANCE = 0.04
+_IMPORT_PATH = r"[\w.]+:[\w.]+"
+SAMPLERS = ("tpe", "tpe_independent", "nsga2", "nsga3", "gp", "qmc", "random")
 
 
 class Items(Settings):
@@ -55,9 +58,9 @@ class Racing(Settings):
     cost: float = pydantic.Field(0.1, ge=0, lt=1)
     """As a share of the rival's."""
     risk: float = pydantic.Field(0.2, gt=0, le=0.5)
-    """The most that the chance may be of stopping a trial with a larger lead over every rival."""
+    """Maximum probability of wrongly stopping a trial that leads every rival by more than the tolerance."""
     first: int = pydantic.Field(16, ge=1)
-    """The items before the first look."""
+    """The items of the first rung."""
 
 
 class Limit(Settings):
@@ -100,7 +103,14 @@ class Spec(Settings):
     """Settings of the fitters, by kind."""
     finalists: int = pydantic.Field(10, ge=2)
     """The most points of the front to time and confirm."""
-    sampler: Sampler = "tpe"
+    sampler: str = "tpe"
+    """One of `SAMPLERS`, or an Optuna sampler as `module:attr`."""
+    scheduler: str | None = None
+    """A Tune scheduler as `module:attr`, which takes the place of racing."""
+    callbacks: tuple[str, ...] = ()
+    """Tune callbacks or `SweepCallback`s, each as `module:attr`."""
+    max_concurrent_trials: int | None = pydantic.Field(None, ge=1, le=512)
+    """By default it follows the number of workers."""
     racing: Racing | bool = True
     budget: Budget = Budget()
     workers: Workers = Workers()
@@ -111,7 +121,7 @@ class Spec(Settings):
         return [self.goal(name) for name in self.objectives]
 
     def goal(self, name: str) -> Objective:
-        return goal(name, {**self.task.metrics, **self.task.summary_metrics}, self.repeats)
+        return objective(name, {**self.task.metrics, **self.task.summary_metrics}, self.repeats)
 
     @property
     def wants_throughput(self) -> bool:
@@ -124,9 +134,22 @@ class Spec(Settings):
     @property
     def race(self) -> Racing | None:
         """How trials are raced, if they are."""
-        if self.unraceable or not self.racing:
+        if self.unraceable or self.scheduler or not self.racing:
             return None
         return Racing() if self.racing is True else self.racing
+
+    def race_within(self, margin: float) -> Racing | None:
+        """As `race`, with its tolerance in quality filled in."""
+        racing = self.race
+        if racing is None or racing.quality is not None:
+            return racing
+        quality = 0 if self.recommend == "best" else min(_WIDEST_TOLERANCE, margin / 2)
+        return racing.model_copy(update={"quality": quality})
+
+    def excesses(self, metrics: Mapping[str, float]) -> dict[str, float]:
+        """For each constraint, by how much a trial's metrics break it. Up to 0, it holds."""
+        limits = self.constraints.items()
+        return {name: limit.excess(metrics[self.goal(name).estimated]) for name, limit in limits}
 
     def for_model(self, model: Description) -> Self:
         """This spec, with the gaps of its baseline filled as the authors of the model's family decode."""
@@ -152,14 +175,25 @@ class Spec(Settings):
 
     def as_dict(self) -> dict[str, Any]:
         # Keys that a finished folder may lack are left out unless given, so that it stays finished.
-        unsaid = {"sampler", "racing"} - self.model_fields_set
+        optional = {"sampler", "racing", "scheduler", "callbacks", "max_concurrent_trials"}
+        unsaid = optional - self.model_fields_set
         rest = self.model_dump(mode="json", exclude={"task", "baseline", *unsaid})
         return {**rest, "task": self.task.as_dict(), "baseline": self.baseline_recipe().as_dict()}
+
+    @pydantic.field_validator("sampler", "scheduler", "callbacks", mode="before")
+    @classmethod
+    def _names_an_object(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
+        built_in = SAMPLERS if info.field_name == "sampler" else ()
+        for name in given if isinstance(given, list | tuple) else filter(None, [given]):
+            if name not in built_in and not re.fullmatch(_IMPORT_PATH, str(name)):
+                hint = f" {suggest(name, built_in)}" if built_in else ""
+                raise ValueError(f"'{name}' is unknown.{hint} Name an object of your own as module:attr.")
+        return [given] if info.field_name == "callbacks" and isinstance(given, str) else given
 
     @pydantic.field_validator("racing", mode="before")
     @classmethod
     def _as_one_kind(cls, given: Any) -> Any:
-        """Or an error would name the member of the union, as if it were a key."""
+        """Choose the member of the union here, so that an error does not name it as if it were a key."""
         if not isinstance(given, bool | Mapping | Racing):
             raise ValueError(f"should be true, false or a mapping such as {{risk: 0.1}}, not {given!r:.80}.")
         return given if isinstance(given, bool) else Racing.model_validate(given)
@@ -188,7 +222,7 @@ class Spec(Settings):
 
 
 def shipped_specs() -> dict[str, Path]:
-    """A wheel carries `search_spaces` inside the package; a checkout has it at the root."""
+    """The specs that come with maskfront. A wheel has them inside the package, a checkout at its root."""
     package = Path(__file__).parents[1]
     folders = (package / "search_spaces", package.parents[1] / "search_spaces")
     folder = next((folder for folder in folders if folder.is_dir()), folders[0])

@@ -1,258 +1,154 @@
-"""The one owner of a running sweep's pool and record. Work is keyed by trial, item and seed, and done once.
+"""Evaluates recipes on the search items, and records their trials. It is the folder's only writer.
 
 It lives in the driver, on an event loop of its own, because Tune needs the main thread.
 """
 
-import asyncio
-import json
 from collections import Counter
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
 
-from maskfront.engine.request import Decoded, DecodeError, Request
+from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
-from maskfront.evaluation import metrics as figures
-from maskfront.evaluation.cost_model import Prices
-from maskfront.evaluation.splits import Case, fingerprint
-from maskfront.evaluation.usage import UsageTracker
+from maskfront.evaluation import metrics
+from maskfront.evaluation.archive import ParetoArchive
+from maskfront.evaluation.cost_model import CostModel
+from maskfront.evaluation.output_store import OutputStore
+from maskfront.evaluation.trial_store import TrialStore
 from maskfront.methods import Recipe
 from maskfront.records.manifest import Manifest
-from maskfront.records.rows import Output, Split, Trial
-from maskfront.runtime.backend import CHUNK as CHUNK
-from maskfront.runtime.pool import Pool
-from maskfront.runtime.scorer_pool import ScorerPool
+from maskfront.records.rows import Output, Trial
+from maskfront.runtime.backend import Backend, Scorers
+from maskfront.statistics.scores import Floats
 from maskfront.tasks import Scored
 
 if TYPE_CHECKING:
     from maskfront.sweeps.plan import Plan
 
-_SCORING_S = 1
-"""A chunk that takes longer to score is stored unscored first, so that a slow scorer puts none at risk."""
+
+@dataclass(frozen=True)
+class Evaluation:
+    trial: Trial
+    items: int
+    metrics: dict[str, float]
+    """On the first `items` search items. Empty if the trial has failed."""
 
 
 class Evaluator:
-    def __init__(self, plan: "Plan", manifest: Manifest, pool: Pool, scoring: ScorerPool) -> None:
-        self.plan, self.manifest, self.pool, self.scoring = plan, manifest, pool, scoring
-        self.trials = plan.folder.trials()
-        for trial in self.trials:  # Nothing works without the baseline, and its failure may have passed.
-            if trial.status == "failed" and trial.recipe == plan.baseline.key:
-                trial.status = "running"
-        self.reprieved: list[Trial] = []
-        """Stopped trials that no longer lose. They run on if there is time."""
-        self._cases = {case.id: case for case in (*plan.items.search, *plan.items.holdout)}
-        self.meter = UsageTracker(plan, manifest, pool)
-        self._by_recipe = {trial.recipe: trial for trial in self.trials}
-        self._turns = WeakValueDictionary[tuple[int, Split], asyncio.Lock]()
-        self._of_baseline: list[Output] = []
+    def __init__(self, plan: "Plan", manifest: Manifest, backend: Backend, scorers: Scorers) -> None:
+        self.plan, self.manifest, self.backend, self.scorers = plan, manifest, backend, scorers
+        self.trials = TrialStore(plan.folder)
+        self.outputs = OutputStore(plan, self.trials, backend, scorers)
+        self.archive = ParetoArchive(plan)
+        self.baseline = self.trials.add(plan.baseline, "baseline")
+        if self.baseline.status == "failed":  # Nothing works without it, and its failure may have passed.
+            self.trials.update(self.baseline)
+        self._baseline_outputs: list[Output] = []
+        self._partial: dict[int, int] = {}
+        """For each running trial, the items that it has been evaluated on so far."""
 
-    def knows(self, recipe: Recipe) -> bool:
-        return recipe.key in self._by_recipe
+    async def evaluate(self, recipe: Recipe, n_items: int | None = None) -> Evaluation:
+        """Evaluate a recipe on the first `n_items` search items, or on all of them, which completes it.
 
-    def enter(self, recipe: Recipe, origin: str) -> Trial:
-        """The trial of a recipe: the stored one, or else a new one."""
-        if (key := recipe.key) not in self._by_recipe:
-            self._by_recipe[key] = trial = Trial(len(self.trials), key, origin)  # type: ignore[arg-type]
-            self.trials.append(trial)
-            self.plan.folder.write_trial(trial)
-        return self._by_recipe[key]
+        Only what the folder lacks is decoded, so any call can be repeated. A recipe that fails, fails alone.
+        """
+        trial, total = self.trials.add(recipe, "given"), len(self.plan.items.search)
+        n_items = min(n_items or total, total)
+        if trial.status == "stopped" and n_items > (trial.stopped_at or 0):
+            self.trials.update(trial)
+        outputs = await self._search_outputs(trial, n_items)
+        if outputs is None:
+            return Evaluation(trial, n_items, {})
+        found = await self._search_metrics(outputs)
+        if n_items == total:
+            self.record(trial, outputs, figures=found)
+            self.archive.add(trial)
+        elif trial.status == "running":
+            self._partial[trial.trial] = max(n_items, self._partial.get(trial.trial, 0))
+        return Evaluation(trial, n_items, found)
 
-    def recipe(self, trial: Trial) -> Recipe:
-        try:
-            return Recipe.model_validate(json.loads(trial.recipe))
-        except ValueError as error:
-            raise UserError(
-                f"trial {trial.trial} of {self.plan.folder.location} has a recipe that cannot be built here: "
-                f"{trial.recipe}. Install the package of its rule again, or use a new folder."
-            ) from error
+    async def stop(self, trial: Trial, beaten_by: int | None = None) -> None:
+        """End a running trial with the items that it has been evaluated on."""
+        if trial.status == "running" and trial.trial in self._partial:
+            await self._record_stopped(trial, self._partial[trial.trial], beaten_by)
 
-    def request(self, recipe: Recipe, case: Case, repeat: int = 0, *, memo: bool = False) -> Request:
-        seed = (self.plan.spec.seed, int(case.id, 16), repeat)
-        return Request(
-            case.prompt_ids, recipe, seed, self.plan.part_of(recipe), memo, self.plan.part(recipe.steering)
-        )
+    async def stop_all(self) -> None:
+        for trial in self.trials:
+            await self.stop(trial)
 
-    async def evaluate(self, trial: Trial) -> None:
-        """Run a trial on the search items, or finish it, and record it. A recipe that fails, fails alone."""
-        try:
-            outputs = await self.outputs(trial, "search", self.plan.items.search)
-        except DecodeError as error:
-            self.fail(trial, str(error))
-            return
-        await self.record(trial, outputs)
+    async def refresh(self) -> None:
+        """Compute the ended trials' metrics again, under the present scorer, prices and objectives."""
+        self.archive = ParetoArchive(self.plan)
+        for trial in self.trials:
+            if trial.status == "complete":
+                await self.evaluate(self.trials.recipe(trial))
+            elif trial.status == "stopped" and trial.stopped_at:
+                await self._record_stopped(trial, trial.stopped_at, trial.stopped_by)
 
-    @property
-    def prices(self) -> tuple[Prices, Prices | None]:
-        """Of a request alone, and under load if the spec asks about that."""
-        prices, spec = self.manifest.prices, self.plan.spec
-        return prices["1"], prices[str(spec.concurrency)] if spec.wants_throughput else None
+    async def item_losses(self, trial: Trial, n_items: int | None = None) -> Floats:
+        """[objective, item], on the first `n_items` search items."""
+        outputs = await self.outputs.get(trial, "search", self.plan.items.search[:n_items])
+        return metrics.item_losses(outputs, self.plan.spec.objectives, *self._cost_models())
 
-    async def record(self, trial: Trial, outputs: Sequence[Output], stopped_by: int | None = None) -> None:
-        """Give a trial the figures of its search outputs. A stopped one has those of the first items."""
-        baseline = await self._baseline_outputs() if self.plan.spec.task.summary_metrics else []
-        items = {output.item for output in outputs}
-        found = self.means(outputs, [output for output in baseline if output.item in items])
-        found |= figures.estimates(outputs, *self.prices)
-        status = "complete" if stopped_by is None else "stopped"
-        if (trial.status, trial.figures) != (status, found):
-            trial.figures = found
-            self.complete(trial, outputs, stopped_by)
+    def means(self, outputs: Sequence[Output], baseline: Sequence[Output] = ()) -> dict[str, float]:
+        """The task's metrics and the counted work, averaged over the outputs."""
+        spec = self.plan.spec
+        asked = {int(name[5:]) for name in (*spec.objectives, *spec.constraints) if name.startswith("pass@")}
+        means = metrics.means(outputs, sorted(asked | ({1, spec.repeats} if spec.repeats > 1 else set())))
+        return means | dict(spec.task.summarise(_scored(outputs), _scored(baseline or outputs)))
 
-    def complete(self, trial: Trial, outputs: Sequence[Output], stopped_by: int | None = None) -> None:
-        """Record a trial as finished, with what its methods did on these outputs."""
-        methods = self.recipe(trial).methods
+    def record(self, trial: Trial, outputs: Sequence[Output], **outcome: object) -> None:
+        """Record a trial as ended, by default as complete, with what its methods did on these outputs."""
+        methods = self.trials.recipe(trial).methods
         counts = Counter({name: 0 for method in methods for name in method.expected_mechanisms})
         for output in outputs:
             counts.update(output.counts)
-        trial.status, trial.reason, trial.mechanisms = "complete", None, dict(counts)
-        if stopped_by is not None:
-            trial.stopped_by, trial.stopped_at = stopped_by, len({output.item for output in outputs})
-            trial.status, trial.reason = (
-                "stopped",
-                f"beaten by trial {stopped_by} on {trial.stopped_at} items",
+        self.trials.update(trial, **{"status": "complete", "mechanisms": dict(counts), **outcome})
+        self._partial.pop(trial.trial, None)
+        self.outputs.release(trial)
+
+    async def _record_stopped(self, trial: Trial, n_items: int, beaten_by: int | None) -> None:
+        outputs = await self._search_outputs(trial, n_items)
+        if outputs is not None:
+            cause = "stopped early" if beaten_by is None else f"beaten by trial {beaten_by}"
+            self.record(
+                trial,
+                outputs,
+                status="stopped",
+                reason=f"{cause} on {n_items} items",
+                figures=await self._search_metrics(outputs),
+                stopped_by=beaten_by,
+                stopped_at=n_items,
             )
-        self.plan.folder.write_trial(trial)
 
-    def reopen(self, trial: Trial) -> Trial:
-        """Let a stopped trial run on. It keeps its outputs."""
-        trial.status, trial.figures = "running", {}
-        trial.reason = trial.stopped_by = trial.stopped_at = None
-        self.plan.folder.write_trial(trial)
-        return trial
-
-    def fail(self, trial: Trial, reason: str) -> None:
-        trial.status, trial.reason = "failed", reason
-        trial.stopped_by = trial.stopped_at = None
-        self.plan.folder.write_trial(trial)
-
-    def close(self) -> None:
-        self.meter.close()
-        if self.trials:
-            self.plan.folder.write_trials(self.trials)
-
-    def means(self, outputs: Sequence[Output], baseline: Sequence[Output] = ()) -> dict[str, float]:
-        spec = self.plan.spec
-        asked = {int(name[5:]) for name in (*spec.objectives, *spec.constraints) if name.startswith("pass@")}
-        means = figures.means(outputs, sorted(asked | ({1, spec.repeats} if spec.repeats > 1 else set())))
-        return means | dict(spec.task.summarise(_scored(outputs), _scored(baseline or outputs)))
-
-    async def outputs(
-        self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int = CHUNK
-    ) -> list[Output]:
-        """A trial's scored outputs for `cases`, in their order. Only what the folder lacks is decoded."""
-        (outputs,) = [whole async for whole in self.prefixes(trial, split, cases, [len(cases)], chunk)]
-        return outputs
-
-    async def prefixes(
-        self, trial: Trial, split: Split, cases: Sequence[Case], sizes: Sequence[int], chunk: int = CHUNK
-    ) -> AsyncGenerator[list[Output], None]:
-        """As `outputs`, for ever more of the cases. Nothing is decoded before it is asked for."""
-        # Other trials may ask for the baseline's while it runs.
-        async with self._turns.setdefault((trial.trial, split), asyncio.Lock()):
-            known = {(output.item, output.repeat): output for output in await self._stored(trial, split)}
-            for size in sizes:
-                yield await self._outputs(trial, split, cases[:size], chunk, known)
-
-    async def _baseline_outputs(self) -> list[Output]:
-        if not self._of_baseline:
-            baseline = self.enter(self.plan.baseline, "baseline")
-            try:
-                self._of_baseline = await self.outputs(baseline, "search", self.plan.items.search)
-            except DecodeError as error:
-                raise UserError(f"the baseline failed, so the search stops. It said: {error}") from error
-        return self._of_baseline
-
-    async def _outputs(
-        self,
-        trial: Trial,
-        split: Split,
-        cases: Sequence[Case],
-        chunk: int,
-        known: dict[tuple[str, int], Output],
-    ) -> list[Output]:
-        """`known` gains what is decoded."""
-        recipe = self.recipe(trial)
-        repeats = range(self.plan.spec.repeats if recipe.is_random else 1)
-        wanted = [(case, repeat) for case in cases for repeat in repeats]
-        missing = [(case, repeat) for case, repeat in wanted if (case.id, repeat) not in known]
-        requests = [self.request(recipe, case, repeat, memo=split == "search") for case, repeat in missing]
-        storing: list[asyncio.Task[list[Output]]] = []
+    async def _search_outputs(self, trial: Trial, n_items: int) -> list[Output] | None:
+        """None if the trial has failed, now or before."""
+        if trial.status == "failed":
+            return None
         try:
-            async with aclosing(self.pool.decode(requests, chunk)) as chunks:
-                async for finished in chunks:
-                    decodes = [(*missing[index], decoded) for index, decoded in finished]
-                    storing.append(asyncio.create_task(self._store(trial, split, decodes)))
-                    if any(task.done() and task.exception() for task in storing):
-                        break  # A full disk or a broken scorer: decode no more.
-        finally:  # Every chunk is awaited, so that none is still being written when a failure is recorded.
-            stored = await asyncio.gather(*storing, return_exceptions=True)
-        for result in stored:
-            if isinstance(result, BaseException):
-                raise result
-            known |= {(output.item, output.repeat): output for output in result}
-        return [known[case.id, repeat] for case, repeat in wanted]
+            return await self.outputs.get(trial, "search", self.plan.items.search[:n_items])
+        except DecodeError as error:
+            self.trials.fail(trial, str(error))
+            return None
 
-    async def _store(
-        self, trial: Trial, split: Split, decodes: list[tuple[Case, int, Decoded]]
-    ) -> list[Output]:
-        outputs = [
-            Output(
-                trial=trial.trial,
-                split=split,
-                item=case.id,
-                repeat=repeat,
-                text=decoded.text or "",
-                ids=decoded.ids,
-                answer_tokens=len(self.plan.model.answer_ids(decoded.ids)),
-                work=decoded.work,
-                counts=dict(decoded.counts),
-                scores={},
-                scorer="",
-            )
-            for case, repeat, decoded in decodes
-        ]
-        scoring = asyncio.ensure_future(self._score(outputs))
-        try:
-            if (await asyncio.wait([scoring], timeout=_SCORING_S))[1]:
-                await self._write(outputs)
-            await scoring
-        finally:  # The decodes are kept even if the scorer fails. They are scored when the sweep resumes.
-            scoring.cancel()
-            await self._write(outputs)
-        return outputs
+    async def _search_metrics(self, outputs: Sequence[Output]) -> dict[str, float]:
+        if self.plan.spec.task.summary_metrics and not self._baseline_outputs:
+            found = await self._search_outputs(self.baseline, len(self.plan.items.search))
+            self.check_baseline()
+            self._baseline_outputs = found or []
+        items = {output.item for output in outputs}
+        baseline = [output for output in self._baseline_outputs if output.item in items]
+        return self.means(outputs, baseline) | metrics.estimates(outputs, *self._cost_models())
 
-    async def _write(self, outputs: Sequence[Output]) -> None:
-        """A write that is cancelled is still finished, so two of one chunk never overlap."""
-        writing = asyncio.get_running_loop().run_in_executor(
-            None, self.plan.folder.write_chunk, [replace(one) for one in outputs]
-        )
-        try:
-            await asyncio.shield(writing)
-        finally:
-            await asyncio.wait([writing])
+    def check_baseline(self) -> None:
+        if self.baseline.status == "failed":
+            raise UserError(f"the baseline failed, so the search stops. It said: {self.baseline.reason}")
 
-    async def _stored(self, trial: Trial, split: Split) -> list[Output]:
-        """The stored outputs, scored again wherever the scorer or the item's reference has changed."""
-        chunks = self.plan.folder.chunks(trial.trial, split)
-        for path, outputs in chunks.items():
-            if stale := [o for o in outputs if o.item in self._cases and o.scorer != self._scorer_of(o.item)]:
-                await self._score(stale)
-                await asyncio.to_thread(self.plan.folder.write_chunk, outputs, path)
-        return [output for outputs in chunks.values() for output in outputs]
-
-    async def _score(self, outputs: Sequence[Output]) -> None:
-        items = [self._cases[output.item].item for output in outputs]
-        # As with passes, only the search shares. The noise floor must include the scorer's own noise.
-        shares = self.plan.spec.workers.memo_mb and outputs[0].split == "search"
-        scorer = self.scoring.score_once if shares else self.scoring.score
-        scores = await scorer(items, [output.text for output in outputs])
-        for output, score in zip(outputs, scores, strict=True):
-            output.scores, output.scorer = dict(score), self._scorer_of(output.item)
-
-    def _scorer_of(self, item: str) -> str:
-        return fingerprint(self.plan.scorer_fingerprint, self._cases[item].item.reference)
+    def _cost_models(self) -> tuple[CostModel, CostModel | None]:
+        """For a request alone, and under load if the spec asks about that."""
+        prices, spec = self.manifest.prices, self.plan.spec
+        under_load = CostModel(prices[str(spec.concurrency)]) if spec.wants_throughput else None
+        return CostModel(prices["1"]), under_load
 
 
 def _scored(outputs: Sequence[Output]) -> list[Scored]:

@@ -1,4 +1,4 @@
-"""From a recipe's outputs to its figures, and the names by which a spec optimises or limits them."""
+"""Computes a recipe's metrics from its outputs, and names the objectives that a spec may choose."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskfront.errors import suggest
-from maskfront.evaluation.cost_model import Prices, estimate
+from maskfront.evaluation.cost_model import CostModel
 
 if TYPE_CHECKING:
     from maskfront.records.rows import Output
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Objective:
     estimated: str
-    """The figure that stands for it in the search."""
+    """The metric that stands for it in the search."""
     measured: str
-    """The figure that stands for it among the finalists. An estimate never shares a measurement's name."""
+    """The metric that stands for it among the finalists. An estimate never shares a measurement's name."""
     sign: int
     """1 if less is better, -1 if more is."""
 
@@ -36,7 +36,7 @@ COSTS = {
 }
 
 
-def goal(name: str, metrics: Mapping[str, str], repeats: int) -> Objective:
+def objective(name: str, metrics: Mapping[str, str], repeats: int) -> Objective:
     if name in metrics:
         return Objective(name, name, 1 if metrics[name] == "min" else -1)
     if match := re.fullmatch(r"pass@([1-9]\d*)", name):
@@ -73,24 +73,26 @@ def means(outputs: Sequence["Output"], ks: Sequence[int] = ()) -> dict[str, floa
     }
 
 
-def estimates(outputs: Sequence["Output"], alone: Prices, under_load: Prices | None) -> dict[str, float]:
+def estimates(
+    outputs: Sequence["Output"], alone: CostModel, under_load: CostModel | None
+) -> dict[str, float]:
     works = [output.work for output in outputs]
-    seconds = estimate(works, alone)
+    seconds = alone.estimate(works)
     figures = {"latency_est_s": float(seconds.mean()), "latency_p95_est_s": float(np.quantile(seconds, 0.95))}
     if under_load is not None:
-        figures["throughput_est_rps"] = float(1 / estimate(works, under_load).mean())
+        figures["throughput_est_rps"] = float(1 / under_load.estimate(works).mean())
     return figures
 
 
 def has_item_losses(name: str) -> bool:
-    """Whether a figure follows the mean of something that each item has, and that has a known best value."""
+    """Whether a metric follows the mean of something that each item has, and that has a known best value."""
     return name == "quality" or name.startswith("pass@") or (name in COSTS and name != "latency_p95")
 
 
 def item_losses(
-    outputs: Sequence["Output"], names: Sequence[str], alone: Prices, under_load: Prices | None
+    outputs: Sequence["Output"], names: Sequence[str], alone: CostModel, under_load: CostModel | None
 ) -> NDArray[np.float64]:
-    """[figure, item]. Less is better, and 0 is the best that can be."""
+    """[metric, item]. Less is better, and 0 is the best that can be."""
     from maskfront.statistics import pass_at_k
 
     qualities, works = np.array(_by_item(outputs)), [output.work for output in outputs]
@@ -104,7 +106,7 @@ def item_losses(
             return [1 - pass_at_k(int(right), samples, k) for right in (qualities == 1).sum(1)]
         if name in ("passes", "steps"):
             return [getattr(work, name) for work in works]
-        return estimate(works, under_load if name == "throughput" and under_load else alone)
+        return (under_load if name == "throughput" and under_load else alone).estimate(works)
 
     return np.array([np.reshape(of(name), (len(qualities), -1)).mean(1) for name in names])
 

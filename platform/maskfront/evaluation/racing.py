@@ -1,4 +1,4 @@
-"""Racing: a trial takes the items in growing chunks, and stops once a point of the front has beaten it.
+"""Decides whether a point of the front has beaten a trial that has run only the first items.
 
 Losses are [objective, item], in the one order in which all trials take the items. None is negative, which is
 all that the evidence assumes. `docs/statistics.md` gives the guarantee.
@@ -14,26 +14,11 @@ from maskfront.statistics import log_wealth
 from maskfront.statistics.scores import Floats
 
 if TYPE_CHECKING:
-    from maskfront.config.spec import Racing, Spec
-
-_WIDEST_TOLERANCE = 0.04
+    from maskfront.config.spec import Racing
 
 
-def terms(spec: "Spec", margin: float) -> "Racing | None":
-    """The spec's racing, with nothing left open."""
-    if (racing := spec.race) is None or racing.quality is not None:
-        return racing
-    quality = 0 if spec.recommend == "best" else min(_WIDEST_TOLERANCE, margin / 2)
-    return racing.model_copy(update={"quality": quality})
-
-
-def first_look(racing: "Racing", items: int, crowd: int) -> int:
-    """`crowd` items of each trial fill the pool's batches. Racing gives way to that only so far."""
-    return max(racing.first, min(crowd, items // 4))
-
-
-def looks(first: int, items: int) -> Iterator[int]:
-    """After how many items a trial is judged. The last is all of them."""
+def rungs(first: int, items: int) -> Iterator[int]:
+    """The numbers of items after which a trial is judged. The last is all of them."""
     taken = first
     while taken + first // 2 < items:
         yield taken

@@ -23,8 +23,17 @@ M = TypeVar("M", bound=pydantic.BaseModel)
 _FORMAT_KEY = b"maskfront.format"
 
 
+class DamagedFile(UserError):
+    def __init__(self, message: str, path: Path) -> None:
+        super().__init__(message)
+        self.path = path
+
+
 class SweepFolder:
-    """Several threads may write to it at once, each to files of its own."""
+    """Several threads may write to it at once, each to files of its own.
+
+    A reader that takes a list `damaged` adds unreadable files to it and passes over them, instead of raising.
+    """
 
     def __init__(self, path: Path | str) -> None:
         where = locations.parse(path) if locations.is_uri(path) else Path(path)
@@ -34,6 +43,7 @@ class SweepFolder:
         self.path = self._storage.path
         """Where its files can be read on this machine. For a URI, a copy that goes when this process ends."""
         self.report = self.path / "report.html"
+        self.study, self.log = self.path / "study.log", self.path / "sweep.log"
         self._chunks: dict[tuple[str, int], list[Path]] | None = None
         self._indexing = threading.Lock()
 
@@ -43,6 +53,9 @@ class SweepFolder:
         with self._storage.locked():
             self._chunks = None
             yield
+
+    def is_locked(self) -> bool:
+        return self._storage.is_locked()
 
     def manifest(self) -> Manifest | None:
         return self._read_json(MANIFEST, Manifest)
@@ -54,12 +67,27 @@ class SweepFolder:
     def replay(self) -> Replay | None:
         return self._read_json("replay.json", Replay)
 
-    def trials(self) -> list[Trial]:
+    def trials(self, damaged: list[Path] | None = None) -> list[Trial]:
         # The journal first: if it is folded away meanwhile, the table has what it held.
-        journal = [self._read_entry(path) for path in self._storage.folder("journal").glob("[!.]*.json")]
-        table = [Trial.from_row(row) for row in self._read_rows(self.path / "trials.parquet")]
-        trials = {trial.trial: trial for trial in (*table, *journal) if trial}
+        trials: dict[int, Trial] = {}
+        for path in self._storage.folder("journal").glob("[!.]*.json"):
+            with _noting(damaged), suppress(FileNotFoundError), self._reading(path):
+                entry = json.loads(path.read_bytes())
+                self._check_format(path, entry["format"])
+                trial = Trial.from_row(entry["row"])
+                trials[trial.trial] = trial
+        with _noting(damaged):
+            for row in self._read_rows(self.path / "trials.parquet"):
+                trials.setdefault(row["trial"], Trial.from_row(dict(row)))
         return [trials[number] for number in sorted(trials)]
+
+    def has_results(self, damaged: list[Path]) -> bool:
+        """Whether it has the files that a finished sweep leaves."""
+        found = []
+        for read in (self.front, self.replay, self.items):
+            with _noting(damaged):
+                found.append(read())
+        return len(found) == 3 and all(found) and (self.path / "trials.parquet").is_file()
 
     def items(self) -> dict[str, dict[str, Any]]:
         """By id: `split`, `prompt` as text and `reference` as JSON."""
@@ -72,9 +100,26 @@ class SweepFolder:
     def outputs(self, trial: int, split: Split) -> list[Output]:
         return [output for chunk in self.chunks(trial, split).values() for output in chunk]
 
+    def count_chunks(self) -> int:
+        return sum(map(len, self._chunk_index().values()))
+
+    def chunk_recipes(self, damaged: list[Path]) -> dict[Path, tuple[int, str | None]]:
+        """For each output file, its trial's number and the recipe that it names, if any."""
+        found = {}
+        for (_, number), paths in self._chunk_index().items():
+            for path in paths:
+                with _noting(damaged):
+                    table = self._read_table(path)
+                    found[path] = (
+                        number,
+                        table["recipe"][0].as_py() if "recipe" in table.schema.names else None,
+                    )
+        return found
+
     def decoded_recipes(self) -> list[str]:
-        outputs = self._storage.folder("outputs")
-        return [one.recipe for one in self.trials() if any(outputs.glob(f"*-{one.trial:05}-*.parquet"))]
+        """The recipes that have outputs, even if their trials were lost."""
+        listed = {trial.trial: trial.recipe for trial in self.trials([])}
+        return list({recipe or listed.get(number, "") for number, recipe in self.chunk_recipes([]).values()})
 
     def part_path(self, kind: str) -> Path:
         return self.path / "parts" / f"{kind}.safetensors"
@@ -83,7 +128,17 @@ class SweepFolder:
         path = self.part_path(part.kind)
         path.parent.mkdir(exist_ok=True)
         part.save(path)
-        self._storage.write(path, path.read_bytes())
+        self._storage.upload(path)
+
+    def upload(self, path: Path) -> None:
+        """Store a file, or a folder of files, that was written in place."""
+        for file in (path, *path.rglob("*")):
+            if file.is_file():
+                self._storage.upload(file)
+
+    def remove(self, path: Path) -> None:
+        self._storage.remove(path)
+        self._chunks = None
 
     def write_report(self, page: bytes) -> None:
         self._storage.write(self.report, page)
@@ -127,22 +182,17 @@ class SweepFolder:
             paths.append(path)
 
     def _chunk_paths(self, trial: int, split: Split) -> list[Path]:
+        return self._chunk_index().setdefault((split, trial), [])
+
+    def _chunk_index(self) -> dict[tuple[str, int], list[Path]]:
         with self._indexing:
             if self._chunks is None:
-                paths = sorted(self._storage.folder("outputs").glob("*-*-*.parquet"))
                 self._chunks = {}
-                for path in paths:
-                    of_split, number, _ = path.name.split("-", 2)
+                for path in sorted(self._storage.folder("outputs").glob("[!.]*-*-*.parquet")):
+                    split, number, _ = path.name.split("-", 2)
                     if number.isdigit():
-                        self._chunks.setdefault((of_split, int(number)), []).append(path)
-            return self._chunks.setdefault((split, trial), [])
-
-    def _read_entry(self, path: Path) -> Trial | None:
-        with suppress(FileNotFoundError), self._reading(path):
-            entry = json.loads(path.read_bytes())
-            self._check_format(path, entry["format"])
-            return Trial.from_row(entry["row"])
-        return None
+                        self._chunks.setdefault((split, int(number)), []).append(path)
+            return self._chunks
 
     def _write_json(self, name: str, record: pydantic.BaseModel) -> None:
         self._storage.write(self.path / name, (record.model_dump_json(indent=2) + "\n").encode())
@@ -162,12 +212,14 @@ class SweepFolder:
         self._storage.write(path, buffer.getvalue().to_pybytes())
 
     def _read_rows(self, path: Path) -> list[dict[str, Any]]:
-        if not path.is_file():
-            return []
+        return self._read_table(path).to_pylist() if path.is_file() else []
+
+    def _read_table(self, path: Path) -> pa.Table:
+        data = path.read_bytes()  # A file that cannot be read now is not damaged, and must not be deleted.
         with self._reading(path, OSError):
-            table = pq.ParquetFile(path).read(use_threads=False)
+            table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
             self._check_format(path, int(table.schema.metadata[_FORMAT_KEY]))
-        return table.to_pylist()
+        return table
 
     @contextmanager
     def _reading(self, path: Path, *also: type[Exception]) -> Iterator[None]:
@@ -175,28 +227,53 @@ class SweepFolder:
         try:
             yield
         except signs as error:
-            raise UserError(
-                f"{self._shown(path)} is damaged, or is not maskfront's. Restore it, or start a new "
-                "folder with --out."
+            mend = "Run the sweep's command again, which repairs it"
+            if path.name == MANIFEST:
+                mend = "Restore it, or start a new folder with --out"
+            raise DamagedFile(
+                f"{self.shown(path)} is damaged, or is not maskfront's. {mend}.", path
             ) from error
 
     def _check_format(self, path: Path, version: int) -> None:
         if version > FORMAT:
             raise UserError(
-                f"{self._shown(path)} has format {version}, from a later maskfront. Upgrade to open it."
+                f"{self.shown(path)} has format {version}, from a later maskfront. Upgrade to open it."
             )
 
-    def _shown(self, path: Path) -> str:
+    def shown(self, path: Path) -> str:
+        """A path within the folder, as users know it."""
         return f"{self.location}/{path.relative_to(self.path).as_posix()}"
 
 
-def finished_sweep(path: Path | str) -> SweepFolder:
-    """Open a folder, or a URI."""
+@contextmanager
+def _noting(damaged: list[Path] | None) -> Iterator[None]:
+    try:
+        yield
+    except DamagedFile as error:
+        if damaged is None:
+            raise
+        damaged.append(error.path)
+
+
+def open_folder(path: Path | str) -> tuple[SweepFolder, Manifest]:
+    """Open the folder or URI of a sweep that has begun."""
     folder = SweepFolder(locations.parse(path))
-    if folder.manifest() is None:
+    manifest = folder.manifest()
+    if manifest is None:
         raise UserError(
             f"{path} is not a sweep folder: it has no sweep.json. Give the folder that a sweep printed."
         )
-    if folder.front() is None:
-        raise UserError(f"the sweep in {path} has not finished. Run its command again to resume it.")
-    return folder
+    return folder, manifest
+
+
+def finished_sweep(path: Path | str) -> SweepFolder:
+    """Open a sweep whose latest run has finished. An earlier run's front may be obsolete."""
+    folder, manifest = open_folder(path)
+    if manifest.concluded and folder.front():
+        return folder
+    if folder.is_locked():
+        raise UserError(
+            f"the sweep in {path} has not finished: it is still running. Wait for it; "
+            "`maskfront status` shows how far it is."
+        )
+    raise UserError(f"the sweep in {path} has not finished. Run its command again to resume it.")

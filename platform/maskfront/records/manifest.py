@@ -47,9 +47,22 @@ class Manifest(pydantic.BaseModel):
     shifts: list[WorkerUsage] = []
     notes: list[str] = []
     """What the scorer says of itself."""
+    warnings: list[str] = []
+    """Those of the workers and the scorer."""
+    parts: dict[str, str] = {}
+    """By kind, the digest of the fitted part that the outputs were decoded with."""
+    stage: str | None = None
+    """What the latest run was doing."""
+    best_trial: int | None = None
+    """The one that the search items would recommend."""
     looks: list[Look] = []
     concluded: str | None = None
     """A hash of the spec, scorer and items that `front.json` is the finished result of."""
+    chunks: int | None = None
+    """How many output files there were then."""
+
+    def forget_timings(self) -> None:
+        self.timed, self.timings = None, {}
 
     @property
     def gpu_hours(self) -> float:

@@ -11,6 +11,8 @@ from maskfront.engine.request import Work
 
 Split = Literal["search", "holdout", "rerun"]
 """`rerun` is the baseline again on held-out items, for the noise floor."""
+Origin = Literal["baseline", "default", "search", "given"]
+"""`default` is a method at its declared defaults. `given` comes from `eval`, or from a user's own Tuner."""
 _WORK = tuple(item.name for item in fields(Work))
 
 
@@ -19,8 +21,7 @@ class Trial:
     trial: int
     recipe: str
     """As JSON."""
-    origin: Literal["baseline", "default", "search", "given"]
-    """`default` is a method at its declared defaults, which are its paper's where the paper gives any."""
+    origin: Origin
     status: Literal["running", "complete", "stopped", "failed"] = "running"
     reason: str | None = None
     mechanisms: dict[str, int] = field(default_factory=dict)
@@ -28,7 +29,7 @@ class Trial:
     figures: dict[str, float] = field(default_factory=dict)
     """Means over those items. Each is a column of its own."""
     stopped_by: int | None = None
-    """The trial that beat it in a race."""
+    """The trial that beat it in a race. None if a user's scheduler or the budget stopped it."""
     stopped_at: int | None = None
     """After how many items."""
 
@@ -58,6 +59,8 @@ class Output:
     scores: dict[str, float]
     scorer: str
     """The fingerprint of the scorer that gave `scores`."""
+    recipe: str | None = None
+    """Its trial's, by which a lost trial is rebuilt. Release 0.1.0 did not store it."""
 
     def as_row(self) -> dict[str, Any]:
         row = {**vars(self), **vars(self.work), "quality": self.scores.get("quality", math.nan)}

@@ -3,7 +3,7 @@
 import atexit
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import filelock
@@ -12,11 +12,19 @@ from maskfront.errors import UserError
 from maskfront.storage.atomic import write_atomically
 from maskfront.storage.bucket import Bucket, as_refusal
 from maskfront.storage.home import writable_folder
-from maskfront.storage.lease import Lease
+from maskfront.storage.lease import Lease, is_held
 from maskfront.storage.scratch import scratch_folder
 
 MANIFEST = "sweep.json"
-_FILES = (MANIFEST, "front.json", "replay.json", "trials.parquet", "items.parquet", "report.html")
+_FILES: tuple[str, ...] = (
+    MANIFEST,
+    "front.json",
+    "replay.json",
+    "trials.parquet",
+    "items.parquet",
+    "report.html",
+)
+_FILES += ("study.log", "sweep.log")
 
 
 class Disk:
@@ -25,11 +33,11 @@ class Disk:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system frees the lock when its process dies, however that is."""
+        """Be the only writer. The system frees the lock when its process dies, however that is."""
         writable_folder(self.path)
         if not (self.path / MANIFEST).exists() and any(self.path.glob("[!.]*")):
             raise self._not_empty()
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        lock = filelock.FileLock(self.path / ".lock", timeout=1)  # `is_locked` holds it for a moment.
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -41,6 +49,15 @@ class Disk:
         finally:
             lock.release()
 
+    def is_locked(self) -> bool:
+        """Whether a sweep is writing to it now."""
+        lock = self.path / ".lock"
+        try:
+            with filelock.FileLock(lock, timeout=0) if lock.exists() else nullcontext():
+                return False
+        except OSError as error:  # On a disk that we may only read, nothing can be told.
+            return isinstance(error, filelock.Timeout)
+
     def folder(self, name: str) -> Path:
         """A folder within this one, ready to be read."""
         return self.path / name
@@ -48,6 +65,12 @@ class Disk:
     def write(self, path: Path, data: bytes) -> None:
         path.parent.mkdir(exist_ok=True)
         write_atomically(path, data)
+
+    def upload(self, path: Path) -> None:
+        """Store a file that was written in place. On a disk it is stored already."""
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
 
     def remove_folder(self, name: str) -> None:
         shutil.rmtree(self.path / name, ignore_errors=True)
@@ -98,18 +121,32 @@ class ObjectStore(Disk):
         return self.path / name
 
     def write(self, path: Path, data: bytes) -> None:
-        if self._lease:
-            self._lease.check()
-        self._bucket.put(path.relative_to(self.path).as_posix(), data)
+        self._put(path, data)
         super().write(path, data)
+
+    def upload(self, path: Path) -> None:
+        self._put(path, path.read_bytes())
+
+    def remove(self, path: Path) -> None:
+        self._bucket.delete(path.relative_to(self.path).as_posix())
+        super().remove(path)
+
+    def is_locked(self) -> bool:
+        with as_refusal():
+            return is_held(self._bucket)
 
     def remove_folder(self, name: str) -> None:
         if any((self.path / name).glob("*")):
             self._bucket.empty(name)
         super().remove_folder(name)
 
+    def _put(self, path: Path, data: bytes) -> None:
+        if self._lease:
+            self._lease.check()
+        self._bucket.put(path.relative_to(self.path).as_posix(), data)
+
     def _pull(self) -> None:
-        """All but the outputs, which are most of a folder and which serving never reads."""
+        """Copy all but the outputs, which are most of a folder and which serving never reads."""
         self._pulled: set[str] = set()
         self._bucket.copy("", self.path, _FILES.__contains__)
         self.folder("parts")

@@ -1,8 +1,8 @@
-"""`ray job stop`, Kubernetes and Slurm send SIGTERM. It should end a sweep just as Ctrl-C does."""
+"""Ends a sweep cleanly on Ctrl-C, and on the SIGTERM of `ray job stop`, Kubernetes and Slurm."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 terminated = threading.Event()
@@ -25,6 +25,29 @@ def interrupt_on_sigterm() -> None:
     """Needed again once Ray has started, which installs a handler that exits without a word."""
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, _interrupt)
+
+
+@contextmanager
+def on_first_interrupt(*actions: Callable[[], object]) -> Iterator[None]:
+    """Let the first Ctrl-C call `actions` and interrupt only after the block. A second interrupts at once."""
+    usual, received = signal.default_int_handler, []
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) != usual:
+        yield
+        return
+
+    def defer(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        received.append(True)
+        for action in actions:
+            action()
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if received:
+        raise KeyboardInterrupt
 
 
 def _interrupt(*_: object) -> None:

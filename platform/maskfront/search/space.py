@@ -1,9 +1,9 @@
-"""The conditional space of recipes. Drawing one is a walk that asks only the questions that matter."""
+"""The conditional space of recipes. Drawing one suggests only the parameters that have an effect in it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import product
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import pydantic
 
@@ -17,15 +17,21 @@ from maskfront.methods.method import method_class
 from maskfront.methods.parameters import declaration
 from maskfront.methods.recipe import Cache
 from maskfront.search.distributions import NONE, Entries, is_integer, read_entries, read_values
-from maskfront.search.parameters import Parameter, SuggestFn, nearest_to
+from maskfront.search.parameters import Parameter, SuggestFn, lookup, nearest_to
 
 _METHOD_KEYS: dict[str, plugins.Group] = {"rule": "rules", "guidance": "guidance", "steering": "steering"}
-_ASKED_LATER = ("block", "cache", "top_p")
-"""What these may be, and whether they matter, depends on other answers."""
+_DRAWN_LATER = ("block", "cache", "top_p")
+"""What these may be, and whether they matter, depends on other values."""
 
 
 class InvalidRecipe(Exception):
-    """The answers so far lead to no recipe that can run."""
+    """The values so far lead to no recipe that can run."""
+
+
+class RecipeValues(NamedTuple):
+    values: list[tuple[Parameter, Any]]
+    has_known_methods: bool
+    """False if the space lacks the recipe's rule, guidance or steering."""
 
 
 class Space:
@@ -88,6 +94,23 @@ class Space:
                     return True
         return False
 
+    def values_of(self, recipe: Mapping[str, Any], backbone: BackboneInfo) -> "RecipeValues":
+        """The parameters of the space that a recipe's data gives a value within their domain."""
+        values: list[tuple[Parameter, Any]] = []
+
+        def replay(parameter: Parameter) -> Any:
+            value = lookup(recipe, parameter)
+            if parameter.admits(value):
+                values.append((parameter, value))
+            return parameter.nearest(value)
+
+        try:
+            nearest = self.draw(replay, backbone).as_dict()
+        except InvalidRecipe:
+            return RecipeValues([], False)
+        foreign = [k for k in _METHOD_KEYS if nearest.get(k, {}).get("name") != recipe.get(k, {}).get("name")]
+        return RecipeValues([pair for pair in values if pair[0].path[0] not in foreign], not foreign)
+
     def starting_points(self, backbone: BackboneInfo) -> Iterator[Recipe]:
         """Each rule at its defaults, and each other method at its defaults over the baseline's rule."""
         for name in self.rules.by_name:
@@ -121,15 +144,15 @@ class Space:
         """A method that is off by default starts from the middle of its ranges."""
         nearest = nearest_to({"rule": rule, key: {"name": name}})
 
-        def halfway(question: Parameter) -> Any:
-            return question.at(0.5) if question.name.startswith(f"{key}.") else nearest(question)
+        def halfway(parameter: Parameter) -> Any:
+            return parameter.at(0.5) if parameter.name.startswith(f"{key}.") else nearest(parameter)
 
         recipe = self.draw(nearest, backbone)
         return recipe if getattr(recipe, key) else self.draw(halfway, backbone)
 
-    def draw(self, picker: SuggestFn, backbone: BackboneInfo) -> Recipe:
+    def draw(self, suggest_fn: SuggestFn, backbone: BackboneInfo) -> Recipe:
         try:
-            return _Walk(self, picker, backbone, self._defaults).recipe().resolved(backbone)
+            return _Walk(self, suggest_fn, backbone, self._defaults).recipe().resolved(backbone)
         except pydantic.ValidationError as error:  # Values that are each allowed, but not together.
             raise InvalidRecipe(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
@@ -147,16 +170,16 @@ def _default_space(length: int, model_block: int | None) -> dict[str, Any]:
 
 class _Walk:
     def __init__(
-        self, space: Space, picker: SuggestFn, backbone: BackboneInfo, defaults: Mapping[str, Any]
+        self, space: Space, suggest_fn: SuggestFn, backbone: BackboneInfo, defaults: Mapping[str, Any]
     ) -> None:
-        self._space, self._picker, self._backbone, self._defaults = space, picker, backbone, defaults
+        self._space, self._suggest_fn, self._backbone, self._defaults = space, suggest_fn, backbone, defaults
 
     def recipe(self) -> Recipe:
         space = self._space
-        values = {key: self._setting(key) for key in space.domains if key not in _ASKED_LATER}
+        values = {key: self._setting(key) for key in space.domains if key not in _DRAWN_LATER}
         if values["temperature"]:
             values["top_p"] = self._setting("top_p")
-        name = self._ask(Parameter("rule", ("rule", "name"), Choice(*space.rules.by_name), None))
+        name = self._suggest(Parameter("rule", ("rule", "name"), Choice(*space.rules.by_name), None))
         length = values["length"]
         if self._backbone.has_exact_cache:
             block = self._setting("block")
@@ -177,31 +200,39 @@ class _Walk:
         if not usable:
             guidance = _default_of("guidance", next(iter(guidances.by_name)))
             raise InvalidRecipe(_varied(plain, guidance, self._all_caches()[0]).conflict(self._backbone))
-        name = self._ask(Parameter("guidance", ("guidance", "name"), Choice(*usable), NONE))
+        name = self._suggest(
+            Parameter(
+                "guidance", ("guidance", "name"), Choice(*usable), NONE, all_choices=(*guidances.by_name,)
+            )
+        )
         guidance = None if name == NONE else self._method(guidances, name, "guidance", ("guidance",), context)
         if not (caches := self._caches(plain, guidance)):
             raise InvalidRecipe("no cache of the space suits these parameters")
-        cache = self._ask(Parameter("cache", ("cache",), Choice(*caches), self._defaults["cache"]))
+        cache = self._suggest(
+            Parameter(
+                "cache", ("cache",), Choice(*caches), self._defaults["cache"], all_choices=self._all_caches()
+            )
+        )
         return _varied(plain, guidance, cache)
 
     def _steering(self, context: Chosen) -> Any:
         entries = self._space.entries["steering"]
-        name = self._ask(Parameter("steering", ("steering", "name"), Choice(*entries.by_name), NONE))
+        name = self._suggest(Parameter("steering", ("steering", "name"), Choice(*entries.by_name), NONE))
         return None if name == NONE else self._method(entries, name, "steering", ("steering",), context)
 
-    def _ask(self, question: Parameter) -> Any:
-        domain = question.domain
+    def _suggest(self, parameter: Parameter) -> Any:
+        domain = parameter.domain
         if isinstance(domain, Choice) and len(domain.values) == 1:
             return domain.values[0]
         if isinstance(domain, Range) and domain.low >= domain.high:
-            return int(domain.high) if question.integer else domain.high
-        return self._picker(question)
+            return int(domain.high) if parameter.integer else domain.high
+        return self._suggest_fn(parameter)
 
     def _setting(self, key: str, at_most: int | None = None) -> Any:
         domain = self._space.domains[key]
         if at_most and isinstance(domain, Choice):
             domain = Choice(*(min(value or at_most, at_most) for value in domain.values))
-        return self._ask(
+        return self._suggest(
             Parameter(key, (key,), domain, self._defaults[key], is_integer(Recipe.model_fields[key]))
         )
 
@@ -230,10 +261,12 @@ class _Walk:
                 domain = Entries("rules", {one: {} for one in domain.names})
             if isinstance(domain, Entries):
                 first = default.name if isinstance(default, Method) else None
-                inner = self._ask(Parameter(label, (*path, key, "name"), Choice(*domain.by_name), first))
+                inner = self._suggest(Parameter(label, (*path, key, "name"), Choice(*domain.by_name), first))
                 settings[key] = self._method(domain, inner, label, (*path, key), context)
             elif domain:
-                settings[key] = self._ask(Parameter(label, (*path, key), domain, default, is_integer(field)))
+                settings[key] = self._suggest(
+                    Parameter(label, (*path, key), domain, default, is_integer(field))
+                )
             chosen[key] = settings.get(key, default)
         return kind.model_validate(settings)
 

@@ -1,132 +1,202 @@
-"""One of Optuna's samplers over a space. It never proposes a recipe twice.
+"""The Optuna study of a sweep: one Optuna trial for each of the sweep's, with its real parameters.
 
-The study learns only through `observe`, from a finished trial's recipe. So a resumed sweep, a wider space
-and a starting point all take the path that a fresh proposal takes, and the study itself needs no storage.
+A stopped trial is COMPLETE, since a pruned one cannot carry values. It breaks the constraint `stopped`, which
+keeps it out of `best_trials`.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import json
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from random import Random
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import moocore
-import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.storages import BaseStorage, InMemoryStorage
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
 
 from maskfront.backbones.info import BackboneInfo
-from maskfront.config.spec import Sampler
-from maskfront.methods import Recipe
-from maskfront.search.parameters import Parameter, SuggestFn, from_optuna, lookup
-from maskfront.search.samplers import BranchSampler, make_sampler
+from maskfront.methods import Range, Recipe
+from maskfront.records.rows import Trial
+from maskfront.search.parameters import Parameter, SuggestFn
 from maskfront.search.space import InvalidRecipe, Space
 
+if TYPE_CHECKING:
+    from maskfront.config.spec import Spec
+
+STOPPED = "stopped"
+Params = dict[str, tuple[Any, BaseDistribution]]
+"""By name, a value and its distribution."""
 _SAMPLER_TRIES, _RANDOM_TRIES = 4, 1000
-_BEST, _REMEMBERED, _SLACK = 50, 150, 100
-"""A proposal takes TPE time in proportion to the study. So whenever that has grown by `_SLACK`, it is cut
-back to the best trials, from which TPE draws, and a sample of the others, which tell it what to avoid."""
+_STATES = {"running": TrialState.RUNNING, "failed": TrialState.FAIL}
 
 
-class Searcher:
+class RecipeStudy:
+    """Asks a sampler for recipes of a space, and tells it their results. It never proposes one twice."""
+
     def __init__(
-        self, space: Space, backbone: BackboneInfo, objectives: int, seed: int, sampler: Sampler = "tpe"
+        self,
+        spec: "Spec",
+        space: Space,
+        backbone: BackboneInfo,
+        sampler: optuna.samplers.BaseSampler,
+        storage: BaseStorage | None = None,
     ) -> None:
-        self._space, self._backbone, self._random = space, backbone, Random(seed)
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._sampler, self._objectives = sampler, objectives
-        self.study = self._new_study(seed % 2**32)
-        is_genetic = isinstance(self.study.sampler, optuna.samplers.BaseGASampler)
-        self._genome = self._questions() if is_genetic else []
-        """Only what every trial has is inherited. So a trial gets random genes for the other branches."""
-        self._seen: list[tuple[float, optuna.trial.FrozenTrial]] = []
-        """The study's trials, each with how far it breaks the constraints."""
+        storage = storage or InMemoryStorage()
+        self._spec, self._space, self._backbone, self._storage = spec, space, backbone, storage
+        create_study(spec, storage)
+        self.study = _StoppableStudy(spec.name, storage, sampler)
+        self._study_id = storage.get_study_id_from_name(spec.name)
+        self._random = Random(spec.seed)
+        self._choices: dict[str, tuple[Any, ...]] = {}
+        self._asked: optuna.Trial | None = None
+        self._running: dict[int, optuna.Trial] = {}
 
-    def propose(self, is_wanted: Callable[[Recipe], bool]) -> Recipe | None:
-        """A recipe that `is_wanted` accepts, or None if the space seems to hold no more."""
-        for picker in self._pickers():
-            with contextlib.suppress(InvalidRecipe):
-                if is_wanted(recipe := self._space.draw(picker, self._backbone)):
+    def add(self, trials: Iterable[Trial], earlier: Mapping[str, FrozenTrial]) -> None:
+        """Take in trials that have ended. `earlier` has what a stored study knew of them, by recipe."""
+        for trial in trials:
+            self.study.add_trial(frozen(self._spec, trial, self._params_of(trial), earlier.get(trial.recipe)))
+
+    def ask(self, is_wanted: Callable[[Recipe], bool]) -> Recipe | None:
+        """A recipe that `is_wanted` accepts, or None if there seems to be no more. Call `start` next."""
+        if self.study.is_stopped:
+            return None
+        self._asked = self._asked or self.study.ask()
+        for suggest in self._suggest_fns(self._asked):
+            with suppress(InvalidRecipe):
+                recipe = self._space.draw(suggest, self._backbone)
+                if is_wanted(recipe):
                     return recipe
         return None
 
-    def observe(
-        self, recipe: Mapping[str, Any], losses: Sequence[float], excesses: Mapping[str, float]
-    ) -> None:
-        """Learn from a finished trial. One with a method that is not in the space teaches nothing."""
-        params: dict[str, Any] = {}
-        distributions: dict[str, BaseDistribution] = {}
+    def start(self, trial: Trial) -> None:
+        """Bind a trial to the Optuna trial that was asked for it, or to a new one if none was."""
+        if trial.trial in self._running:
+            return
+        params = self._params_of(trial)
+        if self._asked is None:
+            self.study.enqueue_trial({name: value for name, (value, _) in params.items()})
+        started, self._asked = self._asked or self.study.ask(), None
+        for name, (value, distribution) in params.items():
+            value = distribution.to_internal_repr(value)
+            self._storage.set_trial_param(self._id_of(started), name, value, distribution)
+        for key in ("trial", "recipe", "origin"):
+            started.set_user_attr(key, _user_attrs(trial)[key])
+        self._running[trial.trial] = started
 
-        def note(question: Parameter, value: Any) -> Any:
-            name, param, distribution = question.gene(value)
-            params[name], distributions[name] = param, distribution
-            return value
+    def tell(self, trial: Trial) -> None:
+        started, ended = self._running.pop(trial.trial), frozen(self._spec, trial, {})
+        for key in ended.user_attrs.keys() - started.user_attrs.keys():
+            started.set_user_attr(key, ended.user_attrs[key])
+        for name, excess in ended.constraints.items():
+            started.set_constraint(name, excess)
+        self.study.tell(started, ended.values, ended.state)
 
-        def replay(question: Parameter) -> Any:
-            value = lookup(recipe, question)
-            return note(question, value) if question.admits(value) else question.nearest(value)
+    def _suggest_fns(self, asked: optuna.Trial) -> Iterator[SuggestFn]:
+        """A few tries with the sampler, and then many at random.
 
-        for question in self._genome:
-            note(question, question.at(self._random.random()))
-
-        with contextlib.suppress(InvalidRecipe):
-            walked = self._space.draw(replay, self._backbone).as_dict()
-            if all(
-                walked.get(key, {}).get("name") == recipe.get(key, {}).get("name")
-                for key in ("rule", "guidance", "steering")
-            ):
-                trial = optuna.trial.create_trial(
-                    params=params,
-                    distributions=distributions,
-                    values=list(map(float, losses)),
-                    constraints=dict(excesses) or None,
-                )
-                self._add(trial)
-                self._seen.append((sum(max(0, excess) for excess in excesses.values()), trial))
-        if len(self._seen) >= _REMEMBERED + _SLACK:
-            self._forget()
-
-    def _questions(self) -> list[Parameter]:
-        """As many of the space's as random walks come upon."""
-        found: dict[str, Parameter] = {}
-
-        def pick(question: Parameter) -> Any:
-            value = question.at(self._random.random())
-            found[question.gene(value)[0]] = question
-            return value
-
-        for _ in range(_RANDOM_TRIES):
-            with contextlib.suppress(InvalidRecipe):
-                self._space.draw(pick, self._backbone)
-        return list(found.values())
-
-    def _forget(self) -> None:
-        values = np.array([trial.values for _, trial in self._seen])
-        breaches = np.array([breach for breach, _ in self._seen])
-        ranks = np.zeros(len(values))
-        if (feasible := breaches == 0).any():
-            ranks[feasible] = moocore.pareto_rank(values[feasible])
-        order = sorted(range(len(values)), key=lambda at: (breaches[at], ranks[at], self._random.random()))
-        kept = order[:_BEST] + self._random.sample(order[_BEST:], _REMEMBERED - _BEST)
-        self._seen = [self._seen[at] for at in sorted(kept)]
-        self.study = self._new_study(self._random.getrandbits(32))
-        for _, trial in self._seen:
-            self._add(trial)
-
-    def _new_study(self, seed: int) -> optuna.Study:
-        sampler = make_sampler(self._sampler, seed)
-        return optuna.create_study(directions=["minimize"] * self._objectives, sampler=sampler)
-
-    def _add(self, trial: optuna.trial.FrozenTrial) -> None:
-        self.study.add_trial(trial)
-        if isinstance(self.study.sampler, BranchSampler):
-            self.study.sampler.note(trial.distributions)
-
-    def _pickers(self) -> Iterator[SuggestFn]:
+        The sampler is called as `Trial.suggest_*` would call it, but nothing is stored before `start`. So a
+        recipe that is refused leaves no trace, and the study has the rounded values that really run.
+        """
         for _ in range(_SAMPLER_TRIES):
-            trial = self.study.ask()
-            try:
-                yield from_optuna(trial)
-            finally:
-                self.study.tell(trial, state=optuna.trial.TrialState.FAIL)  # Samplers pass over these.
+            yield self._from_sampler(deepcopy(self._storage.get_trial(self._id_of(asked))))
         for _ in range(_RANDOM_TRIES):
-            yield lambda question: question.at(self._random.random())
+            yield lambda parameter: parameter.at(self._random.random())
+
+    def _from_sampler(self, draft: FrozenTrial) -> SuggestFn:
+        study, sampler = self.study, self.study.sampler
+        relative = sampler.sample_relative(study, draft, sampler.infer_relative_search_space(study, draft))
+
+        def suggest(parameter: Parameter) -> Any:
+            name, distribution = self._distribution_of(parameter)
+            if parameter.name in relative:
+                param = relative[parameter.name]
+            else:
+                param = sampler.sample_independent(study, draft, name, distribution)
+            draft.params[name], draft.distributions[name] = param, distribution
+            domain = parameter.domain
+            if isinstance(domain, Range):
+                return parameter.rounded(parameter.nearest(param), domain)
+            allowed = [value for value in domain.values if as_param(value) == param]
+            return self._random.choice(allowed or domain.values)
+
+        return suggest
+
+    def _params_of(self, trial: Trial) -> Params:
+        params = {}
+        for parameter, value in self._space.values_of(json.loads(trial.recipe), self._backbone).values:
+            name, distribution = self._distribution_of(parameter)
+            params[name] = as_param(value), distribution
+        return params
+
+    def _distribution_of(self, parameter: Parameter) -> tuple[str, BaseDistribution]:
+        """Its name in the study, and its distribution. Optuna lets no name change its choices."""
+        name, domain = parameter.name, parameter.domain
+        if isinstance(domain, Range):
+            log = domain.scale == "log"
+            if parameter.integer:
+                return name, IntDistribution(math.ceil(domain.low), math.floor(domain.high), log)
+            return name, FloatDistribution(domain.low, domain.high, log)
+        choices = tuple(map(as_param, parameter.all_choices or domain.values))
+        if set(choices) <= set(self._choices.setdefault(name, choices)):
+            return name, CategoricalDistribution(self._choices[name])
+        return f"{name} of {choices}", CategoricalDistribution(choices)
+
+    def _id_of(self, trial: optuna.Trial) -> int:
+        return self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
+
+
+class _StoppableStudy(optuna.Study):
+    """Lets an exhaustive sampler say that it is done, which Optuna allows only within `optimize`."""
+
+    is_stopped = False
+
+    def stop(self) -> None:
+        self.is_stopped = True
+
+
+def create_study(spec: "Spec", storage: BaseStorage | None = None) -> optuna.Study:
+    """An empty study with the spec's objectives."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    directions = [StudyDirection.MINIMIZE if one.sign > 0 else StudyDirection.MAXIMIZE for one in spec.goals]
+    study = optuna.create_study(study_name=spec.name, directions=directions, storage=storage)
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        study.set_metric_names([goal.estimated for goal in spec.goals])
+    return study
+
+
+def frozen(spec: "Spec", trial: Trial, params: Params, earlier: FrozenTrial | None = None) -> FrozenTrial:
+    """A trial as Optuna has it. From `earlier` come its times, and what its sampler had noted on it."""
+    names = [goal.estimated for goal in (*spec.goals, *map(spec.goal, spec.constraints))]
+    has_values = trial.status not in _STATES and all(name in trial.figures for name in names)
+    noted = earlier.system_attrs if earlier else {}
+    made = optuna.trial.create_trial(
+        state=TrialState.COMPLETE if has_values else _STATES.get(trial.status, TrialState.RUNNING),
+        values=[trial.figures[goal.estimated] for goal in spec.goals] if has_values else None,
+        params={name: value for name, (value, _) in params.items()},
+        distributions={name: distribution for name, (_, distribution) in params.items()},
+        user_attrs=_user_attrs(trial),
+        system_attrs={key: value for key, value in noted.items() if not key.startswith("constraints")},
+        constraints=(
+            {**spec.excesses(trial.figures), STOPPED: float(trial.status == "stopped")}
+            if has_values
+            else None
+        ),
+    )
+    if earlier and earlier.datetime_complete and made.datetime_complete:
+        made.datetime_start, made.datetime_complete = earlier.datetime_start, earlier.datetime_complete
+    return made
+
+
+def as_param(value: Any) -> Any:
+    """Optuna stores only scalars, so any other value becomes JSON."""
+    return value if value is None or isinstance(value, int | float | str) else json.dumps(value)
+
+
+def _user_attrs(trial: Trial) -> dict[str, Any]:
+    keys = ("trial", "origin", "status", "reason", "stopped_by", "stopped_at")
+    return {"recipe": json.loads(trial.recipe), **{key: getattr(trial, key) for key in keys}}

@@ -16,6 +16,11 @@ LAPSE_S = 30.0
 _MARKS = ".writers"
 
 
+def is_held(bucket: Bucket) -> bool:
+    """Whether a writer has renewed its mark lately, by this machine's clock."""
+    return any(time.time() - written <= LAPSE_S for written in bucket.written(_MARKS).values())
+
+
 class Lease:
     def __init__(self, bucket: Bucket) -> None:
         self._bucket, self._mark = bucket, f"{_MARKS}/{uuid.uuid4().hex}"

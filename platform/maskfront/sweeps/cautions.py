@@ -1,4 +1,4 @@
-"""What a reader should know before trusting a front."""
+"""Writes the warnings of `front.json`: what a reader should know before trusting the front."""
 
 import json
 from collections import Counter, defaultdict
@@ -14,7 +14,8 @@ def cautions(trials: Sequence[Trial], points: Sequence[Point], recommended: Poin
     notes = _idle_mechanisms(trials, recommended)
     if failed := [trial for trial in trials if trial.status == "failed"]:
         notes.append(
-            f"{len(failed)} trials failed. The first, trial {failed[0].trial}, said: {failed[0].reason}"
+            f"{len(failed)} trials failed. The first, trial {failed[0].trial}, said: {failed[0].reason} "
+            "(sweep.log has the tracebacks)"
         )
     numbers = {trial.trial for trial in failed}
     if orphans := sum(trial.stopped_by in numbers for trial in trials):
@@ -40,7 +41,7 @@ def cautions(trials: Sequence[Trial], points: Sequence[Point], recommended: Poin
 
 
 def _idle_mechanisms(trials: Sequence[Trial], recommended: Point) -> list[str]:
-    """A method whose mechanism never acts is a simpler method under another name."""
+    """Name the mechanisms that never acted, which leaves a method a simpler one under another name."""
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for trial in trials:
         totals[json.loads(trial.recipe)["rule"]["name"]].update(trial.mechanisms)
@@ -50,8 +51,8 @@ def _idle_mechanisms(trials: Sequence[Trial], recommended: Point) -> list[str]:
         if (idle := [name for name, count in counts.items() if not count])
     ]
     counts = totals[recommended.recipe["rule"]["name"]]
-    if idle := [
-        name for name, count in trials[recommended.trial].mechanisms.items() if not count and counts[name]
-    ]:
+    own = next(trial.mechanisms for trial in trials if trial.trial == recommended.trial)
+    idle = [name for name, count in own.items() if not count and counts[name]]
+    if idle:
         notes.append(f"In the recommended recipe this mechanism never fired: {', '.join(idle)}.")
     return notes

@@ -1,4 +1,4 @@
-"""After the search: time the finalists, freeze the front, and test it on the held-out items.
+"""Confirms a search: times the finalists, freezes the front, and tests it on the held-out items.
 
 The best of many equal recipes looks better than it is. So everything that decides which points are tested,
 and in what order, is settled before any held-out item is decoded.
@@ -17,17 +17,18 @@ from maskfront.callbacks import SweepCallback
 from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
 from maskfront.evaluation import pareto
-from maskfront.evaluation.archive import front_so_far
-from maskfront.evaluation.evaluator import CHUNK, Evaluator
+from maskfront.evaluation.archive import ParetoArchive
+from maskfront.evaluation.evaluator import Evaluator
 from maskfront.evaluation.metrics import item_qualities
-from maskfront.evaluation.splits import fingerprint
+from maskfront.fingerprints import fingerprint
 from maskfront.fitting.store import file_named_by
-from maskfront.methods import Method
-from maskfront.records.front import Comparison, Environment, Front, Holdout, NoiseFloor, Point
+from maskfront.methods import Method, Recipe
+from maskfront.records.front import Comparison, Environment, Front, Holdout, NoiseFloor, Point, Replay
 from maskfront.records.manifest import Look, Timing
 from maskfront.records.rows import Output, Trial
+from maskfront.runtime.backend import CHUNK
 from maskfront.sweeps.cautions import cautions
-from maskfront.sweeps.timing import Untimeable, measured_figures, timings_of
+from maskfront.sweeps.timing import TimingError, measure_latency, measured_metrics
 
 _PACKAGES = ("torch", "transformers", "ray", "optuna", "mlflow")
 
@@ -40,12 +41,23 @@ class Confirmation:
     def __init__(self, evaluator: Evaluator, callback: SweepCallback) -> None:
         self._evaluator, self._callback = evaluator, callback
         self._plan, self._spec = evaluator.plan, evaluator.plan.spec
-        self._baseline = evaluator.enter(self._plan.baseline, "baseline")
+        self._baseline = evaluator.baseline
 
     async def run(self, device: str) -> Front:
+        if self._plan.space:
+            await self._evaluator.evaluate(self._plan.baseline)  # A user's own Tuner may not have run it.
+            self._evaluator.check_baseline()
         while True:
             with suppress(_FinalistFailed):
-                return await self._attempt(device)
+                front = await self._attempt(device)
+                self._plan.folder.write_replay(await self._replay(front.recommended))
+                return front
+
+    async def _replay(self, point: Point) -> Replay:
+        evaluator, case = self._evaluator, self._plan.timed[0]
+        request = evaluator.outputs.request(Recipe.model_validate(point.recipe), case)
+        frames = [self._plan.model.pieces(ids) for ids in await evaluator.backend.replay(request)]
+        return Replay(trial=point.trial, prompt=case.prompt_text, frames=frames)
 
     async def _attempt(self, device: str) -> Front:
         plan, baseline = self._plan, self._baseline
@@ -59,7 +71,7 @@ class Confirmation:
             raise UserError(f"a finalist could not be decoded: {error}") from error
         if not plan.items.search:
             for trial in (baseline, *rivals):
-                self._evaluator.complete(trial, outputs[trial.trial])
+                self._evaluator.record(trial, outputs[trial.trial])
         findings: Sequence[statistics.Finding | None] = [None] * len(rivals)
         if holdout:
             qualities = [item_qualities(outputs[trial.trial]) for trial in (baseline, *rivals)]
@@ -70,7 +82,7 @@ class Confirmation:
         }
         await self._rank(points, outputs)
         eligible = [p for p in points.values() if p.verdict == "confirmed" and not p.broken_constraints]
-        recommended = min(eligible, key=self._drawback, default=points[baseline.trial])
+        recommended = min(eligible, key=self._loss, default=points[baseline.trial])
         return Front(
             name=self._spec.name,
             folder=plan.folder.location,
@@ -87,7 +99,7 @@ class Confirmation:
             baseline=points[baseline.trial],
             recommended=recommended,
             front=sorted((points[trial.trial] for trial in front), key=lambda point: point.latency_s),
-            warnings=cautions(self._evaluator.trials, list(points.values()), recommended),
+            warnings=cautions(self._evaluator.trials.rows, list(points.values()), recommended),
             notes=self._evaluator.manifest.notes,
         )
 
@@ -95,32 +107,32 @@ class Confirmation:
         """The front by search quality and measured cost. Fixed recipes are all kept."""
         evaluator, spec = self._evaluator, self._spec
         if self._plan.space:
-            finalists = front_so_far(self._plan, evaluator.trials)
+            finalists = ParetoArchive(self._plan, evaluator.trials).finalists()
         else:
-            finalists = [evaluator.enter(recipe, "given") for recipe in self._plan.first]
+            finalists = [evaluator.trials.add(recipe, "given") for recipe in self._plan.first]
         timed = list({trial.trial: trial for trial in (self._baseline, *finalists)}.values())
         try:
-            timings = await timings_of(evaluator, timed, self._callback)
-        except Untimeable as error:
+            timings = await measure_latency(evaluator, timed, self._callback)
+        except TimingError as error:
             if error.trial is self._baseline or not self._plan.space:
                 raise
             self._fail(error.trial, f"while it was timed: {error.reason}")
             raise _FinalistFailed from error
         if not self._plan.space:
             return timings, timed
-        figures = [trial.figures | measured_figures(timings[trial.trial]) for trial in finalists]
+        figures = [trial.figures | measured_metrics(timings[trial.trial]) for trial in finalists]
         losses = [[goal.sign * known[goal.measured] for goal in spec.goals] for known in figures]
         return timings, [finalists[index] for index in pareto.undominated(losses)]
 
     def _fail(self, trial: Trial, reason: str) -> None:
-        self._evaluator.fail(trial, reason)
+        self._evaluator.trials.fail(trial, reason)
         self._callback.warn(f"trial {trial.trial} failed {reason}")
 
     async def _in_testing_order(self, rivals: list[Trial]) -> list[Trial]:
         if not (self._plan.space and self._plan.items.holdout):
             return rivals
         searched = [
-            item_qualities(await self._evaluator.outputs(trial, "search", self._plan.items.search))
+            item_qualities(await self._evaluator.outputs.get(trial, "search", self._plan.items.search))
             for trial in (self._baseline, *rivals)
         ]
         return [
@@ -128,7 +140,7 @@ class Confirmation:
         ]
 
     def _note_look(self, rivals: list[Trial]) -> Holdout | None:
-        """Recorded before the decoding, so that a run that is interrupted has still looked."""
+        """Count this use of the held-out items before they are decoded, so an interrupted run counts."""
         plan, manifest = self._plan, self._evaluator.manifest
         if not (items := [case.id for case in plan.items.holdout]):
             return None
@@ -148,7 +160,7 @@ class Confirmation:
         async def decode(trial: Trial) -> None:
             cases = items.holdout or items.search
             try:
-                outputs[trial.trial] = await self._evaluator.outputs(
+                outputs[trial.trial] = await self._evaluator.outputs.get(
                     trial, "holdout" if items.holdout else "search", cases
                 )
             except DecodeError as error:
@@ -168,7 +180,7 @@ class Confirmation:
             return None
         # Alone, backwards and in small chunks: other neighbours, other shapes, and other workers.
         cases = holdout[: max(8, min(200, len(holdout) // 4))][::-1]
-        again = await self._evaluator.outputs(self._baseline, "rerun", cases, CHUNK // 5)
+        again = await self._evaluator.outputs.get(self._baseline, "rerun", cases, CHUNK // 5)
         before = {(output.item, output.repeat): output for output in first}
         pairs = [(before[output.item, output.repeat], output) for output in again]
         return NoiseFloor(
@@ -186,8 +198,8 @@ class Confirmation:
     ) -> Point:
         timing, outputs = timings[trial.trial], by_trial[trial.trial]
         metrics = self._evaluator.means(outputs, by_trial[self._baseline.trial])
-        figures = metrics | measured_figures(timing)
-        recipe = self._evaluator.recipe(trial)
+        figures = metrics | measured_metrics(timing)
+        recipe = self._evaluator.trials.recipe(trial)
         limits = self._spec.constraints.items()
         untested = "confirmed" if trial is self._baseline and self._plan.items.holdout else "inconclusive"
         return Point(
@@ -208,7 +220,7 @@ class Confirmation:
             broken_constraints=[
                 name for name, limit in limits if limit.excess(figures[self._spec.goal(name).measured]) > 0
             ],
-            **measured_figures(timing),
+            **measured_metrics(timing),
         )
 
     def _part_in_folder(self, method: Method | None) -> str | None:
@@ -223,7 +235,7 @@ class Confirmation:
         ranks = []
         for case in cases if len(points) > 1 else ():
             if (
-                ranked := await self._evaluator.scoring.rank(case.item, [by[case.id] for by in texts])
+                ranked := await self._evaluator.scorers.rank(case.item, [by[case.id] for by in texts])
             ) is None:
                 return
             ranks.append(ranked)
@@ -231,7 +243,7 @@ class Confirmation:
         for point, own in zip(points.values(), zip(*ranks, strict=True), strict=False):
             point.average_rank = fmean(own)
 
-    def _drawback(self, point: Point) -> float:
+    def _loss(self, point: Point) -> float:
         if self._spec.recommend == "best":  # By the search items, so that the held-out figure stays unbiased.
             return -(point.quality if point.search_quality is None else point.search_quality)
         by_throughput = "throughput" in self._spec.objectives and "latency" not in self._spec.objectives
@@ -248,7 +260,7 @@ class Confirmation:
             hardware=manifest.hardware or "",
             device=device,
             dtype=manifest.dtype or "",
-            workers=self._evaluator.pool.usage().peak,
+            workers=self._evaluator.backend.usage().peak,
             versions={"maskfront": checkout.distribution().version}
             | {package: version(package) for package in _PACKAGES},
         )

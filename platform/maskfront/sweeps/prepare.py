@@ -1,4 +1,4 @@
-"""What must happen on the workers before the first trial: checks, prices and fitted parts."""
+"""Prepares the workers for the first trial: checks the scorer, prices the work and provides fitted parts."""
 
 import asyncio
 import json
@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 from maskfront.callbacks import SweepCallback
 from maskfront.errors import UserError
-from maskfront.evaluation.cost_model import fit_prices
+from maskfront.evaluation.cost_model import CostModel
 from maskfront.evaluation.evaluator import Evaluator
-from maskfront.search.tune.scheduler import review
 from maskfront.sweeps.parts.fit import cases_for, fit_part
 from maskfront.tasks.checks import check_scorer
 
@@ -17,14 +16,14 @@ async def prepare(
     evaluator: Evaluator, callback: SweepCallback, until_quiet: Callable[[], None] = lambda: None
 ) -> str:
     """Returns the kind of device that the workers use. `until_quiet` waits for the driver's own start-up."""
-    plan, manifest, pool = evaluator.plan, evaluator.manifest, evaluator.pool
-    callback.stage(f"Loading {plan.model.info.name} on {pool.summary}")
-    loading = asyncio.ensure_future(pool.describe())
+    plan, manifest, backend = evaluator.plan, evaluator.manifest, evaluator.backend
+    callback.stage(f"Loading {plan.model.info.name} on {backend.summary}")
+    loading = asyncio.ensure_future(backend.describe())
     items = [case.item for case in plan.items.search or plan.items.holdout]
     try:
-        for note in await check_scorer(plan.spec.task, items, evaluator.scoring.score):
+        for note in await check_scorer(plan.spec.task, items, evaluator.scorers.score):
             callback.warn(note)
-        manifest.notes = await evaluator.scoring.notes()
+        manifest.notes = await evaluator.scorers.notes()
         for note in manifest.notes:
             callback.stage(note)
         worker = await loading
@@ -56,9 +55,10 @@ async def prepare(
         ]
     )
     await _provide_parts(evaluator, callback)
-    if plan.space and (ended := sum(one.status in ("complete", "stopped") for one in evaluator.trials)):
+    ended = sum(trial.status in ("complete", "stopped") for trial in evaluator.trials)
+    if plan.space and ended:
         callback.stage(f"Resuming after {ended} finished trials")
-        await review(evaluator)
+        await evaluator.refresh()
     return worker.device
 
 
@@ -68,17 +68,25 @@ async def _calibrate(evaluator: Evaluator, callback: SweepCallback) -> None:
     prompts = [case.prompt_ids for case in plan.items.search]
     for load in sorted(load for load in loads if str(load) not in prices):
         callback.stage("Pricing the work of a pass" + f" at concurrency {load}" * (load > 1))
-        prices[str(load)] = fit_prices(await evaluator.pool.calibrate(prompts, plan.longest, load))
+        samples = await evaluator.backend.calibrate(prompts, plan.longest, load)
+        prices[str(load)] = CostModel.fit(samples).prices
 
 
 async def _provide_parts(evaluator: Evaluator, callback: SweepCallback) -> None:
     """Fit what is missing. The folder keeps a copy of every part, so that it stands alone."""
-    plan = evaluator.plan
+    plan, manifest = evaluator.plan, evaluator.manifest
+    for kind, digest in manifest.parts.items():
+        is_needed = kind in plan.parts_to_fit
+        if is_needed or (kind in plan.parts and plan.parts[kind].digest != digest):
+            raise UserError(
+                f"{plan.folder.shown(plan.folder.part_path(kind))} is missing or changed, and the outputs "
+                "were decoded with it. Restore it, or choose another folder with --out."
+            )
     for kind in plan.parts_to_fit:
         callback.stage(f"Fitting {kind}")
         fitter = plan.spec.fitter(kind)
         plan.parts[kind] = await fit_part(
-            evaluator.pool,
+            evaluator.backend,
             fitter,
             cases_for(fitter, plan.items, plan.longest),
             length=plan.longest,
@@ -92,5 +100,8 @@ async def _provide_parts(evaluator: Evaluator, callback: SweepCallback) -> None:
             callback.stage(line)
         plan.folder.write_part(plan.parts[kind])
     for key, part in plan.parts.items():
-        if key == part.kind and not plan.folder.part_path(key).exists():
-            plan.folder.write_part(part)
+        if key == part.kind:
+            if not plan.folder.part_path(key).exists():
+                plan.folder.write_part(part)
+            manifest.parts[key] = part.digest
+    plan.folder.write_manifest(manifest)

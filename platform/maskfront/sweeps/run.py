@@ -1,161 +1,128 @@
-"""A sweep from start to finish. To resume is to run it again: each stage skips what the folder holds."""
+"""Runs a sweep from start to finish: locks the folder, starts Ray and the workers, and syncs MLflow."""
 
-import asyncio
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 
-from maskfront.callbacks import SweepCallback
+from maskfront.callbacks import SweepCallback, SweepProgress
 from maskfront.evaluation.evaluator import Evaluator
-from maskfront.evaluation.splits import fingerprint
-from maskfront.records.front import Front, Replay
+from maskfront.records.front import Front
 from maskfront.records.manifest import Manifest
+from maskfront.records.repair import repair
 from maskfront.records.report import write_report
-from maskfront.runtime.backend import HardwareChanged
 from maskfront.runtime.cluster import cluster
-from maskfront.runtime.loop import BackgroundLoop
 from maskfront.runtime.pool import Pool
 from maskfront.runtime.scorer_pool import ScorerPool
 from maskfront.runtime.signals import interrupt_on_sigterm, terminable
 from maskfront.runtime.workers.worker import Worker
-from maskfront.search.tune.searcher import Exploration
-from maskfront.search.tune.trainable import Trials
-from maskfront.sweeps.confirm import Confirmation
+from maskfront.sweeps.hooks import Hooks, load_hooks
 from maskfront.sweeps.parts.fit import fetch_weights
 from maskfront.sweeps.plan import Plan
-from maskfront.sweeps.prepare import prepare
+from maskfront.sweeps.reporting import PythonWarnings, Reporter, logging_to
+from maskfront.sweeps.resume import conclude, open_manifest
+from maskfront.sweeps.session import SweepSession
 from maskfront.tracking.sync_thread import SyncThread
 
-_FRUITLESS_ROUNDS = 3
+
+@dataclass(frozen=True)
+class _Run:
+    plan: Plan
+    manifest: Manifest
+    hooks: Hooks
+    reporter: Reporter
+    mlflow: SyncThread
 
 
-def run_sweep(plan: Plan, callback: SweepCallback | None = None, worker: type[Worker] = Worker) -> Front:
-    """`worker` is the class of the backbone actors."""
-    callback, folder, spec = callback or SweepCallback(), plan.folder, plan.spec
-    with terminable(), folder.locked():
-        manifest = _open(plan)
-        settings = {key: value for key, value in manifest.spec.items() if key not in ("workers", "model")}
-        recipes = [recipe.key for recipe in plan.first]
-        question = fingerprint(
-            settings, recipes, plan.scorer_fingerprint, plan.data_fingerprint, plan.sources
-        )
-        with closing(SyncThread(folder, manifest, callback.warn)) as mlflow_sync:
-            front = folder.front() if manifest.concluded == question else None
-            if front is None:
-                manifest.concluded = None
-                folder.write_manifest(manifest)
-                if plan.space and len(folder.trials()) >= spec.budget.trials:
-                    callback.stage(
-                        f"The budget of {spec.budget.trials} trials is spent; raise it to search on"
-                    )
-                front = _run(plan, manifest, callback, mlflow_sync, worker)
-                folder.write_front(front)
-                manifest.concluded = question
-                folder.write_manifest(manifest)
-            write_report(folder)
-            mlflow_sync.finish(folder.trials(), front)
+def run_sweep(
+    plan: Plan,
+    callback: SweepCallback | None = None,
+    worker: type[Worker] = Worker,
+    hooks: Hooks | None = None,
+) -> Front:
+    """Search and confirm, unless the folder holds the result already. `worker` is the actors' class."""
+    with _open_run(plan, callback, hooks) as run:
+        front = plan.folder.front() if run.manifest.concluded else None
+        if front is None:
+            with _open_session(run, worker) as session:
+                if plan.space:
+                    session.search()
+                front = session.confirm()
+        else:
+            write_report(plan.folder)
+        run.mlflow.finish(plan.folder.trials(), front)
     return front
 
 
-def _open(plan: Plan) -> Manifest:
-    spec, info = plan.spec, plan.model.info
-    manifest = plan.stored_manifest() or Manifest(
-        name=spec.name,
-        spec={},
-        model=info.name,
-        model_identity=info.identity,
-        task=spec.task.name,
-        search_fingerprint=plan.search_fingerprint,
-    )
-    manifest.spec, manifest.task = spec.as_dict(), spec.task.name
-    manifest.sources |= plan.sources
-    return manifest
+@contextmanager
+def open_sweep(
+    plan: Plan,
+    callback: SweepCallback | None = None,
+    worker: type[Worker] = Worker,
+    hooks: Hooks | None = None,
+) -> Iterator[SweepSession]:
+    """A session in which the caller runs the trials."""
+    with _open_run(plan, callback, hooks) as run:
+        with _open_session(run, worker) as session:
+            yield session
+        front = plan.folder.front() if run.manifest.concluded else None
+        if front:
+            run.mlflow.finish(plan.folder.trials(), front)
+        else:
+            run.mlflow.update(session.evaluator.trials.rows)
+            run.mlflow.wait()
 
 
-def _run(
-    plan: Plan, manifest: Manifest, callback: SweepCallback, mlflow_sync: SyncThread, worker: type[Worker]
-) -> Front:
-    callback.stage(plan.prompt_format.removesuffix("."))
+@contextmanager
+def _open_run(plan: Plan, callback: SweepCallback | None, hooks: Hooks | None) -> Iterator[_Run]:
+    hooks, folder = hooks or load_hooks(plan.spec), plan.folder
+    with terminable(), folder.locked():
+        manifest = open_manifest(plan)
+        repairs = repair(folder, manifest)
+        reporter = Reporter(manifest, [callback or PythonWarnings(), *hooks.sweep_callbacks])
+        with logging_to(folder), closing(SyncThread(folder, manifest, reporter.warn)) as mlflow:
+            for text in repairs:
+                reporter.warn(text)
+            yield _Run(plan, manifest, hooks, reporter, mlflow)
+
+
+@contextmanager
+def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
+    plan, manifest, reporter, spec = run.plan, run.manifest, run.reporter, run.plan.spec
+    manifest.concluded = None
+    plan.folder.write_manifest(manifest)
+    if plan.space and len(plan.folder.trials()) >= spec.budget.trials:
+        reporter.note(f"The budget of {spec.budget.trials} trials is spent; raise it to search on")
+    reporter.note(plan.prompt_format.removesuffix("."))
     fetch_weights(plan.model)
-    callback.stage("Starting Ray")
-    spec = plan.spec
+    reporter.stage("Starting Ray")
     with ExitStack() as stack:
         stack.enter_context(cluster())
         interrupt_on_sigterm()
-        pool = stack.enter_context(
-            closing(
-                Pool(
-                    plan.model.checkpoint.source,
-                    manifest.dtype or spec.dtype,
-                    spec.workers,
-                    worker,
-                    on_news=callback.stage,
-                    on_warning=callback.warn,
-                )
-            )
+        source, dtype, warn = (
+            plan.model.checkpoint.source,
+            manifest.dtype or spec.dtype,
+            reporter.warn_and_keep,
         )
-        scoring = stack.enter_context(closing(ScorerPool(spec.task, pool)))
-        evaluator = stack.enter_context(closing(Evaluator(plan, manifest, pool, scoring)))
-        loop = stack.enter_context(closing(BackgroundLoop()))
-        asyncio.run_coroutine_threadsafe(evaluator.meter.run(callback), loop.loop)
-        while True:
-            try:
-                front = _stages(evaluator, loop, callback, mlflow_sync)
-                break
-            except HardwareChanged as change:  # As a resume on other hardware: nothing is decoded again.
-                callback.warn(f"{change}. All latencies are taken again, on what there is now.")
-    front.gpu_hours, front.shifts = manifest.gpu_hours, manifest.shifts
-    if (cap := spec.budget.gpu_hours) and front.gpu_hours > cap:
-        front.warnings.append(
-            f"The sweep took {front.gpu_hours:.3g} GPU-hours against a budget of {cap:g}: fitting, the "
-            "baseline, the timing and the confirmation are never cut short."
-        )
-    return front
+        pool = Pool(source, dtype, spec.workers, worker, on_news=reporter.note, on_warning=warn)
+        stack.callback(pool.close)
+        scorers = stack.enter_context(closing(ScorerPool(spec.task, pool, warn)))
+        evaluator = Evaluator(plan, manifest, pool, scorers)
+        reporter.add(_SyncAfterEachTrial(run.mlflow, evaluator))
+
+        def until_quiet() -> None:
+            run.mlflow.wait_until_warm()
+            run.mlflow.wait()
+
+        def finish(front: Front) -> None:
+            conclude(plan, manifest, front)
+            write_report(plan.folder)
+
+        yield stack.enter_context(SweepSession(evaluator, run.hooks, reporter, finish, until_quiet))
 
 
-def _stages(
-    evaluator: Evaluator, loop: BackgroundLoop, callback: SweepCallback, mlflow_sync: SyncThread
-) -> Front:
-    plan = evaluator.plan
-    device = loop.run(prepare(evaluator, callback, mlflow_sync.wait_until_warm))
-    if plan.space:
-        _search(evaluator, loop, callback, lambda: mlflow_sync.update(evaluator.trials), device != "cpu")
-    else:
-        for recipe in (plan.baseline, *plan.first):
-            loop.call(evaluator.enter, recipe, "given")
-    mlflow_sync.wait()  # Or it would run beside the timings.
-    front = loop.run(Confirmation(evaluator, callback).run(device))
-    plan.folder.write_replay(loop.run(_replay(evaluator, front)))
-    return front
+class _SyncAfterEachTrial(SweepCallback):
+    def __init__(self, mlflow: SyncThread, evaluator: Evaluator) -> None:
+        self._mlflow, self._trials = mlflow, evaluator.trials
 
-
-def _search(
-    evaluator: Evaluator,
-    loop: BackgroundLoop,
-    callback: SweepCallback,
-    on_trial: Callable[[], None],
-    on_gpus: bool,
-) -> None:
-    exploration, fruitless = Exploration(evaluator, callback, loop.call, on_trial, on_gpus), 0
-    if exploration.has_work:
-        callback.stage("Searching")
-        callback.standing(exploration.standing())
-    while exploration.has_work:
-        trials = Trials(min(exploration.at_once, evaluator.pool.max_workers + 1), exploration.at_once)
-        with closing(trials), loop.running(trials.serve(exploration.evaluate)):
-            fruitless = 0 if trials.run(exploration) else fruitless + 1
-        exploration.gather()
-        if fruitless == _FRUITLESS_ROUNDS:
-            raise RuntimeError(
-                "Tune's workers on the driver's node keep dying. Check its memory, and Ray's logs."
-            )
-    if exploration.error:
-        raise exploration.error
-
-
-async def _replay(evaluator: Evaluator, front: Front) -> Replay:
-    plan, trial = evaluator.plan, evaluator.trials[front.recommended.trial]
-    case = plan.timed[0]
-    frames = await evaluator.pool.replay(evaluator.request(evaluator.recipe(trial), case))
-    return Replay(
-        trial=trial.trial, prompt=case.prompt_text, frames=[plan.model.pieces(ids) for ids in frames]
-    )
+    def standing(self, progress: SweepProgress) -> None:
+        self._mlflow.update(self._trials.rows)

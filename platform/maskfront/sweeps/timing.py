@@ -1,4 +1,4 @@
-"""The finalists' latency, measured: one request at a time, warm, with the memo off, on one kind of worker."""
+"""Measures the finalists' latency: one request at a time, warm, without the memo, on one kind of worker."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,12 +9,12 @@ import numpy as np
 from maskfront.callbacks import SweepCallback
 from maskfront.engine.request import DecodeError
 from maskfront.evaluation.evaluator import Evaluator
-from maskfront.evaluation.splits import fingerprint
+from maskfront.fingerprints import fingerprint
 from maskfront.records.manifest import Timing
 from maskfront.records.rows import Trial
 
 
-class Untimeable(DecodeError):
+class TimingError(DecodeError):
     def __init__(self, trial: Trial, reason: str) -> None:
         super().__init__(f"trial {trial.trial}, while it was timed: {reason}")
         self.trial, self.reason = trial, reason
@@ -25,18 +25,18 @@ def _blaming(trial: Trial) -> Iterator[None]:
     try:
         yield
     except DecodeError as error:
-        raise Untimeable(trial, str(error)) from error
+        raise TimingError(trial, str(error)) from error
 
 
-def measured_figures(timing: Timing) -> dict[str, float]:
-    figures = {"latency_s": fmean(timing.seconds), "latency_p95_s": float(np.quantile(timing.seconds, 0.95))}
-    return figures | ({} if timing.throughput_rps is None else {"throughput_rps": timing.throughput_rps})
+def measured_metrics(timing: Timing) -> dict[str, float]:
+    metrics = {"latency_s": fmean(timing.seconds), "latency_p95_s": float(np.quantile(timing.seconds, 0.95))}
+    return metrics | ({} if timing.throughput_rps is None else {"throughput_rps": timing.throughput_rps})
 
 
-async def timings_of(
+async def measure_latency(
     evaluator: Evaluator, trials: Sequence[Trial], callback: SweepCallback
 ) -> dict[int, Timing]:
-    """By trial. The folder's are used if they are of these very recipes, items and hardware."""
+    """Time each trial, or return the folder's timings if they are of these trials, items and hardware."""
     plan, manifest = evaluator.plan, evaluator.manifest
     load = plan.spec.wants_throughput and plan.spec.concurrency
     numbers = sorted(trial.trial for trial in trials)
@@ -51,18 +51,18 @@ async def timings_of(
 async def _measure(
     evaluator: Evaluator, trials: Sequence[Trial], callback: SweepCallback
 ) -> dict[int, Timing]:
-    """Recipes take turns on each item, so a machine that slows down does so for all of them."""
-    plan, pool = evaluator.plan, evaluator.pool
-    recipes = [evaluator.recipe(trial) for trial in trials]
+    """Time the recipes in turn on each item, so that a machine that slows down does so for all."""
+    plan, backend = evaluator.plan, evaluator.backend
+    recipes = [evaluator.trials.recipe(trial) for trial in trials]
     timings = {trial.trial: Timing() for trial in trials}
     for done, case in enumerate(plan.timed, 1):
-        requests = [evaluator.request(recipe, case) for recipe in recipes]
+        requests = [evaluator.outputs.request(recipe, case) for recipe in recipes]
         try:
-            results = await pool.measure(requests, warm_for=tuple(timings))
+            results = await backend.measure(requests, warm_for=tuple(timings))
         except DecodeError:
             for trial, request in zip(trials, requests, strict=True):
                 with _blaming(trial):
-                    await pool.measure([request])
+                    await backend.measure([request])
             raise
         for timing, (seconds, tokens) in zip(timings.values(), results, strict=True):
             timing.seconds.append(seconds)
@@ -70,9 +70,9 @@ async def _measure(
         callback.progress("items timed", done, len(plan.timed))
     if plan.spec.wants_throughput:
         for done, (trial, recipe) in enumerate(zip(trials, recipes, strict=True), 1):
-            requests = [evaluator.request(recipe, case) for case in plan.timed]
+            requests = [evaluator.outputs.request(recipe, case) for case in plan.timed]
             with _blaming(trial):
-                timings[trial.trial].throughput_rps = await pool.measure_throughput(
+                timings[trial.trial].throughput_rps = await backend.measure_throughput(
                     requests, plan.spec.concurrency, warm_for=tuple(timings)
                 )
             callback.progress("recipes timed under load", done, len(recipes))

@@ -1,51 +1,54 @@
-"""Where Tune's trials collect their figures. The coordinator lives in the driver, which no actor can call.
+"""The actor through which Tune's trials reach the evaluator, which lives in the driver.
 
 It is a module of its own so that its process does not import Tune.
 """
 
 import asyncio
-import contextlib
-from collections import defaultdict
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
+Config = dict[str, Any]
+Result = dict[str, Any]
 _BARRIER_S = 300
 
 
-class Desk:
-    """Also the barrier that Tune needs at the start.
+class EvaluationQueue:
+    """Passes requests to the driver and results back, and can hold the results at a start barrier.
 
-    If a trial ends while another's worker is still starting, Tune discards that worker and starts a new one,
-    over and over. So no trial gets its reply until all of the first wave have arrived.
+    If a trial ends while another's actor is still starting, Tune discards that actor and starts a new one,
+    over and over. The barrier prevents it: no trial gets a result until all of the first wave have asked.
     """
 
-    def __init__(self, first_wave: int) -> None:
-        self._absent = first_wave
-        self._all_here = asyncio.Event()
-        self._replies = defaultdict[int, asyncio.Future[dict[str, Any]]](asyncio.Future)
-        self._submissions = asyncio.Queue[dict[str, Any]]()
+    def __init__(self, has_barrier: bool) -> None:
+        self._tickets = count()
+        self._requests = asyncio.Queue[tuple[int, Config, int]]()
+        self._results: dict[int, asyncio.Future[Result]] = {}
+        self._arrived, self._first_wave = 0, None if has_barrier else 0
+        self._all_arrived = asyncio.Event()
 
-    async def collect(self, trial: int) -> dict[str, Any]:
-        await self.excuse(1)
-        if not self._all_here.is_set():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._all_here.wait(), _BARRIER_S)
-            self._all_here.set()
-        figures = await self._replies[trial]
-        del self._replies[trial]
-        return figures
+    async def evaluate(self, config: Config, rung: int) -> Result:
+        ticket = next(self._tickets)
+        self._results[ticket] = result = asyncio.Future[Result]()
+        self._requests.put_nowait((ticket, config, rung))
+        self._arrived += 1
+        await self.expect(self._first_wave)
+        if not self._all_arrived.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_arrived.wait(), _BARRIER_S)
+            self._all_arrived.set()
+        return await result
 
-    async def submit(self, config: dict[str, Any]) -> dict[str, Any]:
-        """`collect`, for a trial that is not started until `next_submission` has announced it."""
-        self._submissions.put_nowait(config)
-        return await self.collect(config["trial"])
+    async def expect(self, first_wave: int | None) -> None:
+        """Say how many trials the barrier waits for."""
+        self._first_wave = first_wave
+        if first_wave is not None and self._arrived >= first_wave:
+            self._all_arrived.set()
 
-    async def next_submission(self) -> dict[str, Any]:
-        return await self._submissions.get()
+    async def take(self) -> list[tuple[int, Config, int]]:
+        """Wait for requests, and return all that there are."""
+        requests = [await self._requests.get()]
+        return requests + [self._requests.get_nowait() for _ in range(self._requests.qsize())]
 
-    async def excuse(self, trials: int) -> None:
-        self._absent -= trials
-        if self._absent <= 0:
-            self._all_here.set()
-
-    async def answer(self, trial: int, figures: dict[str, Any]) -> None:
-        self._replies[trial].set_result(figures)
+    async def reply(self, ticket: int, result: Result) -> None:
+        self._results.pop(ticket).set_result(result)

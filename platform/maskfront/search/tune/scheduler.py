@@ -1,82 +1,80 @@
-"""Runs a search's trials against the front, and stops those that lose. It lives on the coordinator's loop."""
+"""Racing as a Tune scheduler: it stops a trial once a point of the front has beaten it."""
 
-from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
 
-from maskfront.engine.request import DecodeError
-from maskfront.evaluation import metrics as figures
-from maskfront.evaluation.archive import ParetoArchive
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import FIFOScheduler
+
 from maskfront.evaluation.evaluator import Evaluator
-from maskfront.evaluation.racing import Race, first_look, looks, terms
-from maskfront.records.rows import Output, Trial
+from maskfront.evaluation.racing import Race
+from maskfront.records.rows import Trial
+from maskfront.runtime.loop import BackgroundLoop
+from maskfront.search.tune.queue import Result
+from maskfront.search.tune.stateless import Stateless
 from maskfront.statistics.scores import Floats
 
+if TYPE_CHECKING:
+    from maskfront.config.spec import Racing
 
-class Referee:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self._evaluator, self._plan = evaluator, evaluator.plan
-        self._terms = terms(self._plan.spec, self._plan.margin)
-        self._front = ParetoArchive(self._plan, evaluator.trials)
-        self._losses: dict[int, Floats] = {}
 
-    async def evaluate(self, trial: Trial, crowd: int = 0) -> None:
-        """The baseline runs in full, and so does a trial that starts before any other has finished."""
-        if self._is_raced(trial) and (rivals := self._front.rivals()):
-            try:
-                await self._race(trial, rivals, crowd)
-            except DecodeError as error:
-                self._evaluator.fail(trial, str(error))
-        else:
-            await self._evaluator.evaluate(trial)
-        self._front.add(trial)
+class RacingScheduler(Stateless, FIFOScheduler):
+    """A trial's rivals are fixed at its first rung that finds any. Without `racing`, no trial is stopped."""
 
-    async def upholds(self, trial: Trial) -> bool:
-        """Whether a stopped trial is still out, under the present spec and scores. It gets new figures."""
-        assert trial.stopped_by is not None
-        evaluator, rival = self._evaluator, self._evaluator.trials[trial.stopped_by]
-        try:
-            outputs = await evaluator.outputs(trial, "search", self._plan.items.search[: trial.stopped_at])
-        except DecodeError as error:
-            evaluator.fail(trial, str(error))
-            return True
-        await evaluator.record(trial, outputs, rival.trial)
-        if not self._plan.admits(trial.recipe):
-            return True
-        may_lose = self._is_raced(trial) and self._front.may_stop(rival)
-        return may_lose and (await self._against([rival])).winner(self._of(outputs)) is not None
+    def __init__(self, evaluator: Evaluator, loop: BackgroundLoop, racing: "Racing | None") -> None:
+        super().__init__()
+        self._evaluator, self._loop, self._racing = evaluator, loop, racing
+        self._races: dict[str, Race] = {}
+        self._rival_losses: dict[int, Floats] = {}
 
-    def _is_raced(self, trial: Trial) -> bool:
-        return self._terms is not None and trial.recipe != self._plan.baseline.key
+    def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: Result) -> str:
+        with self._loop.catching():
+            if not (self._racing and self._loop.run(self._stop_if_beaten(trial.trial_id, result))):
+                return self.CONTINUE
+        return self.STOP
 
-    async def _race(self, trial: Trial, rivals: list[Trial], crowd: int) -> None:
-        assert self._terms
-        cases, race = self._plan.items.search, await self._against(rivals)
-        sizes = list(looks(first_look(self._terms, len(cases), crowd), len(cases)))
-        async with aclosing(self._evaluator.prefixes(trial, "search", cases, sizes)) as prefixes:
-            for size in sizes:
-                outputs = await anext(prefixes)
-                winner = race.winner(self._of(outputs)) if size < len(cases) else None
-                if winner is not None:
-                    break
-        await self._evaluator.record(trial, outputs, winner)
+    def on_trial_complete(self, tune_controller: Any, trial: TuneTrial, result: Result) -> None:
+        self._races.pop(trial.trial_id, None)
 
-    async def _against(self, rivals: list[Trial]) -> Race:
-        assert self._terms
-        losses = {}
+    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
+        """Look only at the live trials. Tune's own goes through every trial, twice, at each of its steps."""
+        pending = (one for one in tune_controller.get_live_trials() if one.status == TuneTrial.PENDING)
+        return next(pending, None)
+
+    async def no_longer_beaten(self) -> list[Trial]:
+        """The stopped trials that should run on, since the spec, the scores or the front have changed."""
+        archive = self._evaluator.archive
+        stopped = [one for one in self._evaluator.trials if one.status == "stopped"]
+        return [one for one in stopped if archive.is_eligible(one) and not await self._is_still_beaten(one)]
+
+    async def _is_still_beaten(self, trial: Trial) -> bool:
+        evaluator = self._evaluator
+        winner = evaluator.trials.get(trial.stopped_by)
+        if trial is evaluator.baseline or not (
+            self._racing and winner and evaluator.archive.may_stop(winner)
+        ):
+            return False
+        race = await self._race_against([winner])
+        return race.winner(await evaluator.item_losses(trial, trial.stopped_at)) is not None
+
+    async def _stop_if_beaten(self, trial_id: str, result: Result) -> bool:
+        evaluator = self._evaluator
+        if trial_id not in self._races:
+            rivals = evaluator.archive.rivals()
+            if not rivals:
+                return False
+            self._races[trial_id] = await self._race_against(rivals)
+        trial = evaluator.trials.get(result["trial"])
+        assert trial is not None
+        winner = self._races[trial_id].winner(await evaluator.item_losses(trial, result["items"]))
+        if winner is not None:
+            await evaluator.stop(trial, winner)
+        return winner is not None
+
+    async def _race_against(self, rivals: list[Trial]) -> Race:
+        assert self._racing
+        known, losses = self._rival_losses, {}
         for rival in rivals:
-            if (known := self._losses.get(rival.trial)) is None:
-                known = self._of(await self._evaluator.outputs(rival, "search", self._plan.items.search))
-            losses[rival.trial] = known
-        self._losses = losses
-        return Race(self._terms, self._plan.spec.objectives, losses)
-
-    def _of(self, outputs: list[Output]) -> Floats:
-        return figures.item_losses(outputs, self._plan.spec.objectives, *self._evaluator.prices)
-
-
-async def review(evaluator: Evaluator) -> None:
-    """Take in a new scorer, price, objective or space. Nothing that is stored is decoded again."""
-    for trial in evaluator.trials:
-        if trial.status == "complete":
-            await evaluator.evaluate(trial)
-    referee, stopped = Referee(evaluator), [one for one in evaluator.trials if one.status == "stopped"]
-    evaluator.reprieved = [trial for trial in stopped if not await referee.upholds(trial)]
+            is_known = rival.trial in known
+            losses[rival.trial] = known[rival.trial] if is_known else await self._evaluator.item_losses(rival)
+        self._rival_losses = losses
+        return Race(self._racing, self._evaluator.plan.spec.objectives, losses)

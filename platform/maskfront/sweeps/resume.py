@@ -1,0 +1,56 @@
+"""Opens a sweep folder for a run, and marks it as finished. To resume is to run again."""
+
+from collections.abc import Sequence
+
+from maskfront.fingerprints import fingerprint
+from maskfront.records.front import Front
+from maskfront.records.manifest import Manifest
+from maskfront.sweeps.plan import Plan
+
+_NOT_OF_THE_RESULT = ("workers", "model", "callbacks", "max_concurrent_trials")
+
+
+def open_manifest(plan: Plan) -> Manifest:
+    """The folder's manifest, or a new one, with this run's spec. The folder must be locked."""
+    spec, info = plan.spec, plan.model.info
+    manifest = plan.stored_manifest() or Manifest(
+        name=spec.name,
+        spec={},
+        model=info.name,
+        model_identity=info.identity,
+        task=spec.task.name,
+        search_fingerprint=plan.search_fingerprint,
+    )
+    manifest.spec, manifest.task = spec.as_dict(), spec.task.name
+    if any(manifest.sources.get(name, now) != now for name, now in plan.sources.items()):
+        manifest.forget_timings()
+    manifest.sources |= plan.sources
+    if manifest.concluded != _fingerprint(plan, manifest):
+        manifest.concluded = None
+    return manifest
+
+
+def conclude(plan: Plan, manifest: Manifest, front: Front) -> None:
+    """Write `front.json`, and record what it is the result of."""
+    front.gpu_hours, front.shifts = manifest.gpu_hours, manifest.shifts
+    front.warnings += [*manifest.warnings, *_overspent(plan, front)]
+    plan.folder.write_front(front)
+    manifest.concluded, manifest.chunks = _fingerprint(plan, manifest), plan.folder.count_chunks()
+    manifest.stage = None
+    plan.folder.write_manifest(manifest)
+
+
+def _overspent(plan: Plan, front: Front) -> Sequence[str]:
+    cap = plan.spec.budget.gpu_hours
+    if not cap or front.gpu_hours <= cap:
+        return []
+    return [
+        f"The sweep took {front.gpu_hours:.3g} GPU-hours against a budget of {cap:g}: fitting, the "
+        "baseline, the timing and the confirmation are never cut short."
+    ]
+
+
+def _fingerprint(plan: Plan, manifest: Manifest) -> str:
+    settings = {key: value for key, value in manifest.spec.items() if key not in _NOT_OF_THE_RESULT}
+    recipes = [recipe.key for recipe in plan.first]
+    return fingerprint(settings, recipes, plan.scorer_fingerprint, plan.data_fingerprint, plan.sources)

@@ -1,0 +1,203 @@
+"""An open sweep: its workers hold the model, trials can be run on them, and the front can be confirmed."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from ray.tune.schedulers import TrialScheduler
+
+from maskfront.config.spec import Racing
+from maskfront.errors import UserError
+from maskfront.evaluation.evaluator import Evaluator
+from maskfront.evaluation.racing import rungs
+from maskfront.evaluation.usage import UsageTracker
+from maskfront.records.front import Front
+from maskfront.records.rows import Trial
+from maskfront.runtime.backend import CHUNK, HardwareChanged
+from maskfront.runtime.loop import BackgroundLoop
+from maskfront.search.samplers import SpaceSampler
+from maskfront.search.study import RecipeStudy
+from maskfront.search.study_file import journal_storage, rebuild_study, stored_trials
+from maskfront.search.tune.callbacks import ProgressCallback
+from maskfront.search.tune.experiment import concurrent_trials, run_search
+from maskfront.search.tune.scheduler import RacingScheduler
+from maskfront.search.tune.searcher import RecipeSearcher
+from maskfront.search.tune.service import EvaluationService
+from maskfront.search.tune.stoppers import BudgetStopper, FailureStopper
+from maskfront.search.tune.trainable import RecipeTrainable
+from maskfront.storage.atomic import written
+from maskfront.storage.scratch import scratch_folder
+from maskfront.sweeps.confirm import Confirmation
+from maskfront.sweeps.hooks import Hooks
+from maskfront.sweeps.prepare import prepare
+from maskfront.sweeps.reporting import Reporter
+
+_LIAR_FROM = 9
+"""With this many trials running, TPE is told of them, or it would propose much the same for each."""
+
+
+class SweepSession:
+    """What `maskfront.open_sweep` yields. Users need `trainable`, `searcher`, `scheduler` and `confirm`."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        hooks: Hooks,
+        reporter: Reporter,
+        conclude: Callable[[Front], None],
+        until_quiet: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`conclude` stores the result. `until_quiet` waits out work that would upset a timing."""
+        self.evaluator, self._plan, self._hooks, self._reporter = evaluator, evaluator.plan, hooks, reporter
+        self._conclude, self._until_quiet = conclude, until_quiet
+        self._usage = UsageTracker(evaluator)
+        self._service: EvaluationService | None = None
+        self._front: Front | None = None
+        self._device = ""
+        self._has_searched = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.callback(self._save)
+            self.loop = BackgroundLoop()
+            stack.callback(self.loop.close)
+            self.loop.spawn(self._usage.run(self._reporter))
+            self._prepare()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        with self._stack:
+            if error_type is None and self._front is None:
+                self._end_trials()
+
+    @property
+    def tune_path(self) -> str:
+        """A `storage_path` for Tune's own files, within the sweep folder."""
+        return str(self._plan.folder.path.absolute() / "tune")
+
+    @property
+    def trainable(self) -> type[RecipeTrainable]:
+        """For a `Tuner` of your own. A config is a recipe, and the keys it leaves out are the baseline's."""
+        if self._front:
+            raise UserError("this sweep is confirmed. To run more trials, open it again.")
+        if self._service is None:
+            self._service = EvaluationService(self.evaluator, self.loop, self._rungs())
+        return self._service.trainable(raises=True)
+
+    def searcher(self, reopened: tuple[Trial, ...] = ()) -> RecipeSearcher:
+        """The sweep's own searcher, over the spec's `space` and within its `budget`."""
+        plan, trials, sampler = self._plan, self.evaluator.trials, self._hooks.sampler
+        assert plan.space, "fixed recipes are compared without a search"
+        if isinstance(sampler, str):
+            seed, constant_liar = plan.spec.seed + len(trials) - 1, self._concurrency() >= _LIAR_FROM
+            sampler = SpaceSampler(sampler, plan.space, plan.model.info, seed, constant_liar)
+        earlier = stored_trials(plan.folder.study)
+        plan.folder.study.unlink(missing_ok=True)  # An earlier searcher may still hold it open.
+        journal = self._stack.enter_context(plan.folder.study.open("wb", buffering=0))
+        study = RecipeStudy(plan.spec, plan.space, plan.model.info, sampler, journal_storage(journal))
+        again = {trial.trial for trial in reopened}
+        study.add((one for one in trials if one.status != "running" and one.trial not in again), earlier)
+        budget = BudgetStopper(self.evaluator, self.loop, self._usage, self._reporter)
+        return RecipeSearcher(self.evaluator, self.loop, study, budget, self._reporter, reopened)
+
+    def scheduler(self) -> RacingScheduler:
+        """The sweep's own scheduler, which races trials as the spec's `racing` says."""
+        return RacingScheduler(self.evaluator, self.loop, self._plan.spec.race_within(self._plan.margin))
+
+    def search(self) -> None:
+        """Run the search that the spec describes."""
+        self._has_searched = True
+        scheduler: TrialScheduler | None = self._hooks.scheduler
+        reopened: list[Trial] = []
+        if scheduler is None:
+            scheduler = self.scheduler()
+            reopened = self.loop.run(scheduler.no_longer_beaten())
+        searcher = self.searcher(tuple(reopened))
+        if reopened:
+            fate = "they run on" if searcher.budget.has_time() else "raise the budget of hours to let them"
+            self._reporter.note(f"{len(reopened)} stopped trials are no longer beaten; {fate}")
+        if searcher.has_work:
+            self._run_tune(searcher, scheduler)
+
+    def confirm(self) -> Front:
+        """Time the finalists, test them on the held-out items, and write `front.json` and the report."""
+        while self._front is None:
+            self._end_trials()
+            self._until_quiet()
+            try:
+                self._front = self.loop.run(Confirmation(self.evaluator, self._reporter).run(self._device))
+            except HardwareChanged as change:  # As a resume on other hardware: nothing is decoded again.
+                self._reporter.warn(f"{change}. All latencies are taken again, on what there is now.")
+                self._prepare()
+                if self._has_searched:
+                    self.search()
+            else:
+                self._stack.close()
+                self._conclude(self._front)
+        return self._front
+
+    def _prepare(self) -> None:
+        while True:
+            with suppress(HardwareChanged):
+                self._device = self.loop.run(prepare(self.evaluator, self._reporter, self._until_quiet))
+                return
+
+    def _run_tune(self, searcher: RecipeSearcher, scheduler: TrialScheduler) -> None:
+        users_callbacks = self._hooks.tune_callbacks
+        concurrency, is_raced = self._concurrency(), bool(self._plan.spec.race or self._hooks.scheduler)
+        sizes = self._rungs(concurrency) if is_raced else [len(self._plan.items.search)]
+        progress = ProgressCallback(self.evaluator, searcher.budget, self._reporter)
+        self._reporter.stage("Searching")
+        progress.report()
+        with ExitStack() as stack:
+            storage = Path(self.tune_path)  # Only a user's loggers write anything worth keeping.
+            if not users_callbacks:
+                storage = stack.enter_context(scratch_folder("tune"))
+            run_search(
+                partial(EvaluationService, self.evaluator, self.loop, sizes, has_barrier=True),
+                searcher,
+                scheduler,
+                FailureStopper(self.evaluator, self.loop, self._reporter),
+                [progress, *users_callbacks],
+                concurrency,
+                storage,
+            )
+        self.loop.raise_failure()
+
+    def _concurrency(self) -> int:
+        spec, workers = self._plan.spec, self.evaluator.backend.max_workers
+        is_raced_on_gpus = self._device != "cpu" and bool(spec.race or self._hooks.scheduler)
+        return spec.max_concurrent_trials or concurrent_trials(
+            workers, len(self._plan.items.search), is_raced_on_gpus
+        )
+
+    def _rungs(self, concurrency: int | None = None) -> list[int]:
+        """On GPUs the first rung grows until the running trials fill the batches, up to a quarter."""
+        first, items = (self._plan.spec.race or Racing()).first, len(self._plan.items.search)
+        if concurrency and self._device != "cpu":
+            first = max(first, min(CHUNK * self.evaluator.backend.max_workers // concurrency, items // 4))
+        return list(rungs(first, items))
+
+    def _end_trials(self) -> None:
+        """Record the trials that a user's own Tuner stopped, of which it does not tell us."""
+        if self._service:
+            self._service.close()
+            self._service = None
+        self.loop.run(self.evaluator.stop_all())
+
+    def _save(self) -> None:
+        """Give the workers back, and leave the trials, the study and the manifest in their final form."""
+        evaluator, folder = self.evaluator, self._plan.folder
+        evaluator.backend.close()
+        self._usage.update()
+        folder.write_manifest(evaluator.manifest)
+        evaluator.trials.close()
+        if self._plan.space:
+            stored = stored_trials(folder.study)
+            with written(folder.study) as file:
+                rebuild_study(self._plan.spec, evaluator.trials.rows, stored, journal_storage(file))
+            folder.upload(folder.study)
+        folder.upload(Path(self.tune_path))
