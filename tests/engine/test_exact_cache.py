@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from maskfront.backbones import shared_prefix
 from maskfront.engine import kv_cache
 from maskfront.engine.engine import Engine
 from maskfront.engine.kv_cache import BlockPass
 from maskfront.engine.timing import calibrate, time_alone
 from maskfront.evaluation.cost_model import CostModel
-from tests.models import backbone, request
+from tests.models import DEVICE, backbone, request
 from tests.steering.parts import random_part
 
 MODELS = ["sdar", "llada2", "nemotron", "diffusion_gemma"]
@@ -100,6 +102,57 @@ def test_a_prefix_is_computed_once_and_counted_for_each_request(model):
     before = shared.rows_run
     assert outcomes(shared, requests) == expected
     assert alone.rows_run - (shared.rows_run - before) == 96 * len(requests)
+
+
+@pytest.fixture
+def prefixes_read(monkeypatch):
+    """The number of sequences and of tokens of each shared prefix that attention reads once."""
+    if DEVICE != "cpu":
+        pytest.skip("only a CPU reads a prefix once")
+    seen, attend = set(), shared_prefix.SharedPrefix.attend
+
+    def recording(self, *arguments):
+        seen.add((len(self.sequences), self.length))
+        return attend(self, *arguments)
+
+    monkeypatch.setattr(shared_prefix, "_LEAST_TOKENS", 16)
+    monkeypatch.setattr(shared_prefix.SharedPrefix, "attend", recording)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("model", "recipe"),
+    [(model, {"rule": RULES[model]}) for model in MODELS] + [("sdar", recipe) for recipe in METHODS.values()],
+)
+def test_attending_to_a_shared_prefix_once_changes_nothing(model, recipe, prefixes_read):
+    net = backbone(model)
+    prompts = [SHOTS[:43], SHOTS[:43], [*SHOTS[:38], *range(20, 31)], SHOTS[1:40]]
+    requests = [
+        replace(request(prompt, block=block, length=8, **recipe), steering_part=random_part(net.info))
+        for prompt in prompts
+        for block in (4, 6)
+    ]
+    alone = outcomes(Engine(net), [replace(one, share_prefix=False) for one in requests])
+    assert not prefixes_read
+    assert outcomes(Engine(net), requests) == alone
+    assert prefixes_read
+
+
+def test_a_shared_prefix_ends_before_the_block_in_which_prompts_differ(prefixes_read):
+    def features(share_prefix):
+        engine = Engine(backbone("sdar"))
+        for last in (20, 21, 22):
+            engine.submit(
+                replace(request([*SHOTS[:38], last, *SHOTS[:9]], "quota", block=4), share_prefix=share_prefix)
+            )
+        for _ in range(4):
+            engine.step()
+        passes = [job.query.mix.main for job in engine._running]
+        engine.step()
+        return [one.output.features for one in passes]
+
+    torch.testing.assert_close(features(True), features(False), atol=2e-5, rtol=0)
+    assert prefixes_read == {(3, 36)}
 
 
 def test_only_a_model_whose_prompt_is_causal_shares_it_between_block_sizes():

@@ -12,6 +12,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from maskfront.backbones.device import is_emulated, to_device
 from maskfront.backbones.feed import Feed, Packed
+from maskfront.backbones.shared_prefix import FEW_ROWS, SharedPrefix, find_shared_prefixes
 
 
 def sort_key(feed: Feed) -> tuple[int, int, int]:
@@ -70,9 +71,14 @@ class PackedAttention:
         if self._plain and window is None and scale is None and _has_ragged_kernel(q_THE):
             groups = [group for group in groups if group.rows.start >= self._plain[-1].rows.stop]
             mixed.append(self._attend_ragged(layer, q_THE, kv_T2HE))
+        can_share = window is None and q_THE.is_cpu and q_THE.dtype == torch.float32
+        done = self._attend_to_shared_prefixes(layer, q_THE, kv_T2HE, scale) if can_share else {}
         for group in groups:
             attend = _attend_group if group.feed.stored is None else _attend_to_cache
-            mixed.append(attend(group, layer, q_THE, kv_T2HE, window, scale))
+            start = group.rows.start
+            mixed.append(
+                done[start] if start in done else attend(group, layer, q_THE, kv_T2HE, window, scale)
+            )
         return torch.cat(mixed) if len(mixed) > 1 else mixed[0]
 
     def watch(self, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None = None) -> None:
@@ -89,6 +95,23 @@ class PackedAttention:
                 for sequence, share in zip(group.sequences, shares_BQK, strict=True):
                     out = sequence.out
                     out.attention = share if out.attention is None else out.attention + share
+
+    def _attend_to_shared_prefixes(
+        self, layer: int, q_THE: Tensor, kv_T2HE: Tensor, scale: float | None
+    ) -> dict[int, Tensor]:
+        """The outputs of the sequences that share a prefix, by their first row."""
+        outputs: dict[int, Tensor] = {}
+        for prefix, groups in self._shared_prefixes:
+            caches = [_extend_cache(group, layer, kv_T2HE) for group in groups]
+            mixed = prefix.attend(q_THE, caches, [group.mask(None, q_THE.device) for group in groups], scale)
+            outputs.update(zip((group.rows.start for group in groups), mixed, strict=True))
+        return outputs
+
+    @cached_property
+    def _shared_prefixes(self) -> list[tuple[SharedPrefix, list[_Group]]]:
+        cached = {group.rows.start: group for group in self.groups if group.feed.stored is not None}
+        prefixes = find_shared_prefixes([group.sequences[0] for group in cached.values()])
+        return [(prefix, [cached[one.rows.start] for one in prefix.sequences]) for prefix in prefixes]
 
     def _attend_ragged(self, layer: int, q_THE: Tensor, kv_T2HE: Tensor) -> Tensor:
         """One FlashAttention call for all the sequences that need nothing special, whatever their lengths."""
@@ -122,15 +145,12 @@ def _attend_group(
     return mixed_BHQE.transpose(1, 2).flatten(0, 1).to(q_THE.dtype)
 
 
-def _attend_to_cache(
-    group: _Group, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None, scale: float | None
-) -> Tensor:
-    """Writes the rows behind the past, and attends there, so that the cache is never copied.
+def _extend_cache(group: _Group, layer: int, kv_T2HE: Tensor) -> Tensor:
+    """Writes the rows behind the past and returns both, so that the cache is never copied.
 
-    The rows that the feed does not store are scratch, which the next pass overwrites. G is the number of
-    query heads that share a key head.
+    The rows that the feed does not store are scratch, which the next pass overwrites.
     """
-    feed, q, own = group.feed, q_THE[group.rows], kv_T2HE[group.rows]
+    feed, own = group.feed, kv_T2HE[group.rows]
     assert feed.past is not None
     cache, start, stop = feed.past.kv[layer], len(feed.past), len(feed.past) + len(own)
     if stop <= len(cache):
@@ -138,14 +158,23 @@ def _attend_to_cache(
     else:  # A look may add any number of rows.
         cache[start : start + (feed.stored or 0)] = own[: feed.stored]
         cache = torch.cat((cache[:start], own))
-    kv = cache[_first_key(feed, window) : stop]
+    return cache[:stop]
+
+
+def _attend_to_cache(
+    group: _Group, layer: int, q_THE: Tensor, kv_T2HE: Tensor, window: int | None, scale: float | None
+) -> Tensor:
+    """Attention of one sequence to its exact cache. G is the number of query heads that share a key head."""
+    q, kv = q_THE[group.rows], _extend_cache(group, layer, kv_T2HE)[_first_key(group.feed, window) :]
     if is_emulated(q.device, q.dtype):
         q, kv = q.float(), kv.float()
     k_H1KE, v_H1KE = kv.permute(1, 2, 0, 3)[:, :, None]
     q_HGQE = q.unflatten(1, (len(k_H1KE), -1)).permute(1, 2, 0, 3)
     mask = group.mask(window, q.device)
-    if mask is None:  # The heads of a group become one run of queries, which reads their keys once.
-        mixed = scaled_dot_product_attention(q_HGQE.flatten(1, 2)[:, None], k_H1KE, v_H1KE, scale=scale)
+    if mask is None or (q.is_cpu and len(q) <= FEW_ROWS):
+        # The heads of a group become one run of queries, which reads their keys once.
+        mask = None if mask is None else mask.repeat(1, 1, q_HGQE.shape[1], 1)
+        mixed = scaled_dot_product_attention(q_HGQE.flatten(1, 2)[:, None], k_H1KE, v_H1KE, mask, scale=scale)
     else:
         k_HGKE, v_HGKE = (one.expand(-1, q_HGQE.shape[1], -1, -1) for one in (k_H1KE, v_H1KE))
         mixed = scaled_dot_product_attention(q_HGQE, k_HGKE, v_HGKE, mask, scale=scale)

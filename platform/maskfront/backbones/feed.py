@@ -29,6 +29,10 @@ class Past:
     """Per layer, [positions, 2, kv heads, head size]."""
     spans: tuple[slice, ...]
     """The stored positions to use, each with an explicit start and stop."""
+    shared_ids: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """The first tokens of an exact cache, as far as other decodes may read its keys and values as theirs."""
+    block: int = 1
+    """The span within which those tokens saw each other."""
 
     def __len__(self) -> int:
         return sum(span.stop - span.start for span in self.spans)

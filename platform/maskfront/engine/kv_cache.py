@@ -63,7 +63,8 @@ class BlockPass(Pass):
 
     def full_feed(self, backbone: Backbone) -> Feed:
         held = self.cache.keep_prefix_of(self.context)
-        past = Past(self.cache.room(backbone), (slice(0, held),))
+        shared_ids = self.cache.ids[: self.cache.shareable]
+        past = Past(self.cache.room(backbone), (slice(0, held),), shared_ids, self.cache.block)
         ids = self.context[held : held + max(PREFILL_ROWS // self.cache.block, 1) * self.cache.block]
         count = len(ids)
         if not count:
