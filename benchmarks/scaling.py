@@ -2,6 +2,7 @@
 the scorer, the folder and MLflow on SQLite.
 
     python benchmarks/scaling.py workers    # throughput with 8 workers against 1
+    python benchmarks/scaling.py busy       # how busy a raced sweep keeps 32 workers, with a target
     python benchmarks/scaling.py trials     # the driver's memory and time a trial, 2,000 trials against 200
     python benchmarks/scaling.py overheads  # `maskfront --help` and a trial's orchestration, with targets
 
@@ -24,18 +25,20 @@ import psutil
 
 ROOT = Path(__file__).parents[1]
 DECODE_S, ITEMS = 0.05, 128
-HELP_TARGET_S, TRIAL_TARGET_MS = 0.5, 50
+HELP_TARGET_S, TRIAL_TARGET_MS, BUSY_TARGET = 0.5, 50, 0.85
+LLADA_DECODE_S = 0.36
+"""A GPU's time for each of LLaDA-8B's decodes of 256 tokens, in a full batch."""
 UNDER_WAY = 50
 """By this trial Tune's workers are up, and the sampler has left its random start."""
 
 
 def mirror_seconds():
     """The processor time of the process that writes to MLflow, which on SQLite is MLflow's whole store."""
-    return sum(scribe().cpu_times()[:2])
+    return sum(sync_process().cpu_times()[:2])
 
 
 @cache
-def scribe():
+def sync_process():
     (process,) = (
         one for one in psutil.Process().children() if "maskfront.tracking.sync_process" in one.cmdline()
     )
@@ -82,17 +85,19 @@ def sweep(workers, trials, items, seconds, racing=False):
         "workers": {"min": workers, "max": workers, "gpus": 1},
         "racing": racing,
     }
-    front = run_sweep(make_plan(read_spec(spec), None), Stopwatch(), waiting(seconds))
+    plan = make_plan(read_spec(spec), None)
+    front = run_sweep(plan, Stopwatch(), waiting(seconds))
     assert front.trials == trials == len(marks) - 1
     assert front.environment.workers == workers
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    end = time.perf_counter()
-    return {"marks": list(marks.values()), "trees": trees, "mirrored": mirrored, "peak": peak, "end": end}
+    times = {"marks": list(marks.values()), "trees": trees, "mirrored": mirrored, "end": time.perf_counter()}
+    return times | {"peak": peak, "items": [trial.stopped_at or items for trial in plan.folder.trials()]}
 
 
 def measured(workers, trials, items, seconds=0.0, racing=False):
     with tempfile.TemporaryDirectory() as home:
-        variables = {"MASKFRONT_HOME": home, "RAY_OVERRIDE_RESOURCES": '{"GPU": 8}', "PYTHONPATH": str(ROOT)}
+        gpus = json.dumps({"GPU": max(8, workers)})
+        variables = {"MASKFRONT_HOME": home, "RAY_OVERRIDE_RESOURCES": gpus, "PYTHONPATH": str(ROOT)}
         inherited = {
             key: value for key, value in os.environ.items() if not key.startswith(("RAY_ADD", "MLFLOW_"))
         }
@@ -110,12 +115,25 @@ def by_workers(scale):
     rates = []
     for workers, trials in ((1, max(4, round(10 * scale))), (8, max(18, round(160 * scale)))):
         clock = measured(workers, trials, ITEMS, DECODE_S)["clock"]
-        under_way = min(8, workers + 1) + 1  # The first wave waits for all of Tune's workers to start.
+        under_way = workers + 2  # The first wave waits for all of Tune's workers to start.
         whole = trials * ITEMS / (clock[-1] - clock[0])
         rates.append((whole, (trials - under_way) * ITEMS / (clock[-1] - clock[under_way])))
         print(f"{workers} worker(s), {trials} trials: {whole:.1f} in all, {rates[-1][1]:.1f} under way")
     print(
         "8 against 1: {:.2f}x over the whole search, {:.2f}x once under way".format(*np.divide(*rates[::-1]))
+    )
+
+
+def busy(scale, workers=32, items=300):
+    """Busy is the time that the search's decodes take, as a share of all workers' time during the search."""
+    trials = max(2 * workers, round(256 * scale))
+    run = measured(workers, trials, items, LLADA_DECODE_S, racing=True)
+    seconds, stopped = run["clock"][-1] - run["clock"][0], sum(taken < items for taken in run["items"])
+    share = sum(run["items"]) * LLADA_DECODE_S / (workers * seconds)
+    print(
+        f"{workers} workers, {trials} trials of which {stopped} were stopped, {sum(run['items']):,} decodes "
+        f"in {seconds:.0f} s: {share:.0%} busy, with the start of Tune's workers and the last trials "
+        f"(target {BUSY_TARGET:.0%}: {'met' if share >= BUSY_TARGET else 'MISSED'})"
     )
 
 
@@ -167,7 +185,7 @@ def verdict(figure, target, unit):
 
 
 def main():
-    studies = {"workers": by_workers, "trials": by_trials, "overheads": overheads}
+    studies = {"workers": by_workers, "busy": busy, "trials": by_trials, "overheads": overheads}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--scale", type=float, default=1.0, help="Below 1, fewer trials, for a quick look.")

@@ -86,7 +86,7 @@ class SpaceSampler(samplers.BaseSampler):
 
     def _catch_up(self, study: optuna.Study) -> optuna.Study:
         """Take in the study's newly finished trials, and return the history."""
-        signs = np.array([1 if one.name == "MINIMIZE" else -1 for one in study.directions])
+        signs = np.array([1.0 if one.name == "MINIMIZE" else -1.0 for one in study.directions])
         if self._history is None:
             self._start_history(len(signs), self._seed)
         for trial in study.get_trials(False, [TrialState.COMPLETE, TrialState.FAIL]):
