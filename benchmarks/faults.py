@@ -29,7 +29,7 @@ import maskfront
 from maskfront.records.folder import SweepFolder
 from maskfront.runtime.rehearsal.cluster import rehearsal
 from maskfront.tracking import server
-from maskfront.tracking.sync import connect
+from maskfront.tracking.client import connect
 
 VICTIMS = ("driver", "actor", "node", "tracking server")
 SEARCH, HOLDOUT, FINALISTS = 96, 400, 3

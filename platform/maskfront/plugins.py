@@ -1,14 +1,13 @@
 """Finds methods, tasks and models by name. Built-in ones register exactly as a user's do."""
 
-import inspect
 import pkgutil
 import sys
 from functools import cache
 from importlib.metadata import EntryPoint
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar
 
-from maskfront import checkout
+from maskfront import checkout, user_code
 from maskfront.errors import UserError, suggest
 
 Group = Literal[
@@ -27,18 +26,19 @@ def names(group: Group) -> list[str]:
     return sorted(_registered(group))
 
 
-@cache
 def load(group: Group, name: str) -> Any:
-    """The object registered under `name`, or the one that `module:attr` points at."""
+    """Import the object registered under `name`, or the one that `module:attr` points at."""
     noun = group.removesuffix("s")
     if ":" not in name and name not in _registered(group):
         raise UserError(f"unknown {noun} '{name}'. {suggest(name, names(group))}")
     if ":" in name and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # As `python -m` would. A console script leaves it out.
-    _modules_used.add(name.partition(":")[0] if ":" in name else _registered(group)[name].module)
+    module = name.partition(":")[0] if ":" in name else _registered(group)[name].module
+    _modules_used.add(module)
     try:
+        user_code.import_module(module)
         return pkgutil.resolve_name(name) if ":" in name else _registered(group)[name].load()
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+    except (ImportError, AttributeError, TypeError, ValueError, SyntaxError) as error:
         raise UserError(
             f"cannot import the {noun} '{name}': {error}. Install its package or put it on PYTHONPATH."
         ) from error
@@ -54,22 +54,12 @@ def name_of(group: Group, kind: type) -> str:
 
 
 def foreign_modules() -> set[str]:
-    """The modules of the plug-ins used so far that did not come with maskfront, which a node may lack."""
-    return {module for module in _modules_used if not comes_with_maskfront(module)}
-
-
-def comes_with_maskfront(module: str) -> bool:
-    points = (point for group in get_args(Group) for point in _registered(group).values())
-    ours = {"maskfront", *(point.module.partition(".")[0] for point in points if _is_ours(point))}
-    return module.partition(".")[0] in ours
-
-
-def _is_ours(point: EntryPoint | None) -> bool:
-    return bool(point and point.dist and point.dist.name == "maskfront")
+    """The modules of the user's plug-ins that have been used so far. A node may lack them."""
+    return {module for module in _modules_used if not user_code.comes_with_maskfront(module)}
 
 
 def subclass(group: Group, name: str, base: type[T]) -> type[T]:
-    """As `load`, for validators: it raises `ValueError`, to which they add the file and the key."""
+    """Load a subclass of `base`. Raises `ValueError`, to which a validator adds the file and the key."""
     try:
         kind = load(group, name)
     except UserError as error:
@@ -79,8 +69,11 @@ def subclass(group: Group, name: str, base: type[T]) -> type[T]:
     return kind
 
 
-def own_source(group: Group, kind: type) -> bytes:
-    """The file that defines a user's class. Empty for one of ours, whose results a release keeps."""
+def is_built_in(group: Group, kind: type) -> bool:
     point = _registered(group).get(name_of(group, kind))
-    file = None if _is_ours(point) else inspect.getsourcefile(kind)
-    return Path(file).read_bytes() if file and Path(file).is_file() else b""
+    return bool(point and point.dist and point.dist.name == "maskfront")
+
+
+def own_source(group: Group, kind: type) -> bytes:
+    """Read and pin the code of a user's class. Empty for a built-in one, whose results a release keeps."""
+    return b"" if is_built_in(group, kind) else user_code.class_source(name_of(group, kind), [kind])

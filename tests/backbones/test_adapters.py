@@ -91,10 +91,10 @@ def test_the_tokenizer_or_template_beside_an_adapter_is_the_one_used(tmp_path):
 def test_an_adapter_and_a_base_in_another_folder_travel_to_workers_as_one(tmp_path):
     folder = adapter_in(tmp_path / "adapter", base := copied(TINY, tmp_path / "base"))
     model, expected = describe(str(folder)), logits(folder)
-    parcel = model_folder(model.checkpoint.source)._parcel
+    manifest = model_folder(model.checkpoint.source)._manifest
     (arrived := tmp_path / "node").mkdir()
-    for name in parcel.stamps:
-        shutil.copyfile(parcel.folder / name, arrived / name)
+    for name in manifest.stamps:
+        shutil.copyfile(manifest.folder / name, arrived / name)
     shutil.rmtree(base)
     assert identity(arrived) == model.info.identity
     assert logits(arrived).equal(expected)
@@ -107,7 +107,7 @@ def test_a_base_on_the_hub_stays_at_the_commit_that_was_first_found(hub, tmp_pat
     name = "lab/adapter" if is_on_the_hub else str(folder)
     model = describe(name)
     assert model.info.identity.startswith(f"lab/base@{commit}+lora:")
-    assert "adapter_model.safetensors" in model_folder(model.checkpoint.source)._parcel.stamps
+    assert "adapter_model.safetensors" in model_folder(model.checkpoint.source)._manifest.stamps
     assert "lab/base/model.safetensors" not in hub.fetched
     hub.push("lab/base", copied(TINY, tmp_path / "later", rope_theta=9))
     assert identity(name) != model.info.identity

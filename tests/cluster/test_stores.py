@@ -18,7 +18,8 @@ from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder, finished_sweep
 from maskfront.storage import lease
 from maskfront.storage.bucket import Bucket, StoreError
-from maskfront.tracking.sync import MlflowSync, connect
+from maskfront.tracking.client import connect
+from maskfront.tracking.sync import MlflowSync
 from maskfront.tracking.sync_thread import SyncThread
 from tests import services
 from tests.commands import assert_refused, run, sets

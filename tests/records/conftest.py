@@ -64,7 +64,7 @@ def tab(browser: Browser) -> Iterator[Tab]:
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """MLflow takes seconds to create its tables, so each test starts from a copy of these."""
-    from maskfront.tracking.sync import connect
+    from maskfront.tracking.client import connect
 
     path = tmp_path_factory.mktemp("store")
     with pytest.MonkeyPatch.context() as patch:

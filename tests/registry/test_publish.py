@@ -14,8 +14,8 @@ from maskfront.registry.names import Reference
 from maskfront.registry.release import read_release
 from maskfront.serving.catalog import Catalog
 from maskfront.serving.options import Options
+from maskfront.tracking.client import connect
 from maskfront.tracking.server import tracking_server
-from maskfront.tracking.sync import connect
 from tests.commands import assert_refused, run
 from tests.serving import fronts
 from tests.serving.fronts import SUDOKU, point, swept, usual_points

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from maskfront.storage.home import home
-from maskfront.tracking.sync import connect
+from maskfront.tracking.client import connect
 from tests.commands import assert_refused, run, sets
 from tests.steering.parts import labelled, planted
 

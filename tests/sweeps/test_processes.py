@@ -18,7 +18,7 @@ import pytest
 import ray
 
 from maskfront.records.folder import SweepFolder
-from maskfront.tracking.sync import connect
+from maskfront.tracking.client import connect
 from maskfront_workloads.tiny import CHECKPOINT
 from tests.commands import MASKFRONT, sets
 from tests.tracing import traced

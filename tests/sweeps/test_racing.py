@@ -15,7 +15,7 @@ from maskfront.search.tune.scheduler import review
 from maskfront.search.tune.searcher import Exploration
 from maskfront.sweeps.cautions import cautions
 from maskfront.sweeps.plan import make_plan
-from maskfront.tracking.sync import connect
+from maskfront.tracking.client import connect
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 

@@ -10,7 +10,7 @@ import ray
 
 import maskfront
 from maskfront.records.folder import SweepFolder
-from maskfront.tracking.sync import connect
+from maskfront.tracking.client import connect
 from maskfront_workloads.tasks.puzzles import Puzzles
 from maskfront_workloads.tiny import CHECKPOINT
 from tests.commands import assert_refused, run, sets
@@ -262,9 +262,11 @@ def test_fit_stores_a_part_that_recipes_then_find(tmp_path, monkeypatch):
         "tiny",
         "--task",
         "puzzles",
+        "--allow-worse",
         *sets(prompts=20, epochs=50, workers="{max: 2, gpus: 0}"),
     )
     assert result.returncode == 0, result.stderr
+    assert "0.1347 for the one that ships with the model" in result.stderr
     assert len(maskfront.load("tiny").request("shuffle AB", "learn2pd").part.items) == 20
     client = connect()
     (logged,) = client.search_runs([client.get_experiment_by_name("maskfront/parts").experiment_id])

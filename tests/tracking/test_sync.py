@@ -11,9 +11,11 @@ import pytest
 
 from maskfront.errors import UserError
 from maskfront.records.report import write_report
+from maskfront.tracking.client import connect
+from maskfront.tracking.params import flatten
 from maskfront.tracking.server import comparison_page
-from maskfront.tracking.sync import MlflowSync, comparison_path, connect, flatten
-from maskfront.tracking.sync_process import Relayed, SyncProcess
+from maskfront.tracking.sync import MlflowSync, comparison_path
+from maskfront.tracking.sync_process import SyncError, SyncProcess
 from maskfront.tracking.sync_thread import SyncThread
 from tests.records.sweeps import failed_trial, finished, searched_trials
 
@@ -127,25 +129,25 @@ def test_mirroring_follows_a_sweep_from_its_thread(folder):
 
 def test_a_mirror_in_its_own_process_follows_changes_and_is_replaced_when_it_dies(folder):
     trials = folder.trials()
-    with closing(SyncProcess(folder, folder.manifest())) as scribe:
-        scribe.warm_up()
-        scribe._process.kill()
-        with pytest.raises(Relayed, match="has died"):
-            scribe.sync(trials[:1])
-        scribe.sync([trials[0], replace(trials[1], status="running"), trials[2]])
+    with closing(SyncProcess(folder, folder.manifest())) as process:
+        process.warm_up()
+        process._process.kill()
+        with pytest.raises(SyncError, match="has died"):
+            process.sync(trials[:1])
+        process.sync([trials[0], replace(trials[1], status="running"), trials[2]])
         assert len(runs()[1]) == 2
-        scribe.sync(trials[:4])
+        process.sync(trials[:4])
         assert len(runs()[1]) == 4
-        with pytest.raises(Relayed, match="JSONDecodeError"):
-            scribe.sync([*trials[:4], replace(trials[4], recipe="")])
-        scribe.sync(trials, folder.front())
+        with pytest.raises(SyncError, match="JSONDecodeError"):
+            process.sync([*trials[:4], replace(trials[4], recipe="")])
+        process.sync(trials, folder.front())
     parent, children = runs()
     assert (parent.info.status, len(children), children[1].data.tags["verdict"]) == (
         "FINISHED",
         5,
         "confirmed",
     )
-    assert scribe.progress > 5
+    assert process.progress > 5
 
 
 def test_a_server_that_is_down_costs_a_warning_and_shows_no_password(folder, closed_port, monkeypatch):
@@ -165,7 +167,7 @@ def test_a_server_that_is_down_costs_a_warning_and_shows_no_password(folder, clo
 
 
 def test_a_server_that_hangs_is_not_waited_for(folder, monkeypatch):
-    monkeypatch.setattr("maskfront.tracking.sync_thread._SILENCE_S", 0.2)
+    monkeypatch.setattr("maskfront.tracking.sync_thread._TIMEOUT_S", 0.2)
     warnings = []
     with (
         socket.create_server(("127.0.0.1", 0)) as silent,

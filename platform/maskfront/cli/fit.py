@@ -13,6 +13,10 @@ from maskfront.errors import UserError
 Length = Annotated[int | None, typer.Option(min=1, help="The canvas length.", show_default="the task's")]
 Block = Annotated[int, typer.Option(min=1, help="The widest block that it must serve.")]
 File = Annotated[Path | None, typer.Option(help="The file to write.", show_default="where recipes find it")]
+AllowWorse = Annotated[
+    bool,
+    typer.Option("--allow-worse", help="Replace the part that ships with the model, even by a worse one."),
+]
 Keys = Annotated[
     list[str] | None,
     typer.Option(
@@ -54,9 +58,10 @@ def _part_command(kind: str) -> Callable[..., None]:
         length: Length = None,
         block: Block = 32,
         out: File = None,
+        allow_worse: AllowWorse = False,
         overrides: Keys = None,
     ) -> None:
-        _fit(kind, model, task_settings(task), length, block, out, overrides or [])
+        _fit(kind, model, task_settings(task), length, block, out, allow_worse, overrides or [])
 
     return command
 
@@ -78,12 +83,13 @@ def _labelled_command(kind: str) -> Callable[..., None]:
         length: Length = None,
         block: Block = 32,
         out: File = None,
+        allow_worse: AllowWorse = False,
         overrides: Keys = None,
     ) -> None:
         if bool(attributes) == bool(task):
             raise UserError("give the labelled texts either as --attribute NAME=FILE or within --task.")
         settings = task_settings(task) if task else _labelled_task(attributes or [])
-        _fit(kind, model, settings, length, block, out, overrides or [])
+        _fit(kind, model, settings, length, block, out, allow_worse, overrides or [])
 
     return command
 
@@ -98,7 +104,14 @@ def _labelled_task(attributes: list[str]) -> dict[str, Any]:
 
 
 def _fit(
-    kind: str, model: str, task: Any, length: int | None, block: int, out: Path | None, overrides: list[str]
+    kind: str,
+    model: str,
+    task: Any,
+    length: int | None,
+    block: int,
+    out: Path | None,
+    allow_worse: bool,
+    overrides: list[str],
 ) -> None:
     from maskfront.cli.view import watching
     from maskfront.sweeps.comparison import plain_spec
@@ -110,7 +123,5 @@ def _fit(
     ]
     spec = plain_spec("fit", model, task, assignments)
     with watching() as view:
-        path, part = fit_alone(kind, spec, length or spec.task.length, block, out, view)
-        for line in spec.fitter(kind).findings(part):
-            view.stage(line)
+        path = fit_alone(kind, spec, length or spec.task.length, block, out, view, allow_worse=allow_worse)
     typer.echo(path)

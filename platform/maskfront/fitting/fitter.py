@@ -57,7 +57,7 @@ class Workbench:
 
 
 class Fitter(Settings):
-    """Registered under the entry point group `maskfront.fit`, by the name that rules give in `Needs.part`."""
+    """Fits one kind of part. Register it under the entry points `maskfront.fit`, by its `Needs.part` name."""
 
     prompts: int = pydantic.Field(1000, ge=2, description="The most training prompts to decode.")
 
@@ -66,6 +66,9 @@ class Fitter(Settings):
     so they may be held-out items."""
     paradigms: ClassVar[tuple[Paradigm, ...]] = MASKING
     """The kinds of model that its part can be fitted for."""
+    score_metric: ClassVar[str | None] = None
+    """The key in a part's `metrics` by which `maskfront fit` compares it with the one that it replaces."""
+    higher_is_better: ClassVar[bool] = True
 
     def objection(self, backbone: BackboneInfo, texts: Texts) -> str | None:
         """Why it cannot be fitted to this backbone and these texts. Asked before any weight loads."""

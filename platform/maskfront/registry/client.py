@@ -13,7 +13,7 @@ from maskfront.errors import UserError, suggest
 from maskfront.fingerprints import fingerprint
 from maskfront.registry.release import FILE_NAME, ROLES, Release, Weights, read_release
 from maskfront.storage.home import home, writable_folder
-from maskfront.tracking import sync as tracking
+from maskfront.tracking import client as tracking
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion, RegisteredModel

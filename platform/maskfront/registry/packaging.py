@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from maskfront import plugins
 from maskfront.backbones.description import Description
 from maskfront.backbones.loading.checkpoint import ADAPTER_MARK
 from maskfront.backbones.tokenizer import Prompt
@@ -14,6 +13,7 @@ from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint
 from maskfront.fitting.store import file_named_by
 from maskfront.methods import Method, Part, Recipe
+from maskfront.methods.sources import code_hash, with_nested
 from maskfront.records.folder import SweepFolder, finished_sweep
 from maskfront.records.front import Front, Point
 from maskfront.records.manifest import Manifest
@@ -51,7 +51,8 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
     description = find_model(Backbone(source=source, identity=identity), model)
     files = {name: folder.path / name for name in _EVIDENCE if (folder.path / name).is_file()}
     chat, eligible = front.environment.task.get("chat"), [p for p in points if not p.broken_constraints]
-    methods = {method.name for point in points for method in recipe_of(point, manifest.sources).methods}
+    recipes = [recipe_of(point, manifest.sources) for point in points]
+    methods = {method.name for recipe in recipes for method in with_nested(recipe.methods)}
     release = Release(
         name=front.name,
         sweep=manifest.id,
@@ -85,9 +86,10 @@ def merit(point: Point) -> tuple[float, float]:
 def recipe_of(point: Point, sources: dict[str, str]) -> Recipe:
     """Refused if a method of the user's own is missing here, or is no longer the code that was measured."""
     built = Document(point.recipe, f"the recipe of trial {point.trial}").parse_as(Recipe)
-    for method in built.methods:
+    for method in with_nested(built.methods):
         measured = sources.get(method.name)
-        if measured and measured != fingerprint(plugins.own_source(method.group, type(method)).hex()):
+        code = code_hash(type(method)) if measured else None
+        if measured and not (code and code.matches(measured)):
             raise UserError(
                 f"the code of '{method.name}' has changed since trial {point.trial} was measured with it. "
                 "Install the version that was swept, or sweep again."

@@ -1,15 +1,16 @@
-"""An actor's side of getting files from the driver. A node that has the same files uses them in place."""
+"""Receives the driver's files in an actor. A node that has the same files uses them in place."""
 
 import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from maskfront.errors import UserError
 from maskfront.storage.home import home
+from maskfront.user_code import pins
 
 _SAMPLES, _SAMPLE_BYTES = 64, 1 << 18
 
@@ -47,48 +48,53 @@ class FileManifest:
 
 
 class FileReceiver:
-    """A base for actors. Copies are kept under `MASKFRONT_HOME`, for the next actor on the node."""
+    """The base class of actors that receive files. Copies stay under `MASKFRONT_HOME` for later actors."""
 
-    def open_parcel(self, parcel: FileManifest) -> Path | None:
-        """The folder that holds its files on this node, if one does. Code there can then be imported."""
-        places = [parcel.folder, _copy_of(parcel)]
-        if parcel.folder.is_relative_to(parcel.driver_cwd):
-            places.insert(1, Path.cwd() / parcel.folder.relative_to(parcel.driver_cwd))
-        folder = next(filter(parcel.is_in, places), None)
-        if folder and parcel.is_code and str(folder) not in sys.path:
+    def find_files(self, manifest: FileManifest) -> Path | None:
+        """Return the folder that holds the files on this node, if one does, and make its code importable."""
+        places = [manifest.folder, _copy_folder(manifest)]
+        if manifest.folder.is_relative_to(manifest.driver_cwd):
+            places.insert(1, Path.cwd() / manifest.folder.relative_to(manifest.driver_cwd))
+        folder = next(filter(manifest.is_in, places), None)
+        if folder and manifest.is_code and str(folder) not in sys.path:
             # A copy must come before any other version that this node has.
             sys.path.insert(0 if folder == places[-1] else len(sys.path), str(folder))
         return folder
 
-    def take_piece(self, parcel: FileManifest, name: str, offset: int, data: bytes) -> None:
-        path = _arriving(parcel) / name
+    def write_chunk(self, manifest: FileManifest, name: str, offset: int, data: bytes) -> None:
+        path = _partial_folder(manifest) / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab" if offset else "wb") as file:
                 file.write(data)
         except OSError as error:
-            shutil.rmtree(_arriving(parcel), ignore_errors=True)
+            shutil.rmtree(_partial_folder(manifest), ignore_errors=True)
             raise UserError(
-                f"a worker cannot keep its copy of {parcel.folder / name} in {home()}: {error.strerror}. "
+                f"a worker cannot keep its copy of {manifest.folder / name} in {home()}: {error.strerror}. "
                 "Free some space there, or set MASKFRONT_HOME on the nodes."
             ) from None
 
-    def close_parcel(self, parcel: FileManifest) -> None:
-        arriving, copy = _arriving(parcel), _copy_of(parcel)
+    def commit_files(self, manifest: FileManifest) -> Path | None:
+        """Check the chunks that were written, make them the node's copy, and return its folder."""
+        partial, copy = _partial_folder(manifest), _copy_folder(manifest)
         try:
-            if not parcel.is_in(arriving):
-                raise UserError(f"files in {parcel.folder} changed while the sweep ran. Run it again.")
-            if not parcel.is_in(copy):  # Another sweep may have brought the same files meanwhile.
+            if not manifest.is_in(partial):
+                raise UserError(f"files in {manifest.folder} changed while the sweep ran. Run it again.")
+            if not manifest.is_in(copy):  # Another sweep may have brought the same files meanwhile.
                 shutil.rmtree(copy, ignore_errors=True)
-                arriving.rename(copy)
+                partial.rename(copy)
         finally:
-            shutil.rmtree(arriving, ignore_errors=True)
+            shutil.rmtree(partial, ignore_errors=True)
+        return self.find_files(manifest)
+
+    def pin_code(self, sources: Sequence[pins.Source]) -> None:
+        pins.receive(sources)
 
 
-def _copy_of(parcel: FileManifest) -> Path:
-    """The folder keeps its name, by which a base model is told from its chat twin."""
-    return home() / "shipped" / parcel.digest / (parcel.folder.name or "root")
+def _copy_folder(manifest: FileManifest) -> Path:
+    """Where the node keeps its copy. The name stays, since by it a base model is told from its chat twin."""
+    return home() / "shipped" / manifest.digest / (manifest.folder.name or "root")
 
 
-def _arriving(parcel: FileManifest) -> Path:
-    return _copy_of(parcel).with_name(f".{os.getpid()}.partial")
+def _partial_folder(manifest: FileManifest) -> Path:
+    return _copy_folder(manifest).with_name(f".{os.getpid()}.partial")

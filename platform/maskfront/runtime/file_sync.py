@@ -1,4 +1,4 @@
-"""Workers need no shared disk: a user's code, a task's files and a model folder reach them through Ray."""
+"""Sends a user's code, a task's files and a model folder to actors through Ray, so no disk need be shared."""
 
 import asyncio
 import importlib.util
@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,53 +17,69 @@ from maskfront import plugins
 from maskfront.backbones.loading.checkpoint import locate
 from maskfront.runtime.calls import reply
 from maskfront.runtime.file_receiver import FileManifest, stamp
+from maskfront.user_code import pins
+from maskfront.user_code.sources import script_name
 
-_PIECE_BYTES = 16 << 20
+_CHUNK_BYTES = 16 << 20
 _SMALL_BYTES = 32 << 20
 """Anything larger beside a model's weights or within a package is taken not to be needed."""
 
 
 class FileSync:
-    """Files of one folder. Code is read at once, so that a late worker runs what the first one ran."""
+    """Sends files of one folder. Code is read at once, so that a late worker gets what the first one got."""
 
     def __init__(self, folder: Path, files: Iterable[Path], *, is_code: bool = False) -> None:
         stamps = {file.relative_to(folder).as_posix(): stamp(file) for file in files}
-        self._parcel = FileManifest(folder, {name: one for name, one in stamps.items() if one}, is_code)
-        self._held = {name: (folder / name).read_bytes() for name in self._parcel.stamps if is_code}
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._manifest = FileManifest(folder, {name: one for name, one in stamps.items() if one}, is_code)
+        self._contents = {name: (folder / name).read_bytes() for name in self._manifest.stamps if is_code}
+        self._node_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def deliver(self, actor: Any, node: str) -> Path:
-        """Where the actor finds the folder. The files cross the network only if its node lacks them."""
-        parcel = self._parcel
-        async with self._turns[node]:
-            while not (folder := await reply(actor.open_parcel.remote(parcel))):
-                for name in parcel.stamps:
-                    offset, size = 0, _PIECE_BYTES
-                    while size == _PIECE_BYTES:
+        """Return the folder's path on the actor's node, after sending the files if the node lacks them."""
+        manifest = self._manifest
+        async with self._node_locks[node]:
+            folder = await reply(actor.find_files.remote(manifest))
+            if folder is None:
+                for name in manifest.stamps:
+                    offset, size = 0, _CHUNK_BYTES
+                    while size == _CHUNK_BYTES:
                         data = await asyncio.to_thread(self._read, name, offset)
-                        await reply(actor.take_piece.remote(parcel, name, offset, data))
+                        await reply(actor.write_chunk.remote(manifest, name, offset, data))
                         offset, size = offset + len(data), len(data)
-                await reply(actor.close_parcel.remote(parcel))
+                folder = await reply(actor.commit_files.remote(manifest))
         return folder
 
     def _read(self, name: str, offset: int) -> bytes:
-        if name in self._held:
-            return self._held[name][offset : offset + _PIECE_BYTES]
-        with (self._parcel.folder / name).open("rb") as file:
+        if name in self._contents:
+            return self._contents[name][offset : offset + _CHUNK_BYTES]
+        with (self._manifest.folder / name).open("rb") as file:
             file.seek(offset)
-            return file.read(_PIECE_BYTES)
+            return file.read(_CHUNK_BYTES)
+
+
+class PinnedCode:
+    """Sends the text of the modules that the driver has hashed. Actors run it in place of their files."""
+
+    def __init__(self) -> None:
+        self._sources = dict(pins.pinned)
+
+    async def deliver(self, actor: Any, node: str) -> None:
+        sources = pins.pinned | self._sources  # A server hashes more with each release that it loads.
+        if sources:
+            await reply(actor.pin_code.remote(list(sources.values())))
 
 
 def model_folder(source: str) -> FileSync | None:
-    """None for a hub id or a registered name, which each worker resolves for itself."""
-    if not (folder := Path(source)).is_absolute():
+    """A local model's files. None for a hub id or a registered name, which each worker resolves itself."""
+    folder = Path(source)
+    if not folder.is_absolute():
         return None
     small = [file for file in folder.glob("[!.]*") if file.is_file() and file.stat().st_size < _SMALL_BYTES]
     return FileSync(folder, {*small, *locate(source).shards()})
 
 
-def own_code(more: Iterable[str] = ()) -> list[FileSync]:
-    """The plug-ins that this process has loaded, but for maskfront's own, and the modules in `more`."""
+def own_code(more: Iterable[str] = ()) -> list[FileSync | PinnedCode]:
+    """What an actor needs to import the user's plug-ins that are loaded here, and the modules in `more`."""
     files: dict[Path, set[Path]] = defaultdict(set)
     for name in {*plugins.foreign_modules(), *more}:
         top, file = name.partition(".")[0], getattr(sys.modules.get(name), "__file__", None)
@@ -74,37 +91,45 @@ def own_code(more: Iterable[str] = ()) -> list[FileSync]:
             files[root] |= own | set(_code_in(root))
         elif not any(one.suffix in (".so", ".pyd") for one in own):  # Compiled code must be installed.
             files[root] |= own
-    return [FileSync(root, some, is_code=True) for root, some in files.items()]
+    return [*(FileSync(root, paths, is_code=True) for root, paths in files.items()), PinnedCode()]
 
 
 class SettingsFiles:
-    """Whatever the values of some settings name: files, folders, `file.py:attr` and `module:attr`."""
+    """Sends whatever the values of some settings name: files, folders, `file.py:attr` and `module:attr`."""
 
     def __init__(self, settings: pydantic.BaseModel) -> None:
         self._settings = settings
         self._named: dict[str, tuple[FileSync, str]] = {}
-        """By value: the shipment, and what follows its folder in the value."""
+        """By value: its files, and what follows their folder in the value."""
+        self._scripts: dict[str, pins.Source] = {}
+        """By value, the text that was hashed of a `file.py:attr`."""
         self._modules: list[str] = []
-        _rewritten(settings, self._note)
+        _rewritten(settings, self._collect)
         self._code = own_code(self._modules)
 
     async def deliver(self, actor: Any, node: str) -> Any:
-        """The settings as the actor must be given them, with the paths of its own node."""
-        for shipment in self._code:
-            await shipment.deliver(actor, node)
+        """Send the files, and return the settings with the paths of the actor's node."""
+        for files in self._code:
+            await files.deliver(actor, node)
         moved = {
-            value: str(await shipment.deliver(actor, node) / rest)
-            for value, (shipment, rest) in self._named.items()
+            value: str(await files.deliver(actor, node) / rest)
+            for value, (files, rest) in self._named.items()
         }
+        for value, source in self._scripts.items():
+            name = script_name(moved[value].rpartition(":")[0])
+            await reply(actor.pin_code.remote([replace(source, name=name)]))
         return _rewritten(self._settings, lambda value: moved.get(value, value))
 
-    def _note(self, value: str) -> str:
+    def _collect(self, value: str) -> str:
         path, (location, _, attribute) = Path(value), value.rpartition(":")
         if re.fullmatch(r"[\w.]+:[\w.]+", value):
             self._modules.append(location)
         elif not path.is_absolute() or path == path.parent or re.search(r"[\n\0]|[^/]{256}", value):
             pass  # Text, such as a template or a separator.
-        elif location.endswith(".py") and (file := Path(location)).is_file():
+        elif location.endswith(".py") and Path(location).is_file():
+            file = Path(location)
+            if script_name(location) in pins.pinned:
+                self._scripts[value] = pins.pinned[script_name(location)]
             code = FileSync(file.parent, {file, *_code_in(file.parent)}, is_code=True)
             self._named[value] = code, f"{file.name}:{attribute}"
         elif path.is_file():
@@ -142,7 +167,7 @@ def _code_in(root: Path) -> Iterator[Path]:
 
 
 def _is_found_in(root: Path, name: str) -> bool:
-    """False for a file whose name an installed module has taken, which its copy would then hide."""
+    """Whether the name imports from `root`. A copy of a file that does not would hide an installed module."""
     try:
         found = importlib.util.find_spec(name)
     except ValueError:

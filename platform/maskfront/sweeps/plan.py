@@ -1,31 +1,29 @@
-"""Everything about a sweep that can be settled, and refused, before Ray starts or a weight loads."""
+"""Plans a sweep: settles, or refuses, all that can be known before Ray starts or a weight loads."""
 
-import contextlib
 import json
 import math
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from maskfront import plugins
 from maskfront.backbones.description import Description, describe
 from maskfront.backbones.prompt_format import PromptFormat
 from maskfront.config.spec import Spec
 from maskfront.errors import UserError
 from maskfront.evaluation.splits import Case, Splits, divide, fingerprint
 from maskfront.fitting.fitter import Texts
-from maskfront.fitting.store import file_named_by, known_parts
+from maskfront.fitting.store import file_named_by
 from maskfront.methods import Choice, Method, Part, Range, Recipe
+from maskfront.methods.sources import CodeHash
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
 from maskfront.search.space import InvalidRecipe, Space
-from maskfront.storage import locations
-from maskfront.storage.home import home
+from maskfront.sweeps.location import checked_location, default_folder, default_folders
 from maskfront.sweeps.parts.find import find_parts
-from maskfront.tracking.sync import check_store_lasts
+from maskfront.sweeps.sources import method_hashes, scorer_hash, warn_of_unrecorded_imports
+from maskfront.user_code import pins
 
 _MARGIN_STEP = 0.005
 
@@ -84,7 +82,7 @@ class Plan:
 
     @cached_property
     def search_fingerprint(self) -> str:
-        """A comparison has no search items. Its first test item stands for the task and prompt format."""
+        """A hash of the search prompts and seed. A comparison has none, and uses its first test item."""
         cases = self.items.search or self.items.test[:1]
         return fingerprint([case.prompt_ids for case in cases], self.spec.seed)
 
@@ -94,26 +92,33 @@ class Plan:
             [(case.id, case.item.reference) for case in (*self.items.search, *self.items.holdout)]
         )
 
-    @cached_property
+    @property
     def scorer_fingerprint(self) -> str:
-        settings, source = self.spec.task.as_dict(), self.spec.task.scorer_source()
-        # Release 0.1.0 hashed its own scorers' code too. Its folders keep that value, and so their scores.
-        with contextlib.suppress(UserError):  # A damaged front is refused where it is needed.
-            if not source and (front := self.folder.front()) and front.environment.task == settings:
-                return front.environment.scorer_fingerprint
-        return fingerprint(settings, source.hex())
+        return self._scorer_hash[0]
 
     @cached_property
     def sources(self) -> dict[str, str]:
-        """Hashes of what the recipes name and a user can change: their own methods, and files of parts."""
-        hashes = {}
-        for recipe in (self.baseline, *self.first):
-            for method in recipe.methods:
-                if source := plugins.own_source(method.group, type(method)):
-                    hashes[method.name] = fingerprint(source.hex())
-                if (path := file_named_by(method)) and (part := self.part(method)):
-                    hashes[getattr(method, "part", str(path))] = part.digest
-        return hashes
+        """The manifest's hashes of what a user can change: own methods, files of parts, a scorer's imports.
+
+        Reading it pins the user's code, so read it before any actor is made.
+        """
+        methods = {name: code.value for name, code in self.method_hashes.items()}
+        return methods | self.part_hashes | self._scorer_hash[1]
+
+    @cached_property
+    def method_hashes(self) -> dict[str, CodeHash]:
+        return method_hashes((self.baseline, *self.first), self.space)
+
+    @cached_property
+    def part_hashes(self) -> dict[str, str]:
+        """By path, the digests of the parts that recipes name."""
+        methods = (method for recipe in (self.baseline, *self.first) for method in recipe.methods)
+        named = ((method, self.part(method)) for method in methods if file_named_by(method))
+        return {getattr(method, "part", ""): part.digest for method, part in named if part}
+
+    @cached_property
+    def _scorer_hash(self) -> tuple[str, dict[str, str]]:
+        return scorer_hash(self.spec.task, self.folder)
 
     def admits(self, recipe: str) -> bool:
         """Whether a stored recipe may be a finalist. The folder may hold trials of an earlier space."""
@@ -130,15 +135,17 @@ class Plan:
         return self.part(recipe.rule)
 
     def part(self, method: Method | None) -> Part | None:
-        if not (method and (kind := method.needs.part)):
+        kind, path = method and method.needs.part, file_named_by(method)
+        if not kind:
             return None
-        if (path := file_named_by(method)) and str(path) not in self.parts:
+        if path and str(path) not in self.parts:
             self.parts[str(path)] = Part.load(path, kind, self.model.info)
         return self.parts.get(str(path) if path else kind)
 
     def stored_manifest(self) -> Manifest | None:
         """The folder's manifest, if it has one. A folder of another model, task or items is refused."""
-        if (stored := self.folder.manifest()) is None:
+        stored = self.folder.manifest()
+        if stored is None:
             return None
         info, spec = self.model.info, self.spec
         difference = None
@@ -154,7 +161,7 @@ class Plan:
             difference = other_task if stored.task != spec.task.name else other_items
         elif stored.dtype and spec.dtype not in ("auto", stored.dtype):
             difference = f"the dtype {stored.dtype}, not {spec.dtype}"
-        elif changed := self._changed_sources(stored):
+        elif changed := self._with_outputs(self.changed_sources(stored)):
             difference = f"an earlier version of {changed[0]}, whose outputs would be taken for the new one's"
         if difference:
             raise UserError(
@@ -162,19 +169,30 @@ class Plan:
             )
         return stored
 
-    def _changed_sources(self, stored: Manifest) -> list[str]:
-        """Only those with outputs count, so a rule that always failed can be mended in place."""
-        changed = [name for name, now in self.sources.items() if stored.sources.get(name, now) != now]
-        decoded = self.folder.decoded_recipes() if changed else []
-        return [name for name in changed if any(json.dumps(name) in recipe for recipe in decoded)]
+    def changed_sources(self, stored: Manifest) -> list[str]:
+        """The own methods and named parts that differ from what a manifest recorded."""
+        known = stored.sources
+        methods = [
+            name for name, code in self.method_hashes.items() if not code.matches(known.get(name, code.value))
+        ]
+        return methods + [path for path, now in self.part_hashes.items() if known.get(path, now) != now]
+
+    def _with_outputs(self, names: list[str]) -> list[str]:
+        """Those that a decoded recipe uses. A rule that always failed can be mended in place."""
+        decoded = self.folder.decoded_recipes() if names else []
+        return [name for name in names if any(json.dumps(name) in recipe for recipe in decoded)]
 
 
 def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | None = None) -> Plan:
     """Plan a search, or with `recipes` a comparison of those with the baseline."""
-    location = _lasting(out)
+    location = checked_location(out)
+    pins.pinned.clear()  # A new sweep takes the files as they are now.
     plan = _plan_for(describe(spec.model), spec, location, recipes)
     plan = _resumed_as_measured(plan, location, recipes) or plan
-    plan.stored_manifest()
+    stored = plan.stored_manifest()
+    for name, code in plan.method_hashes.items():
+        if stored and stored.sources.get(name) == code.file_only != code.value:
+            warn_of_unrecorded_imports(plan.folder, name)
     find_parts(plan)
     return plan
 
@@ -187,7 +205,8 @@ def _plan_for(
     baseline = spec.baseline_recipe()
     recipes = recipes and [recipe.aimed(spec.task.steering_targets()) for recipe in recipes]
     for recipe in (baseline, *(recipes or ())):
-        if conflict := recipe.conflict(info):
+        conflict = recipe.conflict(info)
+        if conflict:
             raise UserError(f"{'baseline' if recipe is baseline else recipe.label}: {conflict}")
     space = None if recipes is not None else _viable_space(spec, model)
     if not (items.search if space else items.holdout):
@@ -200,14 +219,7 @@ def _plan_for(
     plan = Plan(spec, model, items, SweepFolder(Path()), baseline.resolved(info), space, first)
     for case in (*items.search, *items.holdout):
         case.check_fits(plan.longest)
-    # A default folder that depends on what it holds lets the same command find it again.
-    compared = (
-        None
-        if space
-        else (plan.sources, [part.digest for kind in plan.parts_to_fit for part in known_parts(kind, model)])
-    )
-    what = fingerprint(info.identity, plan.search_fingerprint, spec.dtype, compared)[:8]
-    plan.folder = SweepFolder(location or home() / "sweeps" / f"{spec.name}-{what}")
+    plan.folder = SweepFolder(location) if location else default_folder(plan)
     return plan
 
 
@@ -219,7 +231,7 @@ def _resumed_as_measured(
     if own or location:
         stored = [(own, plan.folder)]
     else:
-        stored = _default_folders(plan.spec.name) if plan.model.checkpoint.base.revision else []
+        stored = default_folders(plan.spec.name) if plan.model.checkpoint.base.revision else []
     for manifest, folder in stored:
         if not manifest or manifest.model != info.name or manifest.model_identity == info.identity:
             continue
@@ -235,30 +247,6 @@ def _resumed_as_measured(
                 )
                 return earlier
     return None
-
-
-def _default_folders(name: str) -> list[tuple[Manifest | None, SweepFolder]]:
-    """Those of a spec's name, the latest first. One that cannot be read is none of this run's business."""
-    found = []
-    for path in sorted((home() / "sweeps").glob(f"{name}-*"), key=os.path.getmtime, reverse=True):
-        with contextlib.suppress(UserError):
-            found.append((SweepFolder(path).manifest(), SweepFolder(path)))
-    return found
-
-
-def _lasting(out: Path | str | None) -> Path | str | None:
-    """`out` in full. What goes with the job is refused; a default that goes with the node is warned of."""
-    location = locations.parse(out) if out else None
-    if not isinstance(location, str):
-        locations.refuse_if_it_vanishes(location or home() / "sweeps")
-    if location is None and locations.in_a_job() and not os.environ.get("MASKFRONT_HOME"):
-        warnings.warn(
-            f"the results go under {home()}, and will last only as long as this node. To keep them, "
-            f"give --out {locations.LASTING}.",
-            stacklevel=2,
-        )
-    check_store_lasts()
-    return location
 
 
 def _viable_space(spec: Spec, model: Description) -> Space:
@@ -285,7 +273,7 @@ def _viable_space(spec: Spec, model: Description) -> Space:
 
 
 def _largest(domain: Range | Choice) -> int:
-    """0 if one of the choices is to leave the value open."""
+    """The largest value of a domain, or 0 if one of its choices leaves the value open."""
     if isinstance(domain, Range):
         return int(domain.high)
     return 0 if None in domain.values else max(domain.values)

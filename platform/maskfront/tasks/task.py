@@ -1,14 +1,12 @@
 """A task is items, a prompt for each, and a scorer."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 
-from maskfront import plugins
+from maskfront import plugins, user_code
 from maskfront.backbones.tokenizer import Prompt
 from maskfront.config.settings import Settings, named
 
@@ -58,7 +56,7 @@ class Published:
 
 
 class Scorer:
-    """Made where the scoring runs, so it may hold a model."""
+    """Scores outputs. It is made where the scoring runs, so it may hold a model."""
 
     def score(self, items: Sequence[Item], outputs: Sequence[str]) -> Sequence[Score]:
         raise NotImplementedError
@@ -73,7 +71,7 @@ class Scorer:
 
 
 class Task(Settings):
-    """Fields are the keys that a spec gives under `task`."""
+    """The base class of tasks. Its fields are the keys that a spec gives under `task`."""
 
     chat: bool | None = None
     """Whether prompts go through the chat template. By default they do unless the model is a base model."""
@@ -95,7 +93,7 @@ class Task(Settings):
 
     @property
     def isolation(self) -> Literal["none", "process", "model"]:
-        """A scorer that waits on child processes or a network, or that holds a model, gets its own actors."""
+        """Where the scorer runs. One that waits on a process or a network, or holds a model, gets actors."""
         return "none"
 
     def load(self, *, chat: bool, seed: int) -> Pools:
@@ -122,15 +120,14 @@ class Task(Settings):
         return None
 
     def scorer_source(self) -> bytes:
-        """The code that scores. When it or the settings change, a sweep re-scores its stored outputs.
+        """The code that scores, with its imports. When it or the settings change, a sweep re-scores.
 
         maskfront's own files are left out, or every upgrade would make a confirmed front a second look.
         A release that corrects one of its scorers must add a revision to that task's source.
         """
         tasks = (kind for kind in type(self).__mro__ if issubclass(kind, Task))
-        own = (kind for kind in tasks if not plugins.comes_with_maskfront(kind.__module__))
-        files = map(inspect.getsourcefile, own)
-        return b"".join(Path(file).read_bytes() for file in files if file and Path(file).is_file())
+        own = [kind for kind in tasks if not user_code.comes_with_maskfront(kind.__module__)]
+        return user_code.class_source(self.name, own) if own else b""
 
     def as_dict(self) -> dict[str, Any]:
         return {"name": self.name, **self.model_dump(mode="json", exclude_none=True)}

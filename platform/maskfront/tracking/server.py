@@ -1,4 +1,4 @@
-"""MLflow's server, cut down from 16 processes to 2, on loopback and without its calls home."""
+"""Runs MLflow's server, cut down from 16 processes to 2, on loopback and without its calls home."""
 
 import contextlib
 import os
@@ -14,15 +14,8 @@ from typing import IO
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
 from maskfront.storage.home import home
-from maskfront.tracking.sync import (
-    MlflowSync,
-    comparison_path,
-    connect,
-    describe,
-    is_server,
-    tracking_uri,
-    without_credentials,
-)
+from maskfront.tracking.client import connect, describe, is_server, tracking_uri, without_credentials
+from maskfront.tracking.sync import MlflowSync, comparison_path
 
 _HOST, _START_S, _STOP_S = "127.0.0.1", 120, 10
 
@@ -40,7 +33,7 @@ def tracking_server(port: int) -> Iterator[tuple[str, Callable[[], None]]]:
     if _listening(port):
         raise UserError(f"port {port} is in use. Choose another with --port.")
     connect()  # Creates the store if need be, and turns telemetry off for the server to inherit.
-    with _ended_like_ctrl_c(), tempfile.TemporaryFile("w+", errors="replace") as log:
+    with _signals_as_interrupts(), tempfile.TemporaryFile("w+", errors="replace") as log:
         server = _start(uri, port, log)
 
         def failure(what: str) -> RuntimeError:
@@ -62,13 +55,13 @@ def tracking_server(port: int) -> Iterator[tuple[str, Callable[[], None]]]:
 
 
 def comparison_page(folder: SweepFolder | None) -> str | None:
-    """The path that compares a sweep's front. A folder that MLflow lacks is mirrored first."""
-    manifest = folder.manifest() if folder else None
+    """The path that compares a sweep's front. A front that MLflow lacks is mirrored first."""
+    manifest, front = (folder.manifest(), folder.front()) if folder else (None, None)
     try:
-        path = comparison_path(manifest.id if manifest else None)
+        path = comparison_path(manifest.id if manifest else None, front)
         if path is None and folder and manifest:
-            MlflowSync(folder, manifest).sync(folder.trials(), folder.front())
-            return comparison_path(manifest.id)
+            MlflowSync(folder, manifest).sync(folder.trials(), front)
+            return comparison_path(manifest.id, front)
         return path
     except Exception as error:
         if isinstance(error, UserError) or not is_server(tracking_uri()):
@@ -92,7 +85,7 @@ def _start(uri: str, port: int, log: IO[str]) -> "subprocess.Popen[bytes]":
 
 
 def _stop(server: "subprocess.Popen[bytes]", port: int) -> None:
-    """The process that we started ends at once; its child, which holds the port, may take longer."""
+    """End the server's process group, and wait for its child, which holds the port."""
     try:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGTERM)
@@ -104,15 +97,15 @@ def _stop(server: "subprocess.Popen[bytes]", port: int) -> None:
 
 
 @contextlib.contextmanager
-def _ended_like_ctrl_c() -> Iterator[None]:
-    """The server has a process group of its own, and would outlive us if a signal ended us outright."""
-    endings = (signal.SIGTERM, signal.SIGHUP)
-    before = {ending: signal.signal(ending, signal.default_int_handler) for ending in endings}
+def _signals_as_interrupts() -> Iterator[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C. The server has its own process group, and would outlive us."""
+    signals = (signal.SIGTERM, signal.SIGHUP)
+    before = {number: signal.signal(number, signal.default_int_handler) for number in signals}
     try:
         yield
     finally:
-        for ending, handler in before.items():
-            signal.signal(ending, handler)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _wait_until(condition: Callable[[], bool], seconds: float) -> None:

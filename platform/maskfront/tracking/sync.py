@@ -1,166 +1,52 @@
-"""MLflow mirrors the sweep folder: a parent run for the sweep and a child for each trial.
+"""Mirrors a sweep folder to MLflow: a parent run for the sweep and a child for each trial.
 
-Nothing is read back from it, so a tracking server that is down costs nothing. The next sync catches up.
+The sweep reads nothing back, so a tracking server that is down costs nothing. The next sync catches up.
 """
 
 import hashlib
 import json
-import logging
 import os
 import re
-import shutil
-import time
-import uuid
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import socket
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-import filelock
-
-from maskfront.offline import stop_telemetry
+from maskfront.errors import UserError
+from maskfront.fingerprints import fingerprint
 from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Front, Point
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
 from maskfront.storage import locations
-from maskfront.storage.home import home, writable_folder
+from maskfront.tracking.client import client_class, connect, experiment_id, log, tracking_uri
+from maskfront.tracking.params import as_params, flatten
 
 if TYPE_CHECKING:
-    from mlflow import MlflowClient
     from mlflow.entities import Run
 
 _SWEEP, _TRIAL, _STATE, _FRONT = (f"maskfront.{tag}" for tag in ("sweep", "trial", "state", "front"))
+_FOLDER = "maskfront.folder"
+"""`HOST:LOCATION` of the folder that a parent run mirrors. Copies of a folder share the sweep's id."""
+_RESULT = "maskfront.result"
+"""A hash of the front that a parent run shows. It is empty while the run is being updated."""
 _PARENT = "mlflow.parentRunId"
 _PAGE = 200
-_STORE = "mlflow.db"
-_ENDINGS = {"complete": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
+_STATUSES = {"complete": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
-def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(home() / _STORE).as_posix()}"
+def comparison_path(sweep_id: str | None = None, front: Front | None = None) -> str | None:
+    """The page that compares the runs of a sweep's front, by default of the sweep that finished last.
 
-
-def is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://", "databricks"))
-
-
-def check_store_lasts() -> None:
-    """A store that was chosen must outlive the job. The default need not: a folder can fill it again."""
-    uri = tracking_uri()
-    if os.environ.get("MLFLOW_TRACKING_URI"):
-        if uri.startswith(("sqlite:///", "file:")) or not (is_server(uri) or "://" in uri):
-            path = Path(re.sub(r"^(sqlite:///|file:(//)?)", "", uri)).resolve()
-            locations.refuse_if_it_vanishes(path, "Set MLFLOW_TRACKING_URI to a server, or unset it.")
-    elif reason := locations.why_it_vanishes(home()):
-        warnings.warn(
-            f"MLflow's store in {home()} {reason}. Set MLFLOW_TRACKING_URI to a server, or later run "
-            "`maskfront ui` on the sweep's folder, which mirrors it again.",
-            stacklevel=2,
-        )
-
-
-def without_credentials(text: str) -> str:
-    """For showing a URI, or an error that quotes one."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
-
-
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {without_credentials(str(error)):.160}"
-
-
-def connect() -> "MlflowClient":
-    client = _client_class()
-    if is_server(tracking_uri()):
-        return client(tracking_uri())
-    # The first to open a SQLite store creates its tables, and two at once would trip over each other.
-    with filelock.FileLock(writable_folder(home(), "Set MASKFRONT_HOME to another.") / ".mlflow.lock"):
-        if not (os.environ.get("MLFLOW_TRACKING_URI") or (home() / _STORE).exists()):
-            _create_store(client)
-        return client(tracking_uri())
-
-
-def _create_store(client: type["MlflowClient"]) -> None:
-    """Under another name, since MLflow cannot open a store whose migrations were interrupted."""
-    for leftover in home().glob(f".{_STORE}.*"):
-        leftover.unlink()
-    partial = home() / f".{_STORE}.{uuid.uuid4().hex}"  # MLflow remembers a store by its name.
-    client(f"sqlite:///{partial.as_posix()}")
-    shutil.copyfile(partial, whole := partial.with_name(f"{partial.name}.whole"))
-    whole.replace(home() / _STORE)
-    with suppress(OSError):  # MLflow keeps it open, which on Windows keeps it in place.
-        partial.unlink()
-
-
-def _client_class() -> type["MlflowClient"]:
-    stop_telemetry()
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # The default waits minutes for a server.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-    from mlflow import MlflowClient
-
-    logging.getLogger("alembic").setLevel(logging.ERROR)
-    return MlflowClient
-
-
-def experiment_id(client: "MlflowClient", name: str) -> str:
-    name = f"maskfront/{name}"
-    if found := client.get_experiment_by_name(name):
-        if found.lifecycle_stage == "deleted":
-            client.restore_experiment(found.experiment_id)
-        return found.experiment_id
-    # Without a location, a database store puts artifacts under whatever the working folder is.
-    location = None if is_server(tracking_uri()) else (home() / "artifacts").as_uri()
-    return client.create_experiment(name, location)
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`{rule: {name: x, tau: 1}}` as `{rule: x, rule.tau: 1}`, which MLflow's plots can use as axes."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[prefix.rstrip(".") if key == "name" and prefix else f"{prefix}{key}"] = value
-    return flat
-
-
-def log(
-    client: "MlflowClient",
-    run_id: str,
-    params: Mapping[str, Any],
-    metrics: Mapping[str, float],
-    tags: Mapping[str, str],
-) -> None:
-    from mlflow.entities import Metric, Param, RunTag
-
-    now = int(1000 * time.time())
-    client.log_batch(
-        run_id,
-        metrics=[Metric(_valid_name(name), value, now, 0) for name, value in metrics.items()],
-        params=[Param(_valid_name(name), str(value)[:500]) for name, value in params.items()],
-        tags=[RunTag(name, value) for name, value in tags.items()],
-    )
-
-
-def log_part(path: Path, params: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
-    """Record a part that `maskfront fit` made."""
-    client = connect()
-    run_id = client.create_run(experiment_id(client, "parts"), run_name=path.stem).info.run_id
-    log(client, run_id, flatten(params), metrics, {})
-    client.log_artifact(run_id, str(path), "parts")
-    client.set_terminated(run_id)
-
-
-def comparison_path(sweep_id: str | None = None) -> str | None:
-    """The page that compares the runs of a sweep's front, by default of the sweep that finished last."""
+    With `front`, None unless MLflow shows that very front.
+    """
     client = connect()
     experiments = [found.experiment_id for found in client.search_experiments()]
-    which = f"= '{_checked_id(sweep_id)}'" if sweep_id else "!= ''"
-    query = f"tags.`{_SWEEP}` {which} and tags.`{_FRONT}` != ''"
+    query = f"tags.`{_SWEEP}` " + (f"= '{_checked_id(sweep_id)}'" if sweep_id else "!= ''")
+    query += f" and tags.`{_RESULT}` = '{_result(front)}'" if front else f" and tags.`{_FRONT}` != ''"
     parents = client.search_runs(experiments, query, max_results=1, order_by=["end_time DESC"])
     if not parents:
         return None
@@ -168,75 +54,142 @@ def comparison_path(sweep_id: str | None = None) -> str | None:
     return f"/#/compare-runs?runs={quote(runs)}&experiments={quote(experiment)}"
 
 
+@dataclass(frozen=True)
+class _ChildRun:
+    run_id: str
+    name: str
+    params: str | None
+    """A hash of its parameters, if it has any yet."""
+    state: str | None
+    """A hash of its metrics and tags, and its status. None if it may be half written."""
+
+    @classmethod
+    def of(cls, run: "Run") -> "_ChildRun":
+        state, status = run.data.tags.get(_STATE), run.info.status
+        params = fingerprint(run.data.params) if run.data.params else None
+        is_whole = state and status != "RUNNING"  # The status is written last.
+        return cls(run.info.run_id, run.info.run_name, params, f"{state} {status}" if is_whole else None)
+
+    def is_of(self, trial: Trial) -> bool:
+        """Whether it has the trial's recipe. After files were lost, a number may go to another."""
+        return self.params == fingerprint(_params(trial)) if self.params else self.name == _name(trial)
+
+
 class MlflowSync:
     """Brings MLflow up to date with a folder. Any call can be repeated, and may raise if MLflow is down."""
 
     def __init__(
-        self, folder: SweepFolder, manifest: Manifest, on_progress: Callable[[], None] = lambda: None
+        self,
+        folder: SweepFolder,
+        manifest: Manifest,
+        on_progress: Callable[[], None] = lambda: None,
+        location: str | None = None,
     ) -> None:
+        """`location` is the URI of which `folder` is a local copy, if it is one."""
         self._folder, self._manifest, self._on_progress = folder, manifest, on_progress
-        self._children: dict[int, tuple[str, str | None]] | None = None
-        """For each trial its run, and a hash of what that run was last given."""
-        self.settled = 0
-        """So many trials at the start of the list have ended and arrived, and need no second look."""
+        location = location or folder.location
+        self._location = location if locations.is_uri(location) else os.path.realpath(location)
+        self._children: dict[int, _ChildRun] | None = None
+        self.synced: list[int] = []
+        """The numbers of the leading trials that have ended and are in MLflow. Later syncs skip them."""
         self.progress = 0
         """Grows with each answer from MLflow."""
 
     def warm_up(self) -> None:
-        """The seconds of processor time that a first connection takes, with no wait for another machine."""
+        """Do the slow, local part of a first connection, without waiting for another machine."""
         if tracking_uri().startswith("sqlite:"):
             connect()
         else:
-            _client_class()
+            client_class()
 
     def sync(self, trials: Sequence[Trial], front: Front | None = None) -> None:
-        """`trials` may only grow at its end. With `front`, every run is checked against what MLflow holds."""
+        """Write the trials that have ended. With `front`, check every run, and finish the parent."""
         children, self._children = self._children, None  # After a failure, find out again what has arrived.
+        trials = list(trials)  # The sweep goes on adding to its own.
         if children is None or front:
-            children, self.settled = self._open(), 0
+            self._client, self.synced = connect(), []
+            self._experiment = experiment_id(self._client, self._manifest.name)
+            parents = list(self._search(_SWEEP, _checked_id(self._manifest.id)))
+            if front and self._is_unchanged_copy(parents, front):
+                return
+            children = self._open(parents, trials)
+        if [trial.trial for trial in trials[: len(self.synced)]] != self.synced:
+            self.synced = []
         points = {point.trial: point for point in front.points} if front else {}
-        for place, trial in enumerate(trials[self.settled :], self.settled):
+        for index, trial in enumerate(trials[len(self.synced) :], len(self.synced)):
+            if trial.trial in children and not children[trial.trial].is_of(trial):
+                self._client.delete_run(children.pop(trial.trial).run_id)  # Parameters cannot be changed.
             if trial.status == "running":
                 continue
-            _, logged = children.get(trial.trial, (None, None))  # A run can exist and be empty.
-            if front or logged is None:
-                self._sync_trial(children, trial, points.get(trial.trial))
-            self.settled += place == self.settled
+            child = children.get(trial.trial)
+            if front or child is None or child.state is None:
+                children[trial.trial] = self._write(trial, child, points.get(trial.trial))
+            if index == len(self.synced):
+                self.synced.append(trial.trial)
             self._advance()
         if front:
-            self._conclude(front, [children[number][0] for number in points])
+            for number in children.keys() - {trial.trial for trial in trials}:
+                self._client.delete_run(children.pop(number).run_id)
+            self._finish(front, [children[number].run_id for number in points])
         self._children = children
 
     def _advance(self) -> None:
         self.progress += 1
         self._on_progress()
 
-    def _open(self) -> dict[int, tuple[str, str | None]]:
-        """MLflow cannot create a run only if it is new, so a request that went unanswered and arrived late
-        may have made a twin. The oldest of each stays."""
-        manifest, client = self._manifest, connect()
-        self._client, self._experiment = client, experiment_id(client, manifest.name)
-        parents = [run.info.run_id for run in self._search(_SWEEP, _checked_id(manifest.id))]
-        if not parents:
-            parents = [
-                client.create_run(self._experiment, None, {_SWEEP: manifest.id}, manifest.name).info.run_id
-            ]
-        self._parent, *twins = parents
-        log(client, self._parent, {}, {}, {"model": manifest.model, "task": manifest.task})
-        twins = [*(run.info.run_id for twin in twins for run in self._search(_PARENT, twin)), *twins]
-        children: dict[int, tuple[str, str | None]] = {}
-        for run in self._search(_PARENT, self._parent):
-            if (number := run.data.tags.get(_TRIAL)) is None:  # A run that a user has nested here.
-                continue
-            if int(number) in children:
-                twins.append(run.info.run_id)
-            children.setdefault(int(number), (run.info.run_id, _state_of(run)))
-        for twin in twins:
-            client.delete_run(twin)
+    def _open(self, parents: list["Run"], trials: Sequence[Trial]) -> dict[int, _ChildRun]:
+        """Find or create the folder's parent run, and return its children by trial.
+
+        A request to create a run that arrived late may have made a duplicate. The oldest of each stays.
+        """
+        manifest, client, here = self._manifest, self._client, f"{socket.gethostname()}:{self._location}"
+        own = [run.info.run_id for run in parents if run.data.tags.get(_FOLDER) == here]
+        moved = (run.info.run_id for run in parents if self._has_moved_here(run, trials))
+        parent = own[0] if own else next(moved, None)
+        if parent is None:
+            tags = {_SWEEP: manifest.id, _FOLDER: here}
+            parent = client.create_run(self._experiment, None, tags, manifest.name).info.run_id
+        self._parent = parent
+        tags = {"model": manifest.model, "task": manifest.task, _FOLDER: here, _RESULT: ""}
+        log(client, parent, {}, {}, tags)
+        duplicates = [run.info.run_id for one in own[1:] for run in self._search(_PARENT, one)] + own[1:]
+        children: dict[int, _ChildRun] = {}
+        for number, child in self._children_of(parent):
+            if children.setdefault(number, child) is not child:
+                duplicates.append(child.run_id)
+        for run_id in duplicates:
+            client.delete_run(run_id)
         return children
 
+    def _has_moved_here(self, parent: "Run", trials: Sequence[Trial]) -> bool:
+        """Whether a parent's folder is no longer where it was, and this one has every trial that it shows."""
+        if self._is_of_another_copy(parent):
+            return False
+        by_number = {trial.trial: trial for trial in trials}
+        children = self._children_of(parent.info.run_id)
+        return all(number in by_number and child.is_of(by_number[number]) for number, child in children)
+
+    def _is_of_another_copy(self, parent: "Run") -> bool:
+        """Whether a parent's folder is another one on this machine, and still holds the sweep."""
+        location = parent.data.tags.get(_FOLDER, "").partition(":")[2]
+        with suppress(UserError, OSError):
+            if Path(location).is_absolute() and os.path.realpath(location) != self._location:
+                manifest = SweepFolder(location).manifest()
+                return manifest is not None and manifest.id == self._manifest.id
+        return False
+
+    def _is_unchanged_copy(self, parents: list["Run"], front: Front) -> bool:
+        """Whether this folder has no runs, and those of the one that it was copied from show its front."""
+        shown = {run.data.tags.get(_RESULT) for run in parents}
+        return _result(front) in shown and all(map(self._is_of_another_copy, parents))
+
+    def _children_of(self, parent: str) -> Iterator[tuple[int, _ChildRun]]:
+        for run in self._search(_PARENT, parent):
+            if _TRIAL in run.data.tags:  # A user may have nested other runs here.
+                yield int(run.data.tags[_TRIAL]), _ChildRun.of(run)
+
     def _search(self, tag: str, value: str) -> Iterator["Run"]:
-        """Oldest first."""
+        """The runs with this tag, oldest first."""
         query, token = f"tags.`{tag}` = '{value}'", None
         while True:
             page = self._client.search_runs(
@@ -244,36 +197,35 @@ class MlflowSync:
             )
             self._advance()
             yield from page
-            if not (token := page.token):
+            token = page.token
+            if not token:
                 return
 
-    def _sync_trial(
-        self, children: dict[int, tuple[str, str | None]], trial: Trial, point: Point | None
-    ) -> None:
-        params = {"guidance": "none", **flatten(json.loads(trial.recipe))}
+    def _write(self, trial: Trial, child: _ChildRun | None, point: Point | None) -> _ChildRun:
         metrics = trial.figures | {f"mechanism.{name}": count for name, count in trial.mechanisms.items()}
         tags = {
             "origin": trial.origin,
             "reason": (trial.reason or "")[:2000],
             "on_front": str(bool(point)).lower(),
+            "verdict": point.verdict if point else "",
         }
         if point:
             metrics |= _measured(point)
-        tags["verdict"] = point.verdict if point else ""
-        state = hashlib.sha256(json.dumps([metrics, tags], sort_keys=True).encode()).hexdigest()[:16]
-        run_id, logged = children.get(trial.trial, (None, None))
-        if logged == (wanted := f"{state} {_ENDINGS[trial.status]}"):
-            return
-        tags[_STATE] = state
-        if run_id is None:  # Its tags go with it, which saves a transaction.
+        digest = hashlib.sha256(json.dumps([metrics, tags], sort_keys=True).encode()).hexdigest()[:16]
+        status, params = _STATUSES[trial.status], _params(trial)
+        if child and child.state == f"{digest} {status}":
+            return child
+        tags[_STATE] = digest
+        if child:
+            run_id = child.run_id
+        else:  # Its tags go with it, which saves a transaction.
             tags |= {_PARENT: self._parent, _TRIAL: str(trial.trial)}
-            run = self._client.create_run(self._experiment, None, tags, f"{trial.trial} {params['rule']}")
-            run_id, tags = run.info.run_id, {}
+            run_id, tags = self._client.create_run(self._experiment, None, tags, _name(trial)).info.run_id, {}
         log(self._client, run_id, params, metrics, tags)
-        self._client.set_terminated(run_id, _ENDINGS[trial.status])
-        children[trial.trial] = (run_id, wanted)
+        self._client.set_terminated(run_id, status)
+        return _ChildRun(run_id, _name(trial), fingerprint(params), f"{digest} {status}")
 
-    def _conclude(self, front: Front, run_ids: list[str]) -> None:
+    def _finish(self, front: Front, run_ids: list[str]) -> None:
         tags = {
             _FRONT: json.dumps(run_ids),
             "mlflow.note.content": f"```\n{front.advice.replace('`', ' ')}\n```",
@@ -289,12 +241,19 @@ class MlflowSync:
         for path in folder.glob("parts/*.safetensors"):
             self._client.log_artifact(self._parent, str(path), "parts")
         self._client.set_terminated(self._parent)
+        self._client.set_tag(self._parent, _RESULT, _result(front))
 
 
-def _state_of(run: "Run") -> str | None:
-    """A run is ended last, so one that is still running may lack what its tag stands for."""
-    state, status = run.data.tags.get(_STATE), run.info.status
-    return f"{state} {status}" if state and status != "RUNNING" else None
+def _params(trial: Trial) -> dict[str, str]:
+    return as_params({"guidance": "none", **flatten(json.loads(trial.recipe))})
+
+
+def _name(trial: Trial) -> str:
+    return f"{trial.trial} {_params(trial)['rule']}"
+
+
+def _result(front: Front) -> str:
+    return fingerprint(front.model_dump(mode="json", exclude={"folder"}))
 
 
 def _measured(point: Point) -> dict[str, float]:
@@ -304,10 +263,6 @@ def _measured(point: Point) -> dict[str, float]:
     return {"final_quality": point.quality, **measured}
 
 
-def _valid_name(name: str) -> str:
-    return re.sub(r"[^\w.\- ]", "_", name.replace("@", "_at_"))
-
-
 def _checked_id(sweep_id: str) -> str:
-    """An id comes from a file that users can edit, and goes into a query."""
+    """Make an id safe for a query. It comes from a file that users can edit."""
     return re.sub(r"\W", "", sweep_id)

@@ -1,4 +1,4 @@
-"""Keeps the MLflow mirror up to date from a thread, so that a slow or absent server holds nothing up."""
+"""Keeps MLflow up to date from a thread, so that a slow or absent server holds nothing up."""
 
 import contextlib
 import sys
@@ -9,47 +9,52 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Front
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
-from maskfront.tracking.sync import MlflowSync, describe
-from maskfront.tracking.sync_process import Relayed, SyncProcess
+from maskfront.tracking.client import describe
+from maskfront.tracking.sync import MlflowSync
+from maskfront.tracking.sync_process import SyncError, SyncProcess
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 60.0
-_SILENCE_S = 60.0
-"""Nobody waits longer than this for MLflow's next answer."""
+_TIMEOUT_S = 60.0
+"""The longest wait for MLflow's next answer."""
 
 
 class SyncThread:
+    """Syncs a folder in the background, and retries with backoff. Failures go to `warn`."""
+
     def __init__(self, folder: SweepFolder, manifest: Manifest, warn: Callable[[str], None]) -> None:
         # A caller that uses MLflow itself has paid for the import, and may have set it up in this process.
-        self._mirror = (MlflowSync if "mlflow" in sys.modules else SyncProcess)(folder, manifest)
+        self._syncer = (MlflowSync if "mlflow" in sys.modules else SyncProcess)(folder, manifest)
         self._warn = warn
         self._changed = threading.Condition()
-        self._wanted: tuple[Sequence[Trial], Front | None] | None = None
+        self._request: tuple[Sequence[Trial], Front | None] | None = None
         self._busy = self._retrying = self._closed = False
         self._failure: str | None = None
-        """Of the latest attempt."""
+        """Why the latest attempt failed, if it did."""
         self._failed_at = -1
-        """The mirror's progress then. While it stands there, MLflow is down."""
+        """The syncer's progress at that failure. Until it grows, MLflow is down."""
         self._warm = threading.Event()
         # A daemon, since a call to a server that hangs must not keep the process from ending.
-        threading.Thread(target=self._follow, name="mlflow", daemon=True).start()
+        threading.Thread(target=self._run, name="mlflow", daemon=True).start()
 
     def wait_until_warm(self) -> None:
-        """The thread first loads MLflow, while the sweep waits for Ray. A timing must come after that."""
-        self._warm.wait(_SILENCE_S)
+        """Wait until MLflow is loaded, which happens while Ray starts and would distort a timing."""
+        self._warm.wait(_TIMEOUT_S)
 
     def update(self, trials: Sequence[Trial]) -> None:
-        """Returns at once. If MLflow is down, it is tried again until it has caught up."""
-        self._want(trials, None)
+        """Request a sync, and return at once. It is retried until it succeeds."""
+        self._submit(trials, None)
 
     def wait(self) -> None:
-        """Until MLflow has caught up, unless it is down. No attempt then starts until the next call."""
-        self._wait_for(lambda: self._idle() or self._failed_at == self._mirror.progress)
+        """Wait until MLflow has caught up, unless it is down. Retries then pause until the next request."""
+        self._wait_for(lambda: self._idle() or self._failed_at == self._syncer.progress)
         with self._changed:
-            self._wanted, self._retrying = None, False
+            self._request, self._retrying = None, False
 
     def finish(self, trials: Sequence[Trial], front: Front) -> None:
-        self._want(trials, front)
-        if failure := self._failure if self._wait_for(self._idle) else "it does not answer":
+        """Sync the finished sweep, and wait for that."""
+        self._submit(trials, front)
+        failure = self._failure if self._wait_for(self._idle) else "it does not answer"
+        if failure:
             self._warn(f"MLflow is not up to date ({failure}). Run the same command again to catch it up.")
 
     def close(self) -> None:
@@ -57,49 +62,51 @@ class SyncThread:
             self._closed = True
             self._changed.notify_all()
         self.wait_until_warm()  # Or a store that the user chose might be left half migrated.
-        if isinstance(self._mirror, SyncProcess):
-            self._mirror.close()
+        if isinstance(self._syncer, SyncProcess):
+            self._syncer.close()
 
-    def _want(self, trials: Sequence[Trial], front: Front | None) -> None:
+    def _submit(self, trials: Sequence[Trial], front: Front | None) -> None:
         with self._changed:
-            self._wanted, self._retrying = (trials, front), front is None
+            self._request, self._retrying = (trials, front), front is None
             self._changed.notify_all()
 
     def _idle(self) -> bool:
-        return not (self._wanted or self._busy)
+        return not (self._request or self._busy)
 
     def _wait_for(self, condition: Callable[[], bool]) -> bool:
+        """Wait for a condition. False if MLflow makes no progress for a whole timeout."""
         with self._changed:
-            progress = None
-            while progress != (progress := self._mirror.progress):
-                if self._changed.wait_for(condition, _SILENCE_S):
+            while True:
+                progress = self._syncer.progress
+                if self._changed.wait_for(condition, _TIMEOUT_S):
                     return True
-        return False
+                if progress == self._syncer.progress:
+                    return False
 
-    def _follow(self) -> None:
+    def _run(self) -> None:
         with contextlib.suppress(Exception):  # The first sync meets it again, and reports it.
-            self._mirror.warm_up()
+            self._syncer.warm_up()
         self._warm.set()
-        rest = 0.0
-        while wanted := self._next(rest):
+        delay = 0.0
+        while request := self._next(delay):
             failure = None
             try:
-                self._mirror.sync(*wanted)
+                self._syncer.sync(*request)
             except Exception as error:
-                failure = str(error) if isinstance(error, Relayed) else describe(error)
-            if failure and not (self._failure or wanted[1] or self._closed):
+                failure = str(error) if isinstance(error, SyncError) else describe(error)
+            if failure and not (self._failure or request[1] or self._closed):
                 self._warn(f"MLflow is not up to date ({failure}). The sweep goes on.")
-            rest = min(max(2 * rest, _FIRST_RETRY_S), _LAST_RETRY_S) if failure else 0.0
+            delay = min(max(2 * delay, _FIRST_RETRY_S), _LAST_RETRY_S) if failure else 0.0
             with self._changed:
                 self._busy, self._failure = False, failure
-                self._failed_at = self._mirror.progress if failure else -1
-                self._wanted = self._wanted or (wanted if failure and self._retrying else None)
+                self._failed_at = self._syncer.progress if failure else -1
+                self._request = self._request or (request if failure and self._retrying else None)
                 self._changed.notify_all()
 
-    def _next(self, rest: float) -> tuple[Sequence[Trial], Front | None] | None:
-        """After a rest, which the end of the sweep cuts short. None once closed."""
+    def _next(self, delay: float) -> tuple[Sequence[Trial], Front | None] | None:
+        """Take the next request after a delay, which the end of the sweep cuts short. None once closed."""
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or (self._wanted and self._wanted[1]), rest)
-            self._changed.wait_for(lambda: self._closed or self._wanted)
-            wanted, self._wanted, self._busy = self._wanted, None, not self._closed
-            return None if self._closed else wanted
+            self._changed.wait_for(lambda: self._closed or (self._request and self._request[1]), delay)
+            self._changed.wait_for(lambda: self._closed or self._request)
+            request, self._request, self._busy = self._request, None, not self._closed
+            return None if self._closed else request

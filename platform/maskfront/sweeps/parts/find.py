@@ -1,4 +1,4 @@
-"""Which stored parts a sweep may use, and whether the rest can be fitted."""
+"""Finds the stored parts that a sweep may use, and checks that the rest can be fitted."""
 
 import warnings
 from collections.abc import Sequence
@@ -19,7 +19,8 @@ def find_parts(plan: "Plan") -> None:
         fitter = plan.spec.fitter(kind)
         plan.texts[kind] = labelled_ids(fitter, plan.spec.task, plan.model)
         users = [method for recipe in recipes for method in recipe.fitted if method.needs.part == kind]
-        if part := _own_part(plan, kind, users) or _known_part(plan, kind, users):
+        part = _own_part(plan, kind, users) or _known_part(plan, kind, users)
+        if part:
             plan.parts[kind] = part
         else:
             check_fit(fitter, plan.model, plan.texts[kind])
@@ -28,13 +29,15 @@ def find_parts(plan: "Plan") -> None:
 
 
 def _own_part(plan: "Plan", kind: str, users: Sequence[Method]) -> Part | None:
-    """The folder's trials were decoded with it, so it cannot be replaced."""
-    if not (path := plan.folder.part_path(kind)).is_file():
+    """The part in the sweep's folder. Trials were decoded with it, so it is refused if it cannot serve."""
+    path = plan.folder.part_path(kind)
+    if not path.is_file():
         return None
     part = Part.load(path, kind, plan.model.info)
     mismatch = plan.spec.fitter(kind).mismatch(part, plan.texts[kind])
     objections = (method.objection(part) for method in users if isinstance(method, Steering))
-    if reason := (mismatch and f"it was fitted {mismatch}.") or next(filter(None, objections), None):
+    reason = f"it was fitted {mismatch}." if mismatch else next(filter(None, objections), None)
+    if reason:
         raise UserError(
             f"{plan.folder.location} has a {kind} part of its own, but {reason} "
             "To fit another, choose a new folder with --out."
@@ -43,7 +46,7 @@ def _own_part(plan: "Plan", kind: str, users: Sequence[Method]) -> Part | None:
 
 
 def _known_part(plan: "Plan", kind: str, users: Sequence[Method]) -> Part | None:
-    """One that the user fitted or that ships with the model, if it can serve and the spec asks for no fit."""
+    """A part that the user fitted or that ships with the model, if it can serve and no fit is asked for."""
     fitter = plan.spec.fitter(kind)
     for part in () if kind in plan.spec.fit else known_parts(kind, plan.model):
         objects = any(_objection(plan, method, part) for method in users)
@@ -53,10 +56,12 @@ def _known_part(plan: "Plan", kind: str, users: Sequence[Method]) -> Part | None
 
 
 def _check(plan: "Plan", recipe: Recipe) -> None:
-    if conflict := plan.conflict(recipe):
+    conflict = plan.conflict(recipe)
+    if conflict:
         raise UserError(f"{recipe.label}: {conflict}")
     for part in filter(None, map(plan.part, recipe.fitted)):
-        if leaked := _leaked(plan, part):
+        leaked = _leaked(plan, part)
+        if leaked:
             raise UserError(
                 f"the {part.kind} part was fitted on {leaked} of the held-out items. Use a smaller "
                 "`items.holdout`, or let a sweep in a new folder fit its own."

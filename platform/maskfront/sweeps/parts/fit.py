@@ -12,6 +12,7 @@ from maskfront.errors import UserError
 from maskfront.evaluation.splits import Case, Splits, divide, fingerprint
 from maskfront.fitting import Fitter
 from maskfront.fitting.fitter import Texts
+from maskfront.fitting.replacing import save_part
 from maskfront.fitting.store import stored_path
 from maskfront.methods import Part
 from maskfront.offline import given_cluster
@@ -23,11 +24,11 @@ from maskfront.runtime.signals import interrupt_on_sigterm, terminable
 from maskfront.storage import locations
 from maskfront.storage.home import writable_folder
 from maskfront.sweeps.parts.labelled import check_fit, labelled_ids
-from maskfront.tracking.sync import log_part
+from maskfront.tracking.client import log_part
 
 
 def fetch_weights(model: Description) -> None:
-    """Downloaded here, where progress and errors can be seen; but on a cluster by the workers alone."""
+    """Download the weights here, where progress and errors can be seen. On a cluster only the workers do."""
     base = model.checkpoint.base
     if not (base.revision and given_cluster()):
         base.shards()
@@ -59,13 +60,21 @@ async def fit_part(
 
 
 def cases_for(fitter: Fitter, items: Splits, length: int) -> list[Case]:
+    """The items to fit on. Only a fitter that learns from labelled texts may fall back on held-out ones."""
     cases = items.for_fitting(fitter.prompts, length)
     return cases or (items.holdout[: fitter.prompts] if fitter.reads_labels else [])
 
 
 def fit_alone(
-    kind: str, spec: Spec, length: int, block: int, out: Path | None, callback: SweepCallback
-) -> tuple[Path, Part]:
+    kind: str,
+    spec: Spec,
+    length: int,
+    block: int,
+    out: Path | None,
+    callback: SweepCallback,
+    *,
+    allow_worse: bool = False,
+) -> Path:
     """Fit on items that a sweep with this spec would not hold out. Store the part, and log it."""
     model, fitter = describe(spec.model), spec.fitter(kind)
     cases = cases_for(fitter, divide(spec.task, model, spec.items, spec.seed), length)
@@ -109,14 +118,16 @@ def fit_alone(
                 backbone=f"{model.info.identity} {spec.dtype}",
             )
         )
-    part.save(path)
+    for line in fitter.findings(part):
+        callback.stage(line)
+    save_part(part, path, fitter, model, callback.stage, allow_worse=allow_worse)
     try:
         log_part(
             path, {"model": model.info.name, "task": spec.task.name, **fitter.model_dump()}, part.metrics
         )
     except Exception as error:
         callback.warn(f"the part is saved, but MLflow did not record it ({type(error).__name__}).")
-    return path, part
+    return path
 
 
 def _refuse_to_lose(path: Path, loss: str | None) -> None:

@@ -1,4 +1,4 @@
-"""A task's labelled texts, as a fitter takes them."""
+"""Tokenises a task's labelled texts for a fitter, and checks that the fit can run."""
 
 from maskfront import plugins
 from maskfront.backbones.description import Description
@@ -11,7 +11,7 @@ _MOST_CHARACTERS = 1 << 20
 
 
 def labelled_ids(fitter: Fitter, task: Task, model: Description) -> Texts:
-    """Empty unless the fitter reads labels."""
+    """Tokenise the task's labelled texts. Empty unless the fitter reads labels."""
 
     def encode(text: str) -> list[int]:
         assert model.tokenizer, "a model without one is refused with the task's items"
@@ -29,5 +29,6 @@ def check_fit(fitter: Fitter, model: Description, texts: Texts) -> None:
             f"{plugins.name_of('fit', type(fitter))} is not defined for '{model.info.name}' "
             f"({model.info.family}), so there is nothing to fit. Use a model that fills in masks."
         )
-    if objection := fitter.objection(model.info, texts):
+    objection = fitter.objection(model.info, texts)
+    if objection:
         raise UserError(objection)

@@ -25,6 +25,9 @@ class Learn2PDFitter(Fitter):
     epochs: int = Field(40_000, ge=1, description="The most updates, each on all the training data.")
     patience: int = Field(2000, ge=1, description="Epochs without a lower validation loss that stop it.")
 
+    score_metric = "test_loss"
+    higher_is_better = False
+
     def fit(self, bench: Workbench) -> Part:
         from maskfront_workloads.rules.learn2pd.training import StepFile, train
 

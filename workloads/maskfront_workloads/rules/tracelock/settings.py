@@ -74,6 +74,8 @@ class TraceLockSettings(Fitter):
     lr_patience: int = Field(4, ge=0, description="Validations without a lower loss before the rate halves.")
     patience: int = Field(8, ge=1, description="Validations without any gain that stop the training.")
 
+    score_metric = "val_f05"
+
     @pydantic.field_validator("lengths", "blocks", mode="before")
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
