@@ -94,6 +94,7 @@ def test_a_sweep_scales_from_zero_to_two_and_back_and_decodes_as_this_process_do
             )
         )
     )
+    assert "MLflow" not in job(cluster, "logs", "first").stdout
     shifts = folder.manifest().shifts
     assert len({(shift.node, shift.visible_devices) for shift in shifts}) == len(shifts) == 2
     assert [(shift.visible_devices, shift.loads) for shift in shifts] == [("0", 1)] * 2

@@ -1,6 +1,7 @@
 """Against real MLflow, on SQLite."""
 
 import json
+import shutil
 import socket
 from contextlib import closing
 from dataclasses import replace
@@ -10,14 +11,15 @@ from urllib.parse import parse_qs
 import pytest
 
 from maskfront.errors import UserError
+from maskfront.records.folder import SweepFolder
 from maskfront.records.report import write_report
 from maskfront.tracking.client import connect
 from maskfront.tracking.params import flatten
 from maskfront.tracking.server import comparison_page
 from maskfront.tracking.sync import MlflowSync, comparison_path
-from maskfront.tracking.sync_process import SyncError, SyncProcess
+from maskfront.tracking.sync_process import SyncError, SyncProcess, _start
 from maskfront.tracking.sync_thread import SyncThread
-from tests.records.sweeps import failed_trial, finished, searched_trials
+from tests.records.sweeps import failed_trial, finished, recipe, searched_trials
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -117,6 +119,50 @@ def test_the_comparison_is_of_the_front_and_a_folder_from_elsewhere_is_mirrored_
     assert comparison_path(folder.manifest().id) == path
 
 
+def taus_by_parent():
+    """For each parent, oldest first, the `rule.tau` of its children from trial 5 on."""
+    client = connect()
+    experiment = client.get_experiment_by_name("maskfront/sums").experiment_id
+    taus = {}
+    for run in client.search_runs([experiment], order_by=["start_time ASC"]):
+        found = taus.setdefault(run.data.tags.get("mlflow.parentRunId", run.info.run_id), [])
+        if int(run.data.tags.get("maskfront.trial", 0)) >= 5:
+            found.append(run.data.params["rule.tau"])
+    return list(taus.values())
+
+
+def extend(folder, tau):
+    trial = replace(folder.trials()[3], trial=5, recipe=recipe({"name": "threshold", "tau": tau}))
+    with folder.locked():
+        folder.write_trials([*folder.trials()[:5], trial])
+        folder.write_front(folder.front().model_copy(update={"trials": 6, "warnings": [str(tau)]}))
+    mirror(folder)
+
+
+def test_two_copies_that_are_both_extended_have_their_own_runs(folder, tmp_path):
+    mirror(folder)
+    copy = SweepFolder(shutil.copytree(folder.path, tmp_path / "copy"))
+    mirror(copy)
+    assert taus_by_parent() == [[]]
+    extend(copy, 0.11)
+    extend(folder, 0.22)
+    mirror(copy)
+    assert taus_by_parent() == [["0.22"], ["0.11"]]
+    assert set(compared(comparison_page(folder))).isdisjoint(compared(comparison_page(copy)))
+
+
+def test_a_folder_that_was_moved_keeps_its_runs(folder, tmp_path):
+    mirror(folder)
+    extend(SweepFolder(folder.path.rename(tmp_path / "moved")), 0.11)
+    assert taus_by_parent() == [["0.11"]]
+
+
+def test_a_run_is_replaced_when_its_number_goes_to_another_recipe(folder):
+    extend(folder, 0.11)
+    extend(folder, 0.22)
+    assert taus_by_parent() == [["0.22"]]
+
+
 def test_mirroring_follows_a_sweep_from_its_thread(folder):
     warnings = []
     with closing(SyncThread(folder, folder.manifest(), warnings.append)) as mlflow_sync:
@@ -127,9 +173,11 @@ def test_mirroring_follows_a_sweep_from_its_thread(folder):
     assert (len(runs()[1]), warnings) == (5, [])
 
 
-def test_a_mirror_in_its_own_process_follows_changes_and_is_replaced_when_it_dies(folder):
+def test_the_child_process_survives_sigterm_follows_changes_and_is_replaced_when_it_dies(folder):
     trials = folder.trials()
     with closing(SyncProcess(folder, folder.manifest())) as process:
+        process._process = _start()
+        process._process.terminate()  # As `ray job stop` does to every child, even one that is starting.
         process.warm_up()
         process._process.kill()
         with pytest.raises(SyncError, match="has died"):
