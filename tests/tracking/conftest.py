@@ -1,1 +1,1 @@
-from tests.records.conftest import closed_port, empty_store, free_port, home  # noqa: F401
+from tests.records.conftest import browser, closed_port, empty_store, free_port, home, tab  # noqa: F401
