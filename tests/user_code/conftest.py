@@ -25,7 +25,7 @@ class Project:
         for name, module in list(sys.modules.items()):
             attributes = getattr(module, "__dict__", {})
             folders = attributes.get("__path__") if name == "lib" else None
-            if folders or str(attributes.get("__file__")).startswith(str(self.path)):
+            if folders or str(attributes.get("__file__")).startswith(str(self.path.parent)):
                 del sys.modules[name]
         for state in (pins.pinned, pins.received, pins._known, sources._script_folders):
             state.clear()
