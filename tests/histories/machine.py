@@ -106,7 +106,7 @@ class History:
                 file.unlink() if size is None else os.truncate(file, size)
 
     def edit(self):
-        (name,) = self._random.choices(list(CODE), [1, 0, 3, 0])
+        (name,) = self._random.choices(list(CODE), [1, 1, 3, 2])
         self._write(name, self._random.choice([one for one in range(3) if one != self._versions[name]]))
         if name in ("hasty.py", "pace.py"):
             self._may_refuse.add("rule")

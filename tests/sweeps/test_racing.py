@@ -18,7 +18,7 @@ from maskfront.search.tune.searcher import RecipeSearcher
 from maskfront.search.tune.stoppers import BudgetStopper
 from maskfront.sweeps.cautions import cautions
 from maskfront.sweeps.plan import make_plan
-from maskfront.tracking.sync import connect
+from maskfront.tracking.client import connect
 from tests.search.studies import Driver
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")

@@ -79,7 +79,7 @@ def small_disk(tmp_path):
 
 def test_a_full_disk_is_named_and_leaves_a_folder_that_resumes(small_disk, ray_cluster):
     folder, ballast = shutil.copytree(RELEASED / "sweep", small_disk / "sweep"), small_disk / "ballast"
-    ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - (40 << 10)))
+    ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - (64 << 10)))
     result = extend(folder, 7)
     assert result.returncode == 1
     assert result.stderr.splitlines()[-1].startswith(f"error: the disk is full, so {folder}/")

@@ -14,6 +14,7 @@ from maskfront.evaluation.trial_store import TrialStore
 from maskfront.fingerprints import fingerprint
 from maskfront.fitting.store import file_named_by
 from maskfront.methods import Recipe
+from maskfront.methods.sources import with_nested
 from maskfront.records.rows import Output, Split, Trial
 from maskfront.runtime.backend import CHUNK, Backend, Scorers
 
@@ -105,8 +106,8 @@ class OutputStore:
 
     def _check_is_hashed(self, recipe: Recipe) -> None:
         """Refuse a user's code or part that the spec does not name, since a change to it would go unseen."""
-        for method in recipe.methods:
-            names = [method.name] if plugins.own_source(method.group, type(method)) else []
+        for method in with_nested(recipe.methods):
+            names = [] if plugins.is_built_in(method.group, type(method)) else [method.name]
             names += [getattr(method, "part", "")] if file_named_by(method) else []
             for name in names:
                 if name not in self._plan.sources:

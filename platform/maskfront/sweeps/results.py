@@ -10,7 +10,7 @@ from maskfront.config.settings import Document
 from maskfront.config.spec import Spec
 from maskfront.records.folder import open_folder
 from maskfront.search.study_file import rebuild_study, stored_trials
-from maskfront.tracking.sync import flatten
+from maskfront.tracking.params import flatten
 
 _OBJECTIVE_KEYS = ("name", "model", "task", "objectives", "constraints", "repeats")
 

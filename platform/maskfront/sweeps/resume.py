@@ -22,9 +22,9 @@ def open_manifest(plan: Plan) -> Manifest:
         search_fingerprint=plan.search_fingerprint,
     )
     manifest.spec, manifest.task = spec.as_dict(), spec.task.name
-    if any(manifest.sources.get(name, now) != now for name, now in plan.sources.items()):
+    if plan.changed_sources(manifest):
         manifest.forget_timings()
-    manifest.sources |= plan.sources
+    manifest.sources |= plan.sources  # This also pins the code that the workers will run.
     if manifest.concluded != _fingerprint(plan, manifest):
         manifest.concluded = None
     return manifest
