@@ -21,7 +21,7 @@ def main():
     options, counts = parser.parse_args(), Counter()
     with tempfile.TemporaryDirectory() as home:
         os.environ["MASKFRONT_HOME"] = home
-        warm_up(Path(home, "warm"))
+        warm_up(Path(home))
         gc.freeze()
         for seed in range(options.first, options.first + options.count):
             with tempfile.TemporaryDirectory() as root:

@@ -15,6 +15,7 @@ from statistics import fmean
 
 import pytest
 
+from maskfront import plugins
 from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
@@ -47,8 +48,7 @@ class History:
         self._may_refuse = set()
         """What has happened that justifies a refusal."""
         self.events, self.counts = [], Counter()
-        rows = (f"shuffle {number:03},ABCD\n" for number in range(40))
-        (root / "items.csv").write_text("prompt,answer\n" + "".join(rows))
+        _write_items(root)
         for name in CODE:
             self._write(name, 0)
 
@@ -82,7 +82,7 @@ class History:
         return outcome
 
     def kill(self):
-        self.run(kill_at=int(250 ** self._random.random()))
+        self.run(kill_at=int(150 ** self._random.random()))
 
     def lose_workers(self):
         self._hardware += self._random.random() < 0.5
@@ -233,8 +233,14 @@ def warm_up(root: Path):
     """Import all that a run needs, but none of the user's code, so that the children start at once."""
     warnings.simplefilter("ignore")
     sys.dont_write_bytecode = True
-    spec = read_spec(
-        "demo", ["space={rule: threshold}", "budget.trials=14", "items={search: 20, holdout: 8}"]
-    )
+    plugins.load("tasks", "function")
+    task = {"name": "exact_match", "data": str(_write_items(root))}
+    spec = {"model": "tiny", "task": task, "baseline": {"length": 16}, "space": {"rule": "threshold"}}
     with without_ray(FakeBackend(1, Random(0)), Random(0)):
-        run_sweep(make_plan(spec, root), SweepCallback())
+        run_sweep(make_plan(read_spec(spec, ["budget.trials=14"]), root / "warm"), SweepCallback())
+
+
+def _write_items(folder):
+    path = folder / "items.csv"
+    path.write_text("prompt,answer\n" + "".join(f"shuffle {number:03},ABCD\n" for number in range(40)))
+    return path
