@@ -29,6 +29,7 @@ from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
 from maskfront.methods import Recipe
 from maskfront.runtime.workers.heap import keep_freed_memory
+from maskfront.search.tune.experiment import concurrent_trials
 
 PROMPT, LENGTH, IN_FLIGHT = 128, 64, 16
 LEAD_ALONE, LEAD_IN_FLIGHT, OVER_FLOOR, PREFIX_GAIN = 1.2, 2, 1.5, 2
@@ -107,7 +108,7 @@ def speed(family, options, device, dtype):
 
 
 def prefix(options, device, dtype):
-    """Trials of six recipes, one after another, with the memo on as in a sweep."""
+    """Trials of six recipes, as many at once as a sweep would run, and with the memo on."""
     backbone, rng = both("sdar", options.size, device, dtype)[1], np.random.default_rng(0)
     shots, *questions = (
         rng.integers(3, backbone.info.vocab_size, size).tolist() for size in (SHOTS, *[QUESTION] * ITEMS)
@@ -116,13 +117,15 @@ def prefix(options, device, dtype):
         Recipe(rule={"name": "quota", "per_step": per_step}, length=ANSWER, block=block, stop_at_eos=False)
         for block, per_step in ((4, 1), (4, 2), (4, 4), (8, 2), (8, 4), (16, 4))
     ]
-    trials = [[Request(shots + question, recipe) for question in questions] for recipe in recipes]
+    requests = [Request(shots + question, recipe) for recipe in recipes for question in questions]
+    wave = ITEMS * concurrent_trials(1, ITEMS, is_raced_on_gpus=False)
+    waves = [requests[start : start + wave] for start in range(0, len(requests), wave)]
     ids, rows = {}, {}
 
     def search(share):
         engine = Engine(backbone, memo_bytes=512 << 20)
-        decodes = (engine.decode(replace(one, share_prefix=share) for one in trial) for trial in trials)
-        ids[share], rows[share] = [one.ids for trial in decodes for one in trial], engine.rows_run
+        decodes = (engine.decode(replace(one, share_prefix=share) for one in wave) for wave in waves)
+        ids[share], rows[share] = [one.ids for wave in decodes for one in wave], engine.rows_run
 
     alone_s, shared_s = taking_turns([partial(search, False), partial(search, True)], device, options.runs)
     same = sum(one == other for one, other in zip(ids[False], ids[True], strict=True))

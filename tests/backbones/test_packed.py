@@ -7,11 +7,12 @@ import torch
 from torch import nn
 
 from maskfront.backbones.kernels import packed
+from maskfront.backbones.kernels.blocked import BlockedLinear
 from maskfront.backbones.kernels.packed import PackedGroupedLinear, PackedLinear, pack_products
 from maskfront.backbones.models.mlp import GroupedLinear
 
 pytestmark = pytest.mark.skipif(
-    torch.backends.cpu.get_cpu_capability() != "AVX512", reason="only processors with AVX-512 take this path"
+    torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="it needs AVX2 or AVX-512"
 )
 
 
@@ -23,7 +24,7 @@ def frozen(layer):
 @pytest.mark.parametrize(("inputs", "outputs", "bias"), [(384, 384, False), (33, 4200, True)])
 def test_any_number_of_rows_gives_the_plain_product(inputs, outputs, bias):
     layer = frozen(nn.Linear(inputs, outputs, bias))
-    assert type(layer) is PackedLinear
+    assert type(layer) in (PackedLinear, BlockedLinear)
     for rows in (0, 1, 5, 64, 515):
         x = torch.randn(rows, 2 * inputs)[:, ::2]
         torch.testing.assert_close(layer(x), nn.Linear.forward(layer, x), atol=1e-5, rtol=0)
@@ -49,4 +50,4 @@ def test_weights_that_would_fill_the_memory_are_not_copied(monkeypatch):
 def test_a_torch_without_these_operators_keeps_its_own_products(monkeypatch):
     monkeypatch.setattr(packed, "_works", packed._works.__wrapped__)
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", None)
-    assert type(frozen(nn.Linear(384, 384))) is nn.Linear
+    assert type(frozen(GroupedLinear(2, 384, 384))) is GroupedLinear

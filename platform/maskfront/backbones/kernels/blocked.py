@@ -28,7 +28,8 @@ class BlockedLinear(nn.Linear):
     _threads = 0
 
     def forward(self, input: Tensor) -> Tensor:
-        if not input.numel() or input.requires_grad:
+        is_one_row = input.numel() <= self.in_features  # It needs no layout.
+        if is_one_row or input.requires_grad or input.dtype != torch.float32:
             return super().forward(input)
         if self._threads != torch.get_num_threads():  # The layout may depend on them.
             self.lay_out()

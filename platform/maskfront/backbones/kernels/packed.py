@@ -1,4 +1,4 @@
-"""Products on a processor with AVX-512, from weights that oneDNN has packed once.
+"""Products on a processor with AVX2 or AVX-512, from weights that oneDNN has packed once.
 
 Torch's own product packs the weights again at every call. At the few rows of a block model's pass that
 takes longer than the arithmetic.
@@ -10,6 +10,7 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from maskfront.backbones.kernels.blocked import block_products
 from maskfront.backbones.models.mlp import GroupedLinear
 
 _LEAST_WEIGHTS = 1 << 17
@@ -48,14 +49,18 @@ def pack_products(network: nn.Module) -> None:
     weights = {module: weight for module, weight in weights.items() if _gains(weight)}
     if 2 * sum(weight.nbytes for weight in weights.values()) > psutil.virtual_memory().available:
         return
+    block_products(network)  # With AVX2 alone that is quicker still, for all but the experts.
     for module, weight in weights.items():
-        module.__class__ = kinds[type(module)]
-        vars(module)["packed"] = [_packed(matrix) for matrix in weight.view(-1, *weight.shape[-2:])]
+        if type(module) in kinds:
+            module.__class__ = kinds[type(module)]
+            vars(module)["packed"] = [_packed(matrix) for matrix in weight.view(-1, *weight.shape[-2:])]
 
 
 def _gains(weight: Tensor) -> bool:
     is_worth_it = weight.is_cpu and weight.shape[-2] * weight.shape[-1] >= _LEAST_WEIGHTS
-    return is_worth_it and torch.backends.cpu.get_cpu_capability() == "AVX512" and _works(weight.dtype)
+    return (
+        is_worth_it and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and _works(weight.dtype)
+    )
 
 
 @cache
