@@ -1,22 +1,18 @@
 """Reads a text file however the user's editor or spreadsheet encoded it."""
 
-import codecs
+import math
 import re
 import warnings
 from io import BufferedIOBase
 from pathlib import Path
 
+import charset_normalizer
+
 from maskfront.errors import UserError
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-# Western languages put an accented letter or two among plain ones. Other scripts have whole words of them.
-_OTHER_SCRIPT = re.compile(rb"(?=[\xc0-\xff])[\x80-\xff]{4}")
+_UNMARKED = ["utf_16_le", "utf_16_be"]
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", *_UNMARKED]
+"""In order of preference."""
 _OPENING_FENCE = re.compile(r"\s*```\w*[ \t]*\n")
 
 
@@ -34,7 +30,7 @@ def read_bytes(path: Path, *, max_bytes: int) -> bytes:
 
 
 def read_at_most(stream: BufferedIOBase, max_bytes: int) -> bytes | None:
-    """All of a stream of unknown size, such as a pipe or an archive, or None once it proves too long."""
+    """Read a stream of unknown size, such as a pipe or an archive. Returns None if it is too long."""
     chunks, size = [], 0
     while chunk := stream.read(1 << 16):
         chunks.append(chunk)
@@ -49,45 +45,48 @@ def read_text(path: Path, *, max_bytes: int) -> str:
 
 
 def decode_text(data: bytes, origin: str) -> str:
-    """UTF-8, UTF-16 or UTF-32; failing those, Windows-1252 with a warning. Line ends become `\\n`."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    if encoding is None and data[:64].count(0) > len(data[:64]) // 4:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].decode(encoding or "utf-8", errors="replace")
-        place = f"{origin}, line {_line_at(before, len(before))}"
-        if encoding or not _is_western(data):
-            raise UserError(f"{place}: the text's encoding is unknown. Save the file as UTF-8.") from None
-        text = data.decode("cp1252")
-        sample = text[max(0, error.start - 12) : error.start + 12]
-        warnings.warn(
-            f"{place}: not UTF-8, so the file is read as Windows-1252. "
-            f"If {sample!r} looks wrong, save it as UTF-8.",
-            stacklevel=2,
-        )
+    """Decode UTF-8, UTF-16, UTF-32 or, with a warning, Windows-1252. Line ends become `\\n`."""
+    # No threshold, since code and formulas look like noise to the library.
+    found = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(filter(_is_plausible, found), key=_preference, default=None)
+    if match is None:
+        raise UserError(f"{origin}: the text's encoding is unknown. Save the file as UTF-8.")
+    text = str(match)
     # Files that were joined end to end have a byte-order mark at each seam.
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
-    if (nul := text.find("\0")) >= 0:
+    if "\0" in text:
+        line = _line_at(text, text.index("\0"))
         raise UserError(
-            f"{origin}, line {_line_at(text, nul)}: a NUL byte, which is not text. "
-            "Remove it, or save the file as UTF-8 text."
+            f"{origin}, line {line}: a NUL byte, which is not text. Remove it, or save the file as UTF-8."
+        )
+    sample = re.search(r".{0,12}[^\0-\x7f].{0,12}", text) if match.encoding == "cp1252" else None
+    if sample:
+        warnings.warn(
+            f"{origin}, line {_line_at(text, sample.start())}: not UTF-8, so the file is read as "
+            f"Windows-1252. If {sample[0]!r} looks wrong, save it as UTF-8.",
+            stacklevel=2,
         )
     return text
 
 
 def without_fence(text: str) -> str:
-    """A file pasted from a chat or a web page may still stand in a Markdown fence. Line numbers are kept."""
-    opening = _OPENING_FENCE.match(text)
-    if opening and (fenced := text.rstrip()).endswith("\n```"):
+    """Strip the Markdown fence around text pasted from a chat or a web page. Line numbers are kept."""
+    opening, fenced = _OPENING_FENCE.match(text), text.rstrip()
+    if opening and fenced.endswith("\n```"):
         return "\n" * opening[0].count("\n") + fenced[opening.end() : -3]
     return text
 
 
-def _is_western(data: bytes) -> bool:
-    partly_utf8 = not data.decode("utf-8", errors="ignore").isascii()
-    return not (partly_utf8 or _OTHER_SCRIPT.search(data) or "\ufffd" in data.decode("cp1252", "replace"))
+def _is_plausible(match: charset_normalizer.CharsetMatch) -> bool:
+    """Whether a match may be right. Most bytes decode as unmarked UTF-16, so that must yield some ASCII."""
+    return match.encoding not in _UNMARKED or bool(re.search(r"\n|[ -~]{2}", str(match)))
+
+
+def _preference(match: charset_normalizer.CharsetMatch) -> tuple[bool, int]:
+    """Rank a match by its encoding. The library's `best()` takes some valid UTF-8 for Windows-1252."""
+    return "\0" in str(match), _ENCODINGS.index(match.encoding)
 
 
 def _line_at(text: str, position: int) -> int:
