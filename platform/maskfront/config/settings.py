@@ -1,4 +1,4 @@
-"""Typed settings, and the way from a user's YAML to them with errors that name the file, line and key."""
+"""Parses YAML into typed settings, with errors that name the file, line and key."""
 
 import os
 import re
@@ -20,7 +20,7 @@ MAX_BYTES = 1 << 20
 
 
 class SettingError(ValueError):
-    """Raised by a validator to blame a key below the object that it checks."""
+    """A validation error at `path`, which is relative to the object being validated."""
 
     def __init__(self, message: str, *path: str | int) -> None:
         super().__init__(message)
@@ -28,7 +28,7 @@ class SettingError(ValueError):
 
 
 class Settings(pydantic.BaseModel):
-    """Immutable, and strict about keys: a misspelt one is an error with a suggestion."""
+    """Base class of immutable settings. An unknown key is an error that suggests the closest name."""
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -47,20 +47,20 @@ class Settings(pydantic.BaseModel):
 _document_folder: ContextVar[Path] = ContextVar("document_folder")
 
 
-def _nearby(name: str) -> str:
+def _resolve_path(name: str) -> str:
     candidates = (folder / Path(name).expanduser() for folder in (_document_folder.get(Path()), Path()))
     return next((portable(path.resolve()) for path in candidates if os.path.lexists(path)), name)
 
 
-NearbyPath = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_nearby)]
-"""Made absolute if it exists beside the YAML file or in the working folder. Else it may be a hub id."""
+NearbyPath = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_resolve_path)]
+"""A path, made absolute if it exists beside the YAML file or in the working folder; else maybe a hub id."""
 
 S = TypeVar("S", bound=pydantic.BaseModel)
 
 
 @dataclass
 class Document:
-    """Parsed YAML or JSON that remembers where each key stood."""
+    """Parsed YAML or JSON with the source location of each key."""
 
     data: Any
     origin: str
@@ -107,7 +107,7 @@ class Document:
 
 
 def explain(error: pydantic.ValidationError) -> tuple[str, KeyPath]:
-    """The first of pydantic's complaints, as a sentence and the key that it is about."""
+    """Return pydantic's first error as a message and a key path."""
     first = error.errors()[0]
     cause = first.get("ctx", {}).get("error")
     # Pydantic adds a step such as `list[int]` for the member of a union that it tried.

@@ -1,4 +1,4 @@
-"""Lets a deep check raise a plain `ValueError`, and still have the user told which key is at fault."""
+"""Adds a key path to validation errors, so that a nested check can raise a plain `ValueError`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from maskfront.config.settings import SettingError, explain
 
 @contextmanager
 def blaming(*keys: str | int) -> Iterator[None]:
-    """Errors raised inside are about something below `keys`."""
+    """Re-raise validation errors as `SettingError`s, with `keys` prefixed to their path."""
     try:
         yield
     except pydantic.ValidationError as error:

@@ -1,4 +1,4 @@
-"""YAML or JSON as people type it, to plain data and the line of each key."""
+"""Parses hand-written YAML or JSON into plain data and the line number of each key."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ MAX_DEPTH, MAX_NODES = 32, 20_000
 _TOO_LARGE = f"more than {MAX_DEPTH} levels or {MAX_NODES:,} values. Simplify it."
 _TAG = "tag:yaml.org,2002:"
 _TAB_WIDTHS = (2, 4, 8)
-_MENDS = {
+_HINTS = {
     r"'\t'": "Indent with spaces, not tabs.",
     "escape": "Put text that has backslashes, such as a Windows path or a pattern, in single quotes.",
     "mapping values": "Check the indentation and the space after each colon, and quote text that has ': '.",
@@ -25,7 +25,7 @@ _MENDS = {
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML 1.2's scalars: `1e-3` is a number, and `no`, `007` and `2024-01-02` are text."""
+    """Reads scalars as YAML 1.2 does: `1e-3` is a number, and `no`, `007` and `2024-01-02` are text."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
     _composed = 0
@@ -38,7 +38,7 @@ class _Loader(yaml.SafeLoader):
         return super().compose_node(parent, index)
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
-        """JSON escapes an emoji as two halves, which PyYAML leaves apart."""
+        """Join the surrogate pairs of JSON's escapes, which PyYAML leaves apart."""
         return str(self.construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
@@ -54,32 +54,32 @@ for _kind, _pattern in {
 
 
 def load_yaml(text: str, origin: str, *, numbered: bool) -> tuple[Any, Lines]:
-    """`numbered` says that `origin` is a file, whose errors get line numbers."""
-    text = _plain_spacing(text)
+    """Parse `text`. `numbered` says that `origin` is a file, whose errors get line numbers."""
+    text = _normalise_spacing(text)
     try:
-        return _load_despite_tabs(text, origin)
+        return _load_with_tabs(text, origin)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if numbered and error.problem_mark else ""
         opened = f" from line {error.context_mark.line + 1}" if numbered and error.context_mark else ""
         context = f" ({error.context}{opened})" if error.context and error.context_mark else ""
-        mends = (mend for sign, mend in _MENDS.items() if sign in str(error.problem))
-        mend = next(mends, "Mend the YAML there.")
-        raise UserError(f"{origin}{line}: {error.problem}{context}. {mend}") from None
+        hints = (hint for sign, hint in _HINTS.items() if sign in str(error.problem))
+        hint = next(hints, "Mend the YAML there.")
+        raise UserError(f"{origin}{line}: {error.problem}{context}. {hint}") from None
     except (OverflowError, RecursionError):
         raise UserError(f"{origin}: {_TOO_LARGE}") from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # A bad `!!tag` gives any.
         raise UserError(f"{origin}: not readable as YAML ({str(error).splitlines()[0]}).") from None
 
 
-def _plain_spacing(text: str) -> str:
-    """Web pages indent with no-break spaces. JSON may have tabs anywhere, and editors allow it comments."""
+def _normalise_spacing(text: str) -> str:
+    """Replace no-break spaces in indents and, in JSON, remove tabs and `//` comments."""
     text = re.sub(r"(?m)^[ \xa0]*(- |-\xa0)?([\w.-]+:\xa0)?", lambda lead: lead[0].replace("\xa0", " "), text)
     uncommented = re.sub(r"(?m)^[ \t]*//.*", "", text)
     return uncommented.replace("\t", " ") if uncommented.lstrip().startswith("{") else text
 
 
-def _load_despite_tabs(text: str, origin: str) -> tuple[Any, Lines]:
-    """YAML forbids tabs because their width is unknown. They pass where every usual width reads alike."""
+def _load_with_tabs(text: str, origin: str) -> tuple[Any, Lines]:
+    """Load YAML, accepting tabs if every usual tab width gives the same data."""
     try:
         return _load(text, origin)
     except yaml.MarkedYAMLError as error:
@@ -97,12 +97,12 @@ def _load(text: str, origin: str) -> tuple[Any, Lines]:
     if root is None:
         return None, {}
     lines: Lines = {}
-    _index(root, (), lines, origin)
+    _record_lines(root, (), lines, origin)
     return loader.construct_document(root), lines
 
 
-def _index(node: yaml.Node, path: KeyPath, lines: Lines, origin: str) -> None:
-    """Aliases are followed, so one that multiplies or contains itself meets the limits."""
+def _record_lines(node: yaml.Node, path: KeyPath, lines: Lines, origin: str) -> None:
+    """Record each key's line, and refuse duplicates. Aliases are followed, so the limits cover them."""
     if len(path) > MAX_DEPTH or len(lines) > MAX_NODES:
         raise UserError(f"{origin}: {_TOO_LARGE}")
     children: Sequence[tuple[str | int, yaml.Node, yaml.Node]] = ()
@@ -122,4 +122,4 @@ def _index(node: yaml.Node, path: KeyPath, lines: Lines, origin: str) -> None:
                 f"{lines[*path, name]}). Keep one."
             )
         lines[*path, name] = line
-        _index(child, (*path, name), lines, origin)
+        _record_lines(child, (*path, name), lines, origin)

@@ -1,4 +1,7 @@
-"""Releases in MLflow's model registry. A version is a whole front, and its files are a run's artifacts."""
+"""Stores and finds releases in MLflow's model registry.
+
+A version is a whole front, and its files are a run's artifacts.
+"""
 
 import os
 import shutil
@@ -18,7 +21,9 @@ from maskfront.tracking import sync as tracking
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
-_OURS, _REPLACED, _IDENTITY = (f"maskfront.{tag}" for tag in ("release", "replaced", "backbone"))
+_FORMAT_TAG, _REPLACED_TAG, _BACKBONE_TAG = (
+    f"maskfront.{tag}" for tag in ("release", "replaced", "backbone")
+)
 _RELEASE, _WEIGHTS = "release", "weights"
 
 
@@ -27,7 +32,7 @@ class NotPublished(UserError):
 
 
 class RegistryDown(UserError):
-    """The registry could not be asked, or refused to answer."""
+    """The registry is unreachable, or returned an error."""
 
 
 @dataclass(frozen=True)
@@ -48,24 +53,26 @@ class Registry:
     def __init__(self) -> None:
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")  # It draws one for each file.
         self.uri = tracking.tracking_uri()
-        with self._asking():
+        with self._mlflow_errors():
             self._client = tracking.connect()
 
     def __str__(self) -> str:
         return tracking.without_credentials(self.uri)
 
     def aliases(self, name: str) -> dict[str, Version]:
-        with self._asking():
+        with self._mlflow_errors():
             model = self._model(name)
-            if not (model and _OURS in model.tags):
-                known = [one.name for one in self._client.search_registered_models() if _OURS in one.tags]
+            if not (model and _FORMAT_TAG in model.tags):
+                known = [
+                    one.name for one in self._client.search_registered_models() if _FORMAT_TAG in one.tags
+                ]
                 mend = suggest(name, known) if known else "Run `maskfront publish` on a sweep's folder."
                 raise NotPublished(f"nothing is published as '{name}' in {self}. {mend}")
         versions = {number: self.version(name, int(number)) for number in set(model.aliases.values())}
         return {alias: versions[number] for alias, number in model.aliases.items()}
 
     def find(self, name: str, which: str | int) -> Version:
-        """The version of a number or an alias."""
+        """Look up a version by its number or an alias."""
         aliases = self.aliases(name)
         if isinstance(which, int):
             return self.version(name, which)
@@ -74,25 +81,29 @@ class Registry:
         return aliases[which]
 
     def version(self, name: str, number: int) -> Version:
-        with self._asking(missing=f"'{name}' has no version {number}. `maskfront versions` lists them."):
+        with self._mlflow_errors(
+            missing=f"'{name}' has no version {number}. `maskfront versions` lists them."
+        ):
             found = self._client.get_model_version(name, str(number))
-        if _OURS not in found.tags:
+        if _FORMAT_TAG not in found.tags:
             raise NotPublished(f"version {number} of '{name}' was not made by `maskfront publish`.")
         return _version(found)
 
     def versions(self, name: str) -> list[Version]:
-        """Newest first."""
+        """List a name's versions, newest first."""
         self.aliases(name)
-        with self._asking():
+        with self._mlflow_errors():
             found = self._client.search_model_versions(f"name = '{name}'")  # A name has no quote in it.
-        return sorted((_version(one) for one in found if _OURS in one.tags), key=lambda one: -one.number)
+        return sorted(
+            (_version(one) for one in found if _FORMAT_TAG in one.tags), key=lambda one: -one.number
+        )
 
     def add(self, release: Release, files: Mapping[str, Path], note: str) -> Version:
-        """Make a version. No alias moves, so an upload that fails changes nothing that is served."""
+        """Upload a release as a new version. No alias moves, so a failed upload changes nothing served."""
         client, name = self._client, release.name
-        with self._asking(), tempfile.TemporaryDirectory() as scratch:
+        with self._mlflow_errors(), tempfile.TemporaryDirectory() as scratch:
             model = self._model(name)
-            if model and _OURS not in model.tags:
+            if model and _FORMAT_TAG not in model.tags:
                 raise UserError(f"'{name}' is another kind of model in {self}. Choose a name with --name.")
             staged = Path(scratch)
             (staged / FILE_NAME).write_text(release.model_dump_json(indent=2), encoding="utf-8")
@@ -102,12 +113,12 @@ class Registry:
             run = client.create_run(self._experiment(), run_name=name).info
             client.log_artifacts(run.run_id, scratch, _RELEASE)
             client.set_terminated(run.run_id)
-            model = model or client.create_registered_model(name, {_OURS: "true"})
+            model = model or client.create_registered_model(name, {_FORMAT_TAG: "true"})
             points = {point.trial: point for point in release.points}
             tags = {
-                _OURS: str(release.format),
-                _IDENTITY: release.backbone.identity,
-                _REPLACED: str(model.aliases.get("recommended", "")),
+                _FORMAT_TAG: str(release.format),
+                _BACKBONE_TAG: release.backbone.identity,
+                _REPLACED_TAG: str(model.aliases.get("recommended", "")),
             }
             for role, trial in release.roles.items():
                 tags[role] = f"{points[trial].label} ({points[trial].verdict})"
@@ -115,10 +126,10 @@ class Registry:
             return _version(client.create_model_version(name, source, run.run_id, tags, description=note))
 
     def promote(self, version: Version, replacing: Version | None = None) -> None:
-        with self._asking():
+        with self._mlflow_errors():
             if replacing and replacing != version:
                 self._client.set_model_version_tag(
-                    version.name, str(version.number), _REPLACED, replacing.number
+                    version.name, str(version.number), _REPLACED_TAG, replacing.number
                 )
             for role in ROLES:
                 self._client.set_registered_model_alias(version.name, role, str(version.number))
@@ -127,13 +138,14 @@ class Registry:
         """Store a checkpoint's files, unless an earlier release has."""
         # The identity covers the weights and the config, but not the tokenizer or the chat template.
         key = fingerprint(identity, [file.read_bytes() for file in files if file.suffix != ".safetensors"])
-        with self._asking():
+        with self._mlflow_errors():
             experiment = self._experiment()
-            query = f"tags.`{_IDENTITY}` = '{key}' and attributes.status = 'FINISHED'"
-            if stored := self._client.search_runs([experiment], query, max_results=1):
+            query = f"tags.`{_BACKBONE_TAG}` = '{key}' and attributes.status = 'FINISHED'"
+            stored = self._client.search_runs([experiment], query, max_results=1)
+            if stored:
                 run_id = stored[0].info.run_id
             else:
-                run_id = self._client.create_run(experiment, None, {_IDENTITY: key}, _WEIGHTS).info.run_id
+                run_id = self._client.create_run(experiment, None, {_BACKBONE_TAG: key}, _WEIGHTS).info.run_id
                 for file in files:
                     self._client.log_artifact(run_id, str(file), _WEIGHTS)
                 self._client.set_terminated(run_id)
@@ -146,30 +158,31 @@ class Registry:
         return self._fetch(version.run_id, f"{_RELEASE}/{relative}")
 
     def weights(self, weights: Weights) -> Path:
-        """The folder of a stored checkpoint, on this machine."""
+        """Download a stored checkpoint, and return its folder."""
         files = [self._fetch(weights.run_id, f"{_WEIGHTS}/{name}") for name in weights.files]
         return files[0].parent
 
-    def is_on_this_disk(self, version: Version) -> bool:
-        with self._asking():
+    def has_local_artifacts(self, version: Version) -> bool:
+        with self._mlflow_errors():
             return self._artifact_uri(version.run_id).startswith(("file:", "/"))
 
     def _fetch(self, run_id: str, artifact: str) -> Path:
-        """A run's artifacts never change, so each is downloaded once."""
+        """Download an artifact, or return the cached copy. A run's artifacts never change."""
         path = home() / "releases" / "".join(filter(str.isalnum, run_id)) / artifact
         if path.is_file():
             return path
         folder = writable_folder(path.parent, "Set MASKFRONT_HOME to another.")
-        with self._asking(), tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        with self._mlflow_errors(), tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
             if tracking.is_server(self.uri) and self._artifact_uri(run_id).startswith(("file:", "/")):
-                self._download_from_servers_disk(run_id, artifact, fetched := Path(scratch) / path.name)
+                fetched = Path(scratch) / path.name
+                self._download_via_server(run_id, artifact, fetched)
             else:
                 fetched = Path(self._client.download_artifacts(run_id, artifact, scratch))
             fetched.replace(path)
         return path
 
-    def _download_from_servers_disk(self, run_id: str, artifact: str, target: Path) -> None:
-        """For what was published before a server was put over the store. The client would look on ours."""
+    def _download_via_server(self, run_id: str, artifact: str, target: Path) -> None:
+        """Download an artifact with a local path on the server. MLflow's client would look on our disk."""
         from mlflow.utils.credentials import get_default_host_creds
         from mlflow.utils.rest_utils import http_request
 
@@ -190,13 +203,13 @@ class Registry:
 
     def _model(self, name: str) -> "RegisteredModel | None":
         try:
-            with self._asking(missing=name):
+            with self._mlflow_errors(missing=name):
                 return self._client.get_registered_model(name)
         except NotPublished:
             return None
 
     @contextmanager
-    def _asking(self, missing: str | None = None) -> Iterator[None]:
+    def _mlflow_errors(self, missing: str | None = None) -> Iterator[None]:
         try:
             yield
         except UserError:
@@ -211,11 +224,11 @@ class Registry:
 
 
 def _version(found: "ModelVersion") -> Version:
-    replaced = found.tags.get(_REPLACED, "")
+    replaced = found.tags.get(_REPLACED_TAG, "")
     return Version(
         found.name,
         int(found.version),
         found.run_id or "",
-        found.tags.get(_IDENTITY, ""),
+        found.tags.get(_BACKBONE_TAG, ""),
         int(replaced) if replaced.isdecimal() else None,
     )

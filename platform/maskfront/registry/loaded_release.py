@@ -1,4 +1,4 @@
-"""A release that is open on this machine: its recipes built, and their parts read and checked."""
+"""Loads a release: builds its recipes, and reads and checks their fitted parts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from maskfront.registry.release import ROLES, Release
 
 @dataclass(frozen=True)
 class ServedRecipe:
-    """One point, ready to decode."""
+    """One point of a release, with its recipe and parts loaded."""
 
     point: Point
     recipe: Recipe
@@ -28,13 +28,13 @@ class LoadedRelease:
     def __init__(
         self, release: Release, version: Version | None, model: Description, locate: Callable[[str], Path]
     ) -> None:
-        """`model` has been checked to be the release's. `version` is None for a sweep's folder.
+        """Load every point for `model`, which the caller has checked against the release.
 
-        `locate` finds a file by its path within the release.
+        `version` is None for a sweep's folder. `locate` finds a file by its path within the release.
         """
         self.release, self.version, self.model = release, version, model
         self._locate, self._parts = locate, dict[str, Part]()
-        self.offers = {point.trial: self._offer(point) for point in release.points}
+        self.offers = {point.trial: self._load_point(point) for point in release.points}
         if model.tokenizer:
             model.tokenizer.warm_up()  # A server encodes on its event loop.
 
@@ -53,25 +53,26 @@ class LoadedRelease:
         named, which = self.release.named_points, reference.point
         if which is None:
             which = reference.version if reference.version in ROLES else "recommended"
-        if (trial := named.get(which) if isinstance(which, str) else which) not in self.offers:
+        trial = named.get(which) if isinstance(which, str) else which
+        if trial is None or trial not in self.offers:
             known = suggest(which, [*named, *map(str, self.offers)])
             raise NotPublished(f"{self} has no point '{which}'. {known}")
         return self.offers[trial]
 
-    def name_of(self, offer: ServedRecipe) -> str:
-        """A name that will mean this recipe wherever the aliases move."""
-        return f"{self}:{offer.point.trial}"
+    def name_of(self, served: ServedRecipe) -> str:
+        """Return the recipe's `NAME@version:trial`, which does not depend on the aliases."""
+        return f"{self}:{served.point.trial}"
 
-    def _offer(self, point: Point) -> ServedRecipe:
+    def _load_point(self, point: Point) -> ServedRecipe:
         recipe = recipe_of(point, self.release.sources)
         return ServedRecipe(
             point,
             recipe,
-            self._part(recipe.rule, point.part),
-            self._part(recipe.steering, point.steering_part),
+            self._load_part(recipe.rule, point.part),
+            self._load_part(recipe.steering, point.steering_part),
         )
 
-    def _part(self, method: Method | None, file: str | None) -> Part | None:
+    def _load_part(self, method: Method | None, file: str | None) -> Part | None:
         if not (method and file):
             return None
         if file not in self._parts:

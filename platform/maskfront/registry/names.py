@@ -1,4 +1,4 @@
-"""How a published recipe is named: `NAME`, then `@alias` or `@version`, then `:role` or `:trial`."""
+"""Parses published names: `NAME`, then `@alias` or `@version`, then `:role` or `:trial`."""
 
 import re
 from dataclasses import dataclass
@@ -23,7 +23,8 @@ class Reference:
 
 
 def parse_reference(text: str) -> Reference | None:
-    if not (match := _REFERENCE.fullmatch(text)):
+    match = _REFERENCE.fullmatch(text)
+    if not match:
         return None
     name, number, alias, point = match.groups()
     return Reference(
@@ -32,7 +33,7 @@ def parse_reference(text: str) -> Reference | None:
 
 
 def checked_name(name: str) -> str:
-    """The names of specs, all of which MLflow takes."""
+    """Return `name` if it is valid for a release. The rule is that of a spec's name, which MLflow accepts."""
     if not re.fullmatch(_NAME, name):
         raise UserError(
             f"'{name}' cannot be the name of a release. Use up to 100 letters, digits, spaces and . + - _, "

@@ -20,7 +20,7 @@ from maskfront.records.manifest import Manifest
 from maskfront.registry.release import Backbone, Release, part_file
 from maskfront.registry.weights import find_model, tokenizer_hash
 
-_EVIDENCE = ("front.json", "report.html", "trials.parquet", "sweep.json")
+_SWEEP_FILES = ("front.json", "report.html", "trials.parquet", "sweep.json")
 _LONGEST_EXAMPLE = 2000
 
 
@@ -34,7 +34,7 @@ class Package:
 
 
 def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None = None) -> Package:
-    """`model` says where the sweep's backbone is now, if it has moved."""
+    """Build a release from a finished sweep. `model` is where its backbone is now, if it has moved."""
     folder = finished_sweep(path)
     manifest, front, replay = folder.manifest(), folder.front(), folder.replay()
     assert manifest is not None
@@ -49,7 +49,7 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
     is_hub_model = not identity.startswith("sha256:") and ADAPTER_MARK not in identity
     source = identity if is_hub_model else str(manifest.spec.get("model", manifest.model))
     description = find_model(Backbone(source=source, identity=identity), model)
-    files = {name: folder.path / name for name in _EVIDENCE if (folder.path / name).is_file()}
+    files = {name: folder.path / name for name in _SWEEP_FILES if (folder.path / name).is_file()}
     chat, eligible = front.environment.task.get("chat"), [p for p in points if not p.broken_constraints]
     methods = {method.name for point in points for method in recipe_of(point, manifest.sources).methods}
     release = Release(
@@ -70,7 +70,7 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
             "best": max(eligible, key=merit, default=front.recommended).trial,
         },
         baseline=front.baseline.trial,
-        points=[_with_own_parts(point, folder, manifest, description, files) for point in points],
+        points=[_with_packaged_parts(point, folder, manifest, description, files) for point in points],
         environment=front.environment,
         holdout=front.holdout,
         example=_example(replay.prompt) if replay else "",
@@ -83,7 +83,7 @@ def merit(point: Point) -> tuple[float, float]:
 
 
 def recipe_of(point: Point, sources: dict[str, str]) -> Recipe:
-    """Refused if a method of the user's own is missing here, or is no longer the code that was measured."""
+    """Build a point's recipe. Fails if a user's method is missing, or has changed since it was measured."""
     built = Document(point.recipe, f"the recipe of trial {point.trial}").parse_as(Recipe)
     for method in built.methods:
         measured = sources.get(method.name)
@@ -102,7 +102,9 @@ def _was_chat(folder: SweepFolder, manifest: Manifest, model: Description) -> bo
     """
     stored = folder.items().values()
     rows = [row for row in stored if row["split"] == "search"]
-    prompts = [_parsed(row["prompt"]) for row in rows or [r for r in stored if r["split"] == "holdout"][:1]]
+    prompts = [
+        _parse_prompt(row["prompt"]) for row in rows or [r for r in stored if r["split"] == "holdout"][:1]
+    ]
     other = not model.chats
     with suppress(UserError):  # The other format may be impossible.
         ids = [model.encode(prompt, chat=other, prefill=prefill) for prompt, prefill in prompts]
@@ -111,8 +113,8 @@ def _was_chat(folder: SweepFolder, manifest: Manifest, model: Description) -> bo
     return model.chats
 
 
-def _parsed(stored: str) -> tuple[Prompt, str]:
-    """A prompt and its prefill. The folder keeps a chat as `role: text` paragraphs."""
+def _parse_prompt(stored: str) -> tuple[Prompt, str]:
+    """Split a stored prompt into the prompt and its prefill. The turns are `role: text` paragraphs."""
     plain, *turns = re.split(r"(?:^|\n\n)(system|user|assistant): ", stored)
     messages = [{"role": role, "content": text} for role, text in zip(turns[::2], turns[1::2], strict=True)]
     prefill = messages.pop()["content"] if turns[-2:-1] == ["assistant"] else ""
@@ -120,19 +122,20 @@ def _parsed(stored: str) -> tuple[Prompt, str]:
 
 
 def _example(prompt: str) -> str:
-    """The user's last turn."""
-    parsed, _ = _parsed(prompt)
+    """Return the last user turn of a stored prompt, unless it is too long."""
+    parsed, _ = _parse_prompt(prompt)
     text = parsed if isinstance(parsed, str) else {m["role"]: m["content"] for m in parsed}.get("user", "")
     return text if len(text) <= _LONGEST_EXAMPLE else ""
 
 
-def _with_own_parts(
+def _with_packaged_parts(
     point: Point, folder: SweepFolder, manifest: Manifest, model: Description, files: dict[str, Path]
 ) -> Point:
-    """The point, naming its parts by their paths within the release, which are added to `files`."""
+    """Copy a point with its parts' paths made relative to the release, and add the parts to `files`."""
 
     def stored(method: Method | None, in_folder: str | None) -> str | None:
-        if not (method and (kind := method.needs.part)):
+        kind = method.needs.part if method else None
+        if not (method and kind):
             return None
         path = file_named_by(method) or (folder.path / in_folder if in_folder else folder.part_path(kind))
         digest = Part.load(path, kind, replace(model.info, identity=manifest.model_identity)).digest

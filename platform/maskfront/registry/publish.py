@@ -1,4 +1,4 @@
-"""Publishing a sweep, and taking it back."""
+"""Publishes a sweep as a new version, and rolls the aliases back."""
 
 import warnings
 from contextlib import suppress
@@ -36,7 +36,8 @@ def publish(
     before = registry.version(version.name, version.replaced) if version.replaced else None
     registry.promote(version)
 
-    if left_out := len(package.front.points) - len(release.points):
+    left_out = len(package.front.points) - len(release.points)
+    if left_out:
         _warn(
             f"{left_out} of the front's points are not confirmed, and are left out; see --allow-unconfirmed."
         )
@@ -44,24 +45,24 @@ def publish(
         _warn("the verdicts are exploratory, since the held-out items were used before. They are marked so.")
     if release.sources:
         _warn(f"code is not published: install {', '.join(release.sources)} wherever this is to be served.")
-    if not registry.uri.startswith("sqlite:") and registry.is_on_this_disk(version):
+    if not registry.uri.startswith("sqlite:") and registry.has_local_artifacts(version):
         _warn("the release's files are on this disk. Publish through an MLflow server to share them.")
     _warn_of_other_weights(before, version)
     return version, release
 
 
 def roll_back(name: str, to: int | None = None) -> tuple[Version, Release]:
-    """Move the aliases to a version, by default the one that they were on before the present one."""
+    """Move the aliases to a version, by default the one that they were on before the current one."""
     registry = Registry()
-    present = registry.aliases(checked_name(name)).get("recommended")
-    number = to or (present.replaced if present else None)
+    current = registry.aliases(checked_name(name)).get("recommended")
+    number = to or (current.replaced if current else None)
     if number is None:
-        raise UserError(f"no version of '{name}' was served before {present or 'now'}. Choose one with --to.")
+        raise UserError(f"no version of '{name}' was served before {current or 'now'}. Choose one with --to.")
     version = registry.version(name, number)
     release = registry.release(version)
-    # Going back leaves the trail as it is, so that a version that was taken back is not returned to.
-    registry.promote(version, present if to else None)
-    _warn_of_other_weights(present, version)
+    # A plain rollback leaves the `replaced` tags alone, so the next one goes further back.
+    registry.promote(version, current if to else None)
+    _warn_of_other_weights(current, version)
     return version, release
 
 

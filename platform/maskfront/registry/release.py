@@ -1,4 +1,4 @@
-"""The contents of `release.json`: a front, with all that it takes to decode it as it was measured."""
+"""Defines `release.json`: a front, with all that it takes to decode it as it was measured."""
 
 import json
 from pathlib import Path
@@ -57,7 +57,7 @@ class Release(pydantic.BaseModel):
 
     @property
     def is_exploratory(self) -> bool:
-        """The held-out items had been used before, so the verdicts' error of 5% does not hold."""
+        """Whether the held-out items had been used before, so that the 5% error rate does not hold."""
         return bool(self.holdout and self.holdout.exploratory)
 
     @property
@@ -69,7 +69,7 @@ class Release(pydantic.BaseModel):
         return sorted({file for point in self.points for file in (point.part, point.steering_part) if file})
 
     @pydantic.model_validator(mode="after")
-    def _is_whole(self) -> "Release":
+    def _check_references(self) -> "Release":
         trials = {point.trial for point in self.points}
         if not trials >= {self.baseline, *(self.roles.get(role) for role in ROLES)}:
             raise ValueError("a role has no point")
@@ -83,7 +83,7 @@ def part_file(digest: str) -> str:
 
 
 def read_release(path: Path, name: str) -> Release:
-    """`name` is what messages call it."""
+    """Read and validate a `release.json`. Errors call it `name`."""
     try:
         data = json.loads(path.read_bytes())
         if data["format"] > FORMAT:

@@ -1,4 +1,4 @@
-"""Published names for `maskfront.load` and `generate`. MLflow is imported only for a name that may be one."""
+"""Resolves published names for `maskfront.load` and `generate`, importing MLflow only when it must."""
 
 import os
 import warnings
@@ -17,14 +17,15 @@ if TYPE_CHECKING:
 
 
 def load_model(name: str, device: str = "auto", dtype: str = "auto") -> Model:
-    """A registered backbone or a folder comes first, then a published name, then the hub."""
+    """Open `name` as a registered backbone or a folder, else as a published name, else as a hub id."""
     reference = None if name in plugins.names("backbones") or Path(name).is_dir() else parse_reference(name)
     unpublished = ""
     if reference and (os.environ.get("MLFLOW_TRACKING_URI") or (home() / "mlflow.db").is_file()):
         from maskfront.registry.client import NotPublished, Registry, RegistryDown
 
         try:
-            (registry := Registry()).aliases(reference.name)
+            registry = Registry()
+            registry.aliases(reference.name)
         except (NotPublished, RegistryDown) as error:
             unpublished = f" Also, {error}"
         else:
@@ -38,13 +39,14 @@ def load_model(name: str, device: str = "auto", dtype: str = "auto") -> Model:
 
 
 def recipe_reference(recipe: str) -> Reference | None:
-    """Among recipes, only an `@` tells a published name from a rule's."""
+    """Parse a recipe as a published name. Only an `@` distinguishes one from a rule's name."""
     reference = parse_reference(recipe)
     return reference if reference and reference.version is not None and not Path(recipe).is_file() else None
 
 
 def published_recipe(recipe: str, model: Description) -> Preset | None:
-    if not (reference := recipe_reference(recipe)):
+    reference = recipe_reference(recipe)
+    if not reference:
         return None
     from maskfront.registry.client import Registry
 
@@ -65,12 +67,12 @@ def _preset(registry: "Registry", version: "Version", reference: Reference, mode
     from maskfront.registry.loaded_release import LoadedRelease
     from maskfront.registry.weights import checked_model
 
-    edition = LoadedRelease.of_version(
+    loaded = LoadedRelease.of_version(
         registry, version, checked_model(model, registry.release(version).backbone)
     )
-    offer, release = edition.offer(reference), edition.release
-    if offer.point.verdict != "confirmed":
+    served, release = loaded.offer(reference), loaded.release
+    if served.point.verdict != "confirmed":
         warnings.warn(
-            f"{edition.name_of(offer)} is not confirmed: it is {offer.point.verdict}.", stacklevel=2
+            f"{loaded.name_of(served)} is not confirmed: it is {served.point.verdict}.", stacklevel=2
         )
-    return Preset(offer.recipe, offer.part, offer.steering_part, release.chat, release.dtype)
+    return Preset(served.recipe, served.part, served.steering_part, release.chat, release.dtype)

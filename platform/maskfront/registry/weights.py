@@ -1,4 +1,4 @@
-"""Finds the very weights that a release was measured on."""
+"""Finds and verifies the weights that a release was measured on."""
 
 import hashlib
 from pathlib import Path
@@ -12,7 +12,7 @@ from maskfront.registry.release import Backbone
 
 
 def find_model(backbone: Backbone, given: str | None = None) -> Description:
-    """`given` if there is one, else the release's own source, else its copy in the registry."""
+    """Open and verify `given`, or else the release's source, or else its copy in the registry."""
     try:
         return checked_model(describe(given or backbone.source, measured=backbone.identity), backbone)
     except UserError as error:
@@ -47,13 +47,13 @@ def tokenizer_hash(checkpoint: Checkpoint) -> str:
 
 
 def hub_checksums(identity: str) -> dict[str, str]:
-    """Of the config and the weights that an identity names on the hub. Empty for a folder's identity."""
+    """Return the checksums of a hub model's config and weights, or nothing for a folder's identity."""
     base = identity.partition(ADAPTER_MARK)[0]
     return {} if base.startswith("sha256:") else locate(base).base.checksums()
 
 
 def _is_copy(checkpoint: Checkpoint, backbone: Backbone) -> bool:
-    """Whether a folder holds the very files of the hub's commit that was measured, with the same adapter."""
+    """Whether a folder holds the exact files of the hub's commit that was measured, with the same adapter."""
     adapter = checkpoint.adapter.digest if checkpoint.adapter else ""
     if checkpoint.base.revision or adapter != backbone.identity.partition(ADAPTER_MARK)[2]:
         return False

@@ -1,4 +1,4 @@
-"""A file is either its old self or its new self, whenever the process dies or the disk fills."""
+"""Writes files atomically, so that a crash or a full disk leaves the old contents or the new."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 @contextmanager
 def written(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which appears at `path` only once it is whole."""
+    """Open a temporary file for writing, and rename it to `path` once it is complete."""
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.partial")
     try:
         with partial.open("wb") as file:

@@ -1,4 +1,4 @@
-"""A folder in an object store, through pyarrow. An object appears whole or not at all."""
+"""Reads and writes a folder in an object store, through pyarrow. Each write is atomic."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -28,30 +28,30 @@ class StoreError(OSError):
 
 
 class Bucket:
-    """Names are relative to `uri`, with slashes."""
+    """A folder in S3 or GCS. Object names are relative to `uri`, with slashes."""
 
     def __init__(self, uri: str) -> None:
         self.uri = uri
         scheme, self._root = uri.split("://")
-        with self._asking("reach"):
+        with self._store_errors("reach"):
             bucket = quote(self._root.partition("/")[0])
             self._files, _ = fs.FileSystem.from_uri(f"{scheme}://{bucket}?{_OPTIONS[scheme]}")
 
     def written(self, folder: str = "", *, recursive: bool = True) -> dict[str, float]:
-        """When each object was last written, by the store's clock."""
+        """List the objects with their modification times, by the store's clock."""
         selector = fs.FileSelector(self._key(folder), allow_not_found=True, recursive=recursive)
-        with self._asking("list"):
+        with self._store_errors("list"):
             found = self._files.get_file_info(selector)
         return {one.path[len(self._root) + 1 :]: one.mtime.timestamp() for one in found if one.is_file}
 
     def holds_anything(self) -> bool:
-        """Apart from what is hidden."""
-        with self._asking("list"):
+        """Whether the folder holds any object whose name does not start with a dot."""
+        with self._store_errors("list"):
             found = self._files.get_file_info(fs.FileSelector(self._root, allow_not_found=True))
         return any(not one.base_name.startswith(".") for one in found)
 
     def get(self, name: str) -> bytes | None:
-        with self._asking("read"):
+        with self._store_errors("read"):
             try:
                 with self._files.open_input_stream(self._key(name), compression=None) as stream:
                     return stream.read()
@@ -60,24 +60,24 @@ class Bucket:
 
     def put(self, name: str, data: bytes) -> None:
         with (
-            self._asking("write to"),
+            self._store_errors("write to"),
             self._files.open_output_stream(self._key(name), compression=None) as stream,
         ):
             stream.write(data)
 
     def delete(self, name: str) -> None:
-        with self._asking("delete from"):
+        with self._store_errors("delete from"):
             try:
                 self._files.delete_file(self._key(name))
             except FileNotFoundError:
                 return
 
     def empty(self, folder: str) -> None:
-        with self._asking("delete from"):
+        with self._store_errors("delete from"):
             self._files.delete_dir_contents(self._key(folder), missing_dir_ok=True)
 
     def copy(self, folder: str, to: Path, wanted: Callable[[str], bool]) -> None:
-        """Make the files in `to / folder` those of the store's folder. Folders within it are left alone."""
+        """Replace the files in `to / folder` with the store's. Subfolders are left alone."""
         local = to / folder
         names = [name for name in self.written(folder, recursive=False) if wanted(name)]
         for stale in local.glob("*"):
@@ -85,7 +85,8 @@ class Bucket:
                 stale.unlink()
 
         def fetch(name: str) -> None:
-            if (data := self.get(name)) is not None:
+            data = self.get(name)
+            if data is not None:
                 local.mkdir(exist_ok=True)
                 (local / name.rpartition("/")[2]).write_bytes(data)
 
@@ -96,16 +97,17 @@ class Bucket:
         return f"{self._root}/{name}".rstrip("/")
 
     @contextmanager
-    def _asking(self, to: str) -> Iterator[None]:
+    def _store_errors(self, action: str) -> Iterator[None]:
         try:
             yield
         except (OSError, pa.ArrowException) as error:
-            raise StoreError(f"cannot {to} {self.uri}: {' '.join(str(error).split()).rstrip('.')}") from error
+            reason = " ".join(str(error).split()).rstrip(".")
+            raise StoreError(f"cannot {action} {self.uri}: {reason}") from error
 
 
 @contextmanager
 def as_refusal() -> Iterator[None]:
-    """For the first requests to a store, whose failure means that the user has something to mend."""
+    """Turn a `StoreError` into a `UserError`. For first requests, which fail on a wrong name or key."""
     try:
         yield
     except StoreError as error:
@@ -114,8 +116,9 @@ def as_refusal() -> Iterator[None]:
 
 @cache
 def local_file(uri: str) -> Path:
-    """A copy of one object under the home folder, fetched once by each process."""
-    if isinstance(where := locations.parse(uri), Path):
+    """Download one object into the home folder, once in each process, and return its path."""
+    where = locations.parse(uri)
+    if isinstance(where, Path):
         return where
     scheme, _, key = where.partition("://")
     bucket, _, name = key.partition("/")

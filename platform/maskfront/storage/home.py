@@ -1,4 +1,4 @@
-"""Where maskfront keeps its state."""
+"""Finds and creates the folders in which maskfront keeps its state."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from maskfront.errors import UserError
 
 
 def home() -> Path:
-    """`MASKFRONT_HOME`, or the user's data folder. Always absolute, since Ray workers run elsewhere."""
+    """Return `MASKFRONT_HOME` or the user's data folder, made absolute since Ray workers run elsewhere."""
     return (
         Path(os.environ.get("MASKFRONT_HOME") or platformdirs.user_data_dir("maskfront"))
         .expanduser()
@@ -18,7 +18,7 @@ def home() -> Path:
 
 
 def writable_folder(path: Path, mend: str = "Choose another folder with --out.") -> Path:
-    """Create `path` and prove that files can be written there, before any work depends on it."""
+    """Create `path` and check that files can be written there, before any work depends on it."""
     probe = path / f".write-test-{os.getpid()}"
     try:
         path.mkdir(parents=True, exist_ok=True)

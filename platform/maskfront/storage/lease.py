@@ -1,7 +1,7 @@
-"""One writer at a time for a folder in an object store, which has no locks.
+"""Allows one writer at a time in a folder of an object store, which has no locks.
 
-A writer leaves a mark and then looks for others. The stores list what has been written, so of two that start
-together at least one sees the other. A mark is renewed while its writer lives, and lapses when it is killed.
+A writer puts a marker object and then lists the others. Listings are consistent, so of two writers that start
+together at least one sees the other. A marker is renewed while its writer lives, and expires if it is killed.
 """
 
 import contextlib
@@ -18,14 +18,14 @@ _MARKS = ".writers"
 
 class Lease:
     def __init__(self, bucket: Bucket) -> None:
-        self._bucket, self._mark = bucket, f"{_MARKS}/{uuid.uuid4().hex}"
+        self._bucket, self._marker = bucket, f"{_MARKS}/{uuid.uuid4().hex}"
         self._renewed = 0.0
         self._renewing, self._released = threading.Lock(), threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="lease", daemon=True)
+        self._thread = threading.Thread(target=self._heartbeat, name="lease", daemon=True)
 
     def acquire(self) -> bool:
-        """False if another writer is alive. The mark of a dead one is waited out. Release it in any case."""
-        ages, first = self._mark_and_look()
+        """Take the lease once dead writers' markers expire, or return False. Call `release` either way."""
+        ages, first = self._put_and_list()
         if any(age <= LAPSE_S for age in ages.values()):
             warnings.warn(
                 f"another sweep has just written to {self._bucket.uri}. Waiting up to {LAPSE_S:g} s to see "
@@ -33,28 +33,28 @@ class Lease:
                 stacklevel=2,
             )
         while ages:
-            for mark, age in ages.items():
+            for marker, age in ages.items():
                 if age > LAPSE_S:
-                    self._bucket.delete(mark)
+                    self._bucket.delete(marker)
             if min(ages.values()) <= LAPSE_S:
                 time.sleep(LAPSE_S / 15)
-            ages, written = self._mark_and_look()
+            ages, written = self._put_and_list()
             if written.items() - first.items():
                 return False
         self._thread.start()
         return True
 
     def check(self) -> None:
-        """Call before each write. A writer that was suspended or cut off may have been replaced."""
+        """Raise if the lease was lost, as after a suspension. Call it before each write."""
         if time.time() - self._renewed > LAPSE_S / 2:
             self._renew()
 
     def release(self) -> None:
         self._released.set()
-        with self._renewing, contextlib.suppress(StoreError):  # Then it lapses.
-            self._bucket.delete(self._mark)
+        with self._renewing, contextlib.suppress(StoreError):  # Then it expires.
+            self._bucket.delete(self._marker)
 
-    def _keep(self) -> None:
+    def _heartbeat(self) -> None:
         while not self._released.wait(LAPSE_S / 6):
             with contextlib.suppress(StoreError):  # `check` raises it, where it can stop the sweep.
                 self._renew()
@@ -63,20 +63,20 @@ class Lease:
         with self._renewing:
             if self._released.is_set():
                 return
-            # Whoever takes over deletes our mark, so it is missing even if they have since finished.
-            if self._bucket.get(self._mark) is None:
+            # Whoever takes over deletes our marker, so it is missing even if they have since finished.
+            if self._bucket.get(self._marker) is None:
                 raise StoreError(f"another sweep has taken over {self._bucket.uri}")
-            began, lapsed = time.time(), time.time() - self._renewed > LAPSE_S
-            self._bucket.put(self._mark, b"")
-            if lapsed and self._bucket.written(_MARKS).keys() != {self._mark}:
-                self._bucket.delete(self._mark)
+            started, expired = time.time(), time.time() - self._renewed > LAPSE_S
+            self._bucket.put(self._marker, b"")
+            if expired and self._bucket.written(_MARKS).keys() != {self._marker}:
+                self._bucket.delete(self._marker)
                 raise StoreError(f"another sweep is taking over {self._bucket.uri}")
-            self._renewed = began
+            self._renewed = started
 
-    def _mark_and_look(self) -> tuple[dict[str, float], dict[str, float]]:
-        """The age of every other mark, and when it was written. Our own mark tells the store's time."""
+    def _put_and_list(self) -> tuple[dict[str, float], dict[str, float]]:
+        """Put our marker, and return the others' ages and modification times by the store's clock."""
         self._renewed = time.time()
-        self._bucket.put(self._mark, b"")
+        self._bucket.put(self._marker, b"")
         written = self._bucket.written(_MARKS)
-        now = written.pop(self._mark, self._renewed)
-        return {mark: now - then for mark, then in written.items()}, written
+        now = written.pop(self._marker, self._renewed)
+        return {marker: now - then for marker, then in written.items()}, written

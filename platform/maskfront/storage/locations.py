@@ -1,4 +1,4 @@
-"""Where results may go: a folder or a URI, which must outlive the job that writes them."""
+"""Parses output locations, and checks that they outlive the job that writes to them."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from maskfront.errors import UserError
 
 LASTING = "a folder on shared storage, or an s3:// or gs:// URI"
-_JOBS_COPY = re.compile(r"/session_[^/]+/runtime_resources\w*(/|$)")
+_JOB_WORKING_DIR = re.compile(r"/session_[^/]+/runtime_resources\w*(/|$)")
 _MOUNTS = Path("/proc/self/mountinfo")
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(s3|gs):/")
 """`Path` turns `s3://bucket` into `s3:/bucket`, which must not become a folder called `s3:`."""
@@ -19,8 +19,10 @@ def is_uri(location: str | Path) -> bool:
 
 
 def parse(location: str | Path) -> Path | str:
-    """An absolute path, or the URI of a folder in an object store, without a closing slash."""
-    if not (match := _URI.match(text := str(location))):
+    """Normalise a location to an absolute path, or to an object store's URI without a trailing slash."""
+    text = str(location)
+    match = _URI.match(text)
+    if not match:
         return Path(location).expanduser().resolve()
     scheme, rest = (match[1] or match[2]).lower(), text[match.end() :]
     if scheme == "file":
@@ -43,16 +45,16 @@ def in_a_job() -> bool:
 
 
 def portable(path: Path) -> str:
-    """An absolute path as a spec keeps it. A job's working folder has another name on each node and at each
-    submission, so what lies in it stays relative."""
-    if _JOBS_COPY.search(path.as_posix()) and path.is_relative_to(here := Path.cwd()):
-        return f"./{path.relative_to(here).as_posix()}"
+    """Format an absolute path for a spec. One in a Ray job's working folder is made relative, since that
+    folder has another name on each node and at each submission."""
+    if _JOB_WORKING_DIR.search(path.as_posix()) and path.is_relative_to(Path.cwd()):
+        return f"./{path.relative_to(Path.cwd()).as_posix()}"
     return str(path)
 
 
 def why_it_vanishes(path: Path) -> str | None:
-    """What will take an absolute path away once this job has ended, if anything is known to."""
-    if _JOBS_COPY.search(path.as_posix()):
+    """Say why an absolute path will be deleted when this job ends, or return None."""
+    if _JOB_WORKING_DIR.search(path.as_posix()):
         return "is in the job's copy of its working folder, which Ray deletes when the job ends"
     if "RAY_USAGE_STATS_KUBERAY_IN_USE" in os.environ and _belongs_to_pod(path):  # KubeRay always sets it.
         return "is on this pod's own disk, which is deleted with the pod"
@@ -60,18 +62,19 @@ def why_it_vanishes(path: Path) -> str | None:
 
 
 def refuse_if_it_vanishes(path: Path, mend: str = f"Give --out {LASTING}.") -> None:
-    if reason := why_it_vanishes(path):
+    reason = why_it_vanishes(path)
+    if reason:
         raise UserError(f"{path} {reason}. {mend}")
 
 
 def _belongs_to_pod(path: Path) -> bool:
     """Whether it is on the container's root, in memory or on an `emptyDir`, and not on a lasting volume."""
-    deepest, passing = -1, False
+    deepest, ephemeral = -1, False
     for line in _MOUNTS.read_text().splitlines():
         where, _, what = line.partition(" - ")
         root, point = where.split()[3:5]
         mount = PurePosixPath(point.replace(r"\040", " "))
         if path.is_relative_to(mount) and len(mount.parts) >= deepest:
             deepest = len(mount.parts)
-            passing = point == "/" or what.startswith("tmpfs ") or "kubernetes.io~empty-dir" in root
-    return passing
+            ephemeral = point == "/" or what.startswith("tmpfs ") or "kubernetes.io~empty-dir" in root
+    return ephemeral

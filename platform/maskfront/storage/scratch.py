@@ -1,4 +1,4 @@
-"""Temporary folders that do not pile up when their process is killed: the next one to be made clears them."""
+"""Makes temporary folders, and deletes those that killed processes left behind."""
 
 import shutil
 import tempfile
@@ -13,7 +13,7 @@ _LOCK = ".in-use"
 
 @contextmanager
 def scratch_folder(purpose: str) -> Iterator[Path]:
-    """An empty folder. The system frees its lock when this process dies, however that is."""
+    """Yield an empty folder. Its file lock, which ends with this process, marks it as in use."""
     prefix = f"maskfront-{purpose}-"
     for lock in Path(tempfile.gettempdir()).glob(f"{prefix}*/{_LOCK}"):
         with suppress(OSError), filelock.FileLock(lock, timeout=0):  # A timeout is an OSError too.
