@@ -3,9 +3,10 @@ DEVICE ?= cpu
 RUNS ?= 3
 BIN := .venv/bin
 BENCHES := bench-overheads bench-latency bench-engine bench-blocks bench-racing bench-sweep
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo install test lint lock wheel bench $(BENCHES)
+.PHONY: demo install test test-fast lint lock wheel bench $(BENCHES)
 
 demo: install
 	$(BIN)/maskfront sweep demo
@@ -13,7 +14,10 @@ demo: install
 install: .venv/.installed
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+test-fast: .venv/.installed-dev
+	$(PYTEST) -m "not cluster"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from maskfront.offline import stop_telemetry
 
+CLUSTER_FIXTURES = {"ray_cluster", "cluster"}
+
 # No test joins the developer's cluster or tracking server, or starts Ray or MLflow with their defaults.
 for variable in ("RAY_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR", "MLFLOW_TRACKING_URI"):
     os.environ.pop(variable, None)
@@ -23,6 +25,22 @@ def maskfront_home(tmp_path_factory):
     return path
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
 def pytest_collection_modifyitems(items):
-    """The files that start clusters go first, so that no core is left waiting for one at the end."""
+    """Mark the tests that use a cluster's fixture, and run their files first, since they take longest."""
+    for item in items:
+        if CLUSTER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.cluster)
     items.sort(key=lambda item: item.path.parent.name not in ("cluster", "runtime", "serving", "sweeps"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Keep an unmarked test and its subprocesses from starting Ray, which cannot create this folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("cluster"):
+            patch.setenv("RAY_TMPDIR", f"{os.devnull}/a test that starts Ray needs pytest.mark.cluster")
+        return (yield)
+
+
+pytest_runtest_setup = pytest_runtest_call

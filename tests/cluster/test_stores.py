@@ -25,6 +25,8 @@ from tests.commands import assert_refused, run, sets
 from tests.records.sweeps import finished, searched_trials
 from tests.services import BUCKET, HOST, wait_until
 
+pytestmark = pytest.mark.cluster
+
 
 @pytest.fixture(scope="module")
 def store():

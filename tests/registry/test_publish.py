@@ -110,6 +110,7 @@ def test_a_published_name_brings_its_model_recipe_dtype_and_prompt_format(tmp_pa
         maskfront.load(str(Path(__file__).parents[1] / "golden" / "llada")).request([5], "puzzles@best")
 
 
+@pytest.mark.cluster
 def test_another_machine_needs_only_the_tracking_uri(tmp_path, home, free_port, monkeypatch):
     """The model is a folder, and the part is named by its path. One version is older than the server."""
     model, part = shutil.copytree(TINY, tmp_path / "model"), tmp_path / "mine.safetensors"

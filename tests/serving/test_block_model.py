@@ -4,6 +4,8 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import maskfront
 from maskfront.fingerprints import item_id
 from maskfront.records.folder import finished_sweep
@@ -18,6 +20,7 @@ from tests.serving.servers import serving
 from tests.serving.test_requests import read
 
 
+@pytest.mark.cluster
 def test_a_confirmed_recipe_is_served_as_it_was_scored(empty_store, tmp_path, monkeypatch):
     monkeypatch.setenv("MASKFRONT_HOME", str(shutil.copytree(empty_store, tmp_path / "home")))
     smaller = sets(

@@ -43,6 +43,7 @@ def test_the_config_fits_serves_schema_and_builds_the_deployment_that_it_scales(
         builder(app.args | {"worker": 2})
 
 
+@pytest.mark.cluster
 def test_a_folder_is_served_under_its_specs_name_with_no_address_but_loopback(tmp_path):
     log = tmp_path / "calls"
     result = subprocess.run(

@@ -22,7 +22,8 @@ from tests.serving import fronts
 from tests.serving.fronts import SUDOKU, point, swept, usual_points
 from tests.serving.servers import serving, wait_until
 
-pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # The client says so of /v1/completions.
+# The client calls /v1/completions deprecated.
+pytestmark = [pytest.mark.cluster, pytest.mark.filterwarnings("ignore:deprecated")]
 
 KEY, QUEUE, ROOT = "open sesame", 24, Path(__file__).parents[2]
 GATED, EXPLOSIVE = "puzzles:20", "puzzles:21"

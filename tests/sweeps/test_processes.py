@@ -38,6 +38,7 @@ def wait_until(condition, process, seconds=180):
         time.sleep(0.05)
 
 
+@pytest.mark.cluster
 def test_after_kill_9_the_same_command_loses_and_repeats_nothing(tmp_path):
     folder, sweep = SweepFolder(tmp_path), command(tmp_path, name="killed", budget__trials=14)
     with subprocess.Popen(sweep, stderr=subprocess.DEVNULL) as driver:
@@ -81,6 +82,7 @@ main()
 """
 
 
+@pytest.mark.cluster
 def test_ctrl_c_and_sigterm_end_it_cleanly_and_the_gpu_hours_add_up_to_their_cap(tmp_path):
     folder, root = SweepFolder(tmp_path), Path(__file__).parents[2]
     settings = {"workers": "{max: 1, gpus: 0.5}", "space": "{rule: threshold}", "budget__trials": 10_000}
@@ -152,6 +154,7 @@ def test_workers_get_a_rule_a_scorer_a_part_and_a_model_that_only_the_driver_can
     assert front["baseline"]["metrics"]["steps"] <= 2
 
 
+@pytest.mark.cluster
 def test_local_mode_uses_no_address_but_loopback(tmp_path):
     log = tmp_path / "calls"
     # Without the tests' own guards, and without the variables that make MLflow keep quiet under CI.

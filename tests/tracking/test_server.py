@@ -36,6 +36,7 @@ def check_comparison(page):
     assert drawn == [[0.125, 0.25, 0.5], [0.86, 0.91, 0.925]]
 
 
+@pytest.mark.cluster
 def test_the_link_compares_the_front_and_sigterm_leaves_nothing(tab, home, tmp_path, free_port):
     folder = finished(tmp_path / "sweep", searched_trials(5))
     MlflowSync(folder, folder.manifest()).sync(folder.trials(), folder.front())
