@@ -87,6 +87,13 @@ def test_generate_names_the_bad_line_before_it_decodes_any(tmp_path, line, phras
     assert_refused(run("generate", "--model", "tiny", "--input", file), "in.jsonl, line 3", phrase)
 
 
+def test_generate_reads_a_fenced_file_and_a_seed_with_a_point(tmp_path):
+    (file := tmp_path / "in.jsonl").write_text('```json\n{"prompt": "shuffle ABCDEF", "seed": 7.0}\n```\n')
+    generate = ["generate", "--model", "tiny", "--recipe", "{temperature: 1, length: 16}", "--json"]
+    expected = json_lines(run(*generate, "--seed", 7, "shuffle ABCDEF"))
+    assert json_lines(run(*generate, "--input", file)) == expected
+
+
 def test_generate_finds_the_parts_that_tiny_ships_and_refuses_them_elsewhere(tmp_path):
     from maskfront_workloads.tiny import CHECKPOINT
 

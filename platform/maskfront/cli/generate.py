@@ -75,9 +75,9 @@ def generate(
 def _requests(
     model: "maskfront.model.Model", path: Path, recipe: "maskfront.model.Preset", seed: int, chat: bool | None
 ) -> Iterator["Request"]:
-    from maskfront.storage.text import read_text
+    from maskfront.storage.text import read_text, without_fence
 
-    lines = read_text(path, max_bytes=_MAX_INPUT_BYTES).split("\n")
+    lines = without_fence(read_text(path, max_bytes=_MAX_INPUT_BYTES)).split("\n")
     if not any(map(str.strip, lines)):
         raise UserError(f'{path} is empty. Write a JSON object a line, such as {{"prompt": "..."}}.')
     for number, line in enumerate(lines, 1):
@@ -88,9 +88,15 @@ def _requests(
                 yield model.request(prompt, row.get("recipe", recipe), seed=row.get("seed", seed), chat=chat)
 
 
+def _parse_number(text: str) -> float:
+    """Read `7.0` as 7, since pandas writes whole numbers that way in a column with gaps."""
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
 def _parse_row(line: str) -> dict[str, Any]:
     try:
-        parsed = json.loads(line)
+        parsed = json.loads(line, parse_float=_parse_number)
     except (ValueError, RecursionError) as error:
         raise UserError(
             f"not valid JSON ({getattr(error, 'msg', 'too deep')}). Write one object a line."

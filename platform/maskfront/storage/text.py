@@ -50,7 +50,8 @@ def decode_text(data: bytes, origin: str) -> str:
     found = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    match = min(filter(_is_plausible, found), key=_preference, default=None)
+    matches = [one for group in found for one in (group, *group.submatch) if _is_plausible(one)]
+    match = min(matches, key=_preference, default=None)
     if match is None:
         raise UserError(f"{origin}: the text's encoding is unknown. Save the file as UTF-8.")
     text = str(match)
