@@ -20,7 +20,7 @@ def test_unicode_is_read_exactly_however_noisy_it_looks(encoding, noise):
 @pytest.mark.parametrize(
     ("data", "sample"),
     [
-        ("prompt\né\n".encode("cp1252"), "é"),
+        ("\né".encode("cp1252"), "é"),
         ("prompt\n“Tea” at €5\n".encode("cp1252"), "“Tea” at €5"),
         ("prompt\nМосква\n".encode("cp1251"), "Ìîñêâà"),  # noqa: RUF001
         ("prompt\nCafé\n".encode() + "é\n".encode("cp1252"), "CafÃ©"),

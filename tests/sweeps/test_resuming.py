@@ -1,71 +1,72 @@
-"""Folders that must open and go on: one that the last release wrote, and one whose disk filled up."""
+"""Folders that must go on: those that earlier releases wrote, and one whose disk filled up."""
 
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
-from maskfront.backbones.description import describe
-from maskfront.methods import Part
-from maskfront.records.folder import SweepFolder, finished_sweep
 from tests.commands import run, sets
-
-RELEASED = Path(__file__).parents[1] / "released"
-
-
-def within(old, new):
-    """Whether `new` holds all that `old` does. It may have more keys."""
-    if isinstance(old, dict):
-        return all(key in new and within(value, new[key]) for key, value in old.items())
-    if isinstance(old, list):
-        return len(old) == len(new) and all(map(within, old, new))
-    return old == new
+from tests.released.stored import RELEASED, outputs, trials, within
 
 
-def extend(folder, trials):
-    return run("sweep", RELEASED / "spec.yaml", "--out", folder, *sets(budget__trials=trials))
+def extend(folder, budget, spec="spec.yaml"):
+    return run("sweep", RELEASED / spec, "--out", folder, *sets(budget__trials=budget))
 
 
 def chunks(folder):
     return {path.name: path.read_bytes() for path in folder.glob("outputs/[!.]*")}
 
 
-def test_a_released_folder_opens_whole(tmp_path):
-    folder = finished_sweep(shutil.copytree(RELEASED / "sweep", tmp_path / "sweep"))
-    for name, record in {
-        "front": folder.front(),
-        "sweep": folder.manifest(),
-        "replay": folder.replay(),
-    }.items():
-        written = json.loads((folder.path / f"{name}.json").read_text())
-        written.pop("folder", None)
-        assert within(written, json.loads(record.model_dump_json())), name
-    trials = [trial.as_row() for trial in folder.trials()]
-    assert within(pq.read_table(folder.path / "trials.parquet").to_pylist(), trials)
-    for path in folder.path.glob("outputs/*"):
-        rows = pq.read_table(path).to_pylist()
-        assert within(rows, [one.as_row() for one in folder.chunks(rows[0]["trial"], rows[0]["split"])[path]])
-    assert (len(trials), len(folder.items())) == (2, 12)
-    assert (
-        Part.load(folder.part_path("learn2pd"), "learn2pd", describe("tiny").info).digest
-        == "7ce523ebffcb5031"
-    )
-    assert run("report", folder.path).returncode == 0
+def holdout(folder):
+    return json.loads((folder / "front.json").read_text())["holdout"]
+
+
+def columns(rows, *names):
+    return [[row[name] for name in names] for row in rows]
 
 
 def test_a_released_folder_goes_on(tmp_path, ray_cluster):
-    folder = shutil.copytree(RELEASED / "sweep", tmp_path / "sweep")
+    stored = RELEASED / "sweep"
+    folder = shutil.copytree(stored, tmp_path / "sweep")
     assert extend(folder, 2).returncode == 0
-    assert SweepFolder(folder).front().holdout == SweepFolder(RELEASED / "sweep").front().holdout
+    assert within(holdout(stored), holdout(folder))
     result = extend(folder, 3)
     assert result.returncode == 0, result.stderr
-    *old, new = SweepFolder(folder).trials()
-    assert (old, new.status) == (SweepFolder(RELEASED / "sweep").trials(), "complete")
-    assert chunks(RELEASED / "sweep").items() < chunks(folder).items()
+    *old, new = trials(folder)
+    assert within(trials(stored), old)
+    assert new["status"] == "complete"
+    assert chunks(stored).items() < chunks(folder).items()
     assert pq.read_table(folder / "outputs", filters=[("split", "=", "search")]).num_rows == 3 * 6
+
+
+def test_a_released_race_keeps_its_trials_and_its_verdict(tmp_path, ray_cluster):
+    stored = RELEASED / "raced"
+    folder = shutil.copytree(stored, tmp_path / "raced")
+    result = extend(folder, 6, "raced.yaml")
+    assert result.returncode == 0, result.stderr
+    old, new = trials(stored), trials(folder)
+    assert columns(new, "trial", "recipe") == columns(old, "trial", "recipe")
+    # Other hardware may let a narrow loser run on. Trial 3 lost by far.
+    for number in (0, 1, 3, 5):
+        kept = {name: value for name, value in old[number].items() if not name.startswith("latency")}
+        assert within(kept, new[number])
+    assert chunks(stored).items() <= chunks(folder).items()
+    assert json.loads((folder / "front.json").read_text())["recommended"]["trial"] == 1
+
+
+def test_a_released_folder_that_was_killed_ends_with_the_outputs_of_a_whole_run(tmp_path, ray_cluster):
+    folder = shutil.copytree(RELEASED / "killed", tmp_path / "killed")
+    result = extend(folder, 4, "raced.yaml")
+    assert result.returncode == 0, result.stderr
+    resumed, whole = trials(folder), trials(RELEASED / "raced")[:4]
+    assert columns(resumed, "trial", "recipe") == columns(whole, "trial", "recipe")
+    assert {row["status"] for row in resumed} <= {"complete", "stopped"}
+    assert chunks(RELEASED / "killed").items() < chunks(folder).items()
+    for number in range(4):
+        expected = outputs(RELEASED / "raced", number, "search")
+        assert expected.items() <= outputs(folder, number, "search").items()
 
 
 @pytest.fixture
@@ -91,6 +92,6 @@ def test_a_full_disk_is_named_and_leaves_a_folder_that_resumes(small_disk, ray_c
     ballast.unlink()
     result = extend(folder, 7)
     assert result.returncode == 0, result.stderr
-    assert [trial.status for trial in SweepFolder(folder).trials()] == ["complete"] * 7
+    assert [row["status"] for row in trials(folder)] == ["complete"] * 7
     assert kept.items() < chunks(folder).items()
     assert pq.read_table(folder / "outputs", filters=[("split", "=", "search")]).num_rows == 7 * 6

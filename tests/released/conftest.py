@@ -1,0 +1,1 @@
+from tests.records.conftest import empty_store, home  # noqa: F401
