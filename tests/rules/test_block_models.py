@@ -103,7 +103,7 @@ def test_a_shorter_length_gives_the_start_of_a_longer_answer(model):
         ({"name": "wino", "tau": 0.3}, None, {"revoked"}),
         ("saber", None, {"revoked"}),
     ],
-    ids=str,
+    ids=["axon", "dawn", "asrd", "focore_a", "wino", "saber"],
 )
 def test_each_methods_mechanisms_act_within_a_block(model, rule, guidance, mechanisms):
     requests = [request(PROMPT[:size], rule, guidance=guidance, block=8, length=24) for size in (2, 5)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from maskfront.callbacks import Observer
+from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import Spec
 from maskfront.errors import UserError
 from maskfront.fitting.store import stored_path
@@ -71,7 +71,7 @@ def test_a_fit_that_would_drop_an_attribute_is_refused(spec):
     plan = make_plan(spec(), None)
     store(plan, stored_path("steering", plan.model))
     with pytest.raises(UserError, match="also steers topic"):
-        fit_alone("steering", spec(), 8, 8, None, Observer())
+        fit_alone("steering", spec(), 8, 8, None, SweepCallback())
 
 
 def test_a_comparison_fits_on_its_own_prompts_and_blocks(spec):
