@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -23,6 +24,17 @@ settings.load_profile("seeded")
 def maskfront_home(tmp_path_factory):
     os.environ["MASKFRONT_HOME"] = str(path := tmp_path_factory.mktemp("home"))
     return path
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Import the tests without garbage collection, then freeze the heap so that collections skip it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.

@@ -66,7 +66,7 @@ def empty_store(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """MLflow takes seconds to create its tables, so each test starts from a copy of these."""
     from maskfront.tracking.sync import connect
 
-    path = tmp_path_factory.mktemp("store")
+    path = tmp_path_factory.getbasetemp() / "empty-store"  # Shared by every folder that imports it.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MASKFRONT_HOME", str(path))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
