@@ -17,7 +17,7 @@ test: lint
 	$(PYTEST)
 
 test-fast: .venv/.installed-dev
-	$(PYTEST) -m "not cluster"
+	$(PYTEST) -m "not cluster and not slow"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

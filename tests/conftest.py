@@ -39,10 +39,12 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
 def pytest_collection_modifyitems(items):
-    """Mark the tests that use a cluster's fixture, and run their files first, since they take longest."""
+    """Mark tests by their fixtures. Run the files that start clusters first, since they take longest."""
     for item in items:
         if CLUSTER_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.cluster)
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.parent.name not in ("cluster", "runtime", "serving", "sweeps"))
 
 

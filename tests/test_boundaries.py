@@ -46,6 +46,7 @@ def modules_after(program):
     ],
     ids=["help", "refusing a spec", "the driver and every declaration", "generating", "a chat template"],
 )
+@pytest.mark.slow
 def test_nothing_heavy_is_imported_needlessly(program, absent):
     assert not modules_after(program) & absent
 

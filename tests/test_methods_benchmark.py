@@ -14,6 +14,7 @@ from benchmarks.methods.studies import ARMS, STUDIES, plain
 from maskfront.engine.engine import Engine
 
 
+@pytest.mark.slow
 def test_it_runs_on_tiny_and_then_repeats_from_the_scratch_folder(tmp_path, capsys, monkeypatch):
     tasks = {size: {"name": "puzzles", "size": size, "count": 40} for size in (16, 24)}
     study = replace(STUDIES["tiny"], tasks=tasks, trials=2, search=2, holdout=3, longer=2, points=2)

@@ -129,6 +129,7 @@ def test_what_a_causal_lm_cannot_do_is_refused_by_name(prompt, recipe, message, 
         maskfront.load(str(tmp_path)).request(prompt, recipe)
 
 
+@pytest.mark.slow
 def test_real_weights_tokenizer_and_template_give_the_ids_of_transformers():
     try:
         ours = maskfront.load(SMOL, device=DEVICE, dtype="float32")

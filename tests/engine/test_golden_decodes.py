@@ -54,6 +54,7 @@ def test_alone(model, case):
     ],
     ids=["one batch", "joining and leaving", "memo", "memo that evicts"],
 )
+@pytest.mark.slow
 def test_in_a_mixed_batch(model, options):
     cases = golden_cases(model)
     engine = Engine(backbone(model), **options)
@@ -62,6 +63,7 @@ def test_in_a_mixed_batch(model, options):
 
 
 @pytest.mark.parametrize("model", ["llada", "dream"])
+@pytest.mark.slow
 def test_a_second_time_from_the_memo_without_any_pass(model):
     cases = golden_cases(model)
     engine = Engine(backbone(model), memo_bytes=1 << 26)

@@ -26,6 +26,7 @@ def run_all(tests):
 
 
 @pytest.mark.parametrize("name", MASKED_RULES)
+@pytest.mark.slow
 def test_a_registered_rule_conforms_on_tiny(name):
     run_all(suite(name, prompts=["shuffle CAFEB"], length=12, block=5))
 
@@ -75,6 +76,7 @@ def test_rules_conform_on_mdlm_and_sedd(model, rule, guidance):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_rules_conform_on_block_models(model, rule, guidance):
     run_all(suite(rule, guidance=guidance, model=str(GOLDEN / model), length=10, block=4, prompts=[PROMPT]))
 

@@ -32,6 +32,7 @@ def assert_matches(case, decoded):
 @pytest.mark.parametrize(
     ("model", "case"), [pytest.param(m, case, id=f"{m}/{case['id']}") for m in MODELS for case in cases_of(m)]
 )
+@pytest.mark.slow
 def test_alone(model, case):
     (decoded,) = Engine(backbone(model)).decode([request_of(case)])
     assert_matches(case, decoded)

@@ -47,6 +47,7 @@ def test_an_empty_front_has_no_findings():
 
 
 @pytest.mark.parametrize("draw", [flips, collapses])
+@pytest.mark.slow
 def test_few_sweeps_confirm_one_of_100_recipes_just_beyond_the_margin(draw):
     rng = np.random.default_rng(0)
     sweeps, margin, wrong = 100, 0.1, 0

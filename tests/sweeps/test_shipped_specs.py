@@ -168,6 +168,7 @@ def assert_covers(space, recipes):
 
 
 @pytest.mark.parametrize("name", sorted(set(shipped_specs()) - {"demo", "demo-block", *SWEPT}))
+@pytest.mark.slow
 def test_every_method_of_a_shipped_spec_decodes_and_is_scored(name, smaller, tmp_path):
     plan = make_plan(read_spec(name, smaller[1::2]), tmp_path / "out")
     spec, cases = plan.spec, plan.items.search

@@ -37,6 +37,7 @@ def test_prose_is_unreadable(scorer):
     assert scorer.score([Item("", "3")], ["No idea."]) == [{"quality": 0, "unreadable": 1}]
 
 
+@pytest.mark.slow
 def test_an_endless_expression_is_given_up_on_in_any_thread_and_leaves_no_process():
     before = set(psutil.Process().children())
     comparer = Comparer(cpu_s=1)

@@ -55,6 +55,7 @@ def test_the_shipped_model_solves_puzzles_and_trades_quality_for_steps():
     assert solved(8) <= 30
 
 
+@pytest.mark.slow
 def test_fit_tiny_writes_a_checkpoint_that_has_learnt(tmp_path):
     result = run("fit", "tiny", "--steps", 25, "--out", tmp_path)
     assert (result.returncode, result.stdout) == (0, f"{tmp_path}\n")

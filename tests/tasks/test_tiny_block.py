@@ -69,12 +69,14 @@ def test_an_example_is_the_chat_prompt_then_the_working_and_end_tokens(backbone,
     assert 0 < promptless < 20
 
 
+@pytest.mark.slow
 def test_training_lowers_the_loss(tmp_path):
     losses = []
     train(tmp_path, 12, 0, losses.append)
     assert max(losses[-3:]) < min(losses[:2])
 
 
+@pytest.mark.slow
 def test_fit_tiny_block_repeatably_writes_a_checkpoint_like_the_shipped_one(tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     for folder in (first, second):
@@ -102,6 +104,7 @@ def solves(backbone, item, block, per_step):
     return chains.is_solved(item.reference["chain"], backbone.description.decode(ids[start:].tolist()))
 
 
+@pytest.mark.slow
 def test_the_shipped_model_works_chains_and_trades_quality_for_steps(backbone):
     items = Chains(count=12).load(chat=True, seed=0).test
     assert sum(solves(backbone, item, block=4, per_step=1) for item in items) >= 11
