@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.public.surface import MODULES, Surface, exports, signature_breaks
+from tests.public.surface import MODULES, Surface, exports, internal, signature_breaks
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("released.yaml").read_text())
+SAMPLERS = RELEASED["names"].pop("spec.sampler").split()  # The key also takes `module:attr`.
 PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
 
 
@@ -22,6 +23,12 @@ def test_no_released_name_is_gone(today):
         path: set(names.split()) - set(today.names.get(path, ())) for path, names in RELEASED["names"].items()
     }
     assert {path: names for path, names in gone.items() if names} == {}
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_spec_takes_each_released_sampler(sampler):
+    spec = internal("Spec").model_validate({"model": "tiny", "task": "puzzles", "sampler": sampler})
+    assert spec.sampler == sampler
 
 
 def test_released_calls_commands_and_files_still_fit(today):
