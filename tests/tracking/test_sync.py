@@ -173,6 +173,7 @@ def test_mirroring_follows_a_sweep_from_its_thread(folder):
     assert (len(runs()[1]), warnings) == (5, [])
 
 
+@pytest.mark.slow
 def test_the_child_process_survives_sigterm_follows_changes_and_is_replaced_when_it_dies(folder):
     trials = folder.trials()
     with closing(SyncProcess(folder, folder.manifest())) as process:
