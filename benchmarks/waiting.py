@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 from maskfront.backbones.description import describe
 from maskfront.engine.request import Decoded, Work
+from maskfront.runtime.backend import WorkerInfo
 from maskfront.runtime.workers.worker import Worker
 from maskfront_workloads.tasks.puzzles import Puzzles
 
@@ -52,9 +53,8 @@ class Waiting(Worker):
         return asyncio.Lock()
 
     async def describe(self):
-        facts = {"hardware": "a stand-in", "device": "cpu", "dtype": "float32", "passes_run": 0, "loads": 1}
         assert self._answers  # Drawn now, and not within the first decode.
-        return facts | {"identity": self._model.info.identity}
+        return WorkerInfo(self._model.info.identity, "a stand-in", "cpu", "float32")
 
     async def decode(self, requests):
         async with self._device:
@@ -68,7 +68,8 @@ class Waiting(Worker):
     async def time_alone(self, requests):
         return [(steps_of(request.recipe) / 100, request.recipe.length) for request in requests]
 
-    async def replay(self, request):
+    async def replay(self, requests):
+        (request,) = requests
         return [self._decoded(request, request.recipe.key, steps_of(request.recipe)).ids]
 
     def _decoded(self, request, key, steps):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from benchmarks.waiting import Waiting
 from maskfront.engine.request import DecodeError
 from maskfront.fitting import Fitter, Request
 from maskfront.methods import Part, Recipe
+from maskfront.runtime.workers.failures import Failure
 
 SLOW, CRASHES, GREEDY, TOO_GREEDY, POISONS = 11, 12, 13, 14, 15
 ROOM = 20
@@ -18,9 +20,9 @@ ROOM = 20
 class Accident(Waiting):
     is_poisoned, parts_received = False, 0
 
-    async def keep(self, part):
+    async def add_part(self, part):
         self.parts_received += 1
-        await super().keep(part)
+        await super().add_part(part)
 
     async def decode(self, requests):
         length = requests[0].recipe.length
@@ -28,12 +30,12 @@ class Accident(Waiting):
             os._exit(1)
         if length == POISONS or self.is_poisoned:
             self.is_poisoned = True
-            return "AcceleratorError: CUDA error: device-side assert triggered"
+            return Failure.of(RuntimeError("CUDA error: device-side assert triggered"))
         if length == TOO_GREEDY or (length == GREEDY and len(requests) > ROOM):
-            return "OutOfMemoryError: CUDA out of memory."
+            return Failure.of(RuntimeError("CUDA out of memory."))
         await asyncio.sleep(0.5 * (length == SLOW))
         decoded = await super().decode(requests)
-        for one, request, whole in zip(decoded, requests, self._shared(requests), strict=True):
+        for one, request, whole in zip(decoded, requests, self._with_parts(requests), strict=True):
             one.counts.update(pid=os.getpid(), seed=request.seed[-1], parts_received=self.parts_received)
             if request.part:
                 one.counts.update(sent=len(request.part.tensors), held=len(whole.part.tensors))
@@ -46,7 +48,7 @@ class Motley(Accident):
     token = None
 
     async def describe(self):
-        return await super().describe() | {"hardware": f"kind {os.getpid()}"}
+        return replace(await super().describe(), hardware=f"kind {os.getpid()}")
 
     async def calibrate(self, prompts, length, concurrency):
         samples = await super().calibrate(prompts, length, concurrency)
@@ -62,7 +64,7 @@ class Motley(Accident):
 
     async def decode(self, requests):
         if not requests[0].memo and requests[0].recipe.rule.name == "eb":
-            return "DecodeError: the logits hold NaN"
+            return Failure.of(DecodeError("the logits hold NaN"))
         return await super().decode(requests)
 
 

@@ -15,8 +15,7 @@ from maskfront.engine.request import DecodeError, Request
 from maskfront.errors import UserError
 from maskfront.methods import Part, Recipe
 from maskfront.runtime.pool import Pool
-from maskfront.runtime.workers import capacity as waiting
-from maskfront.runtime.workers import placement
+from maskfront.runtime.workers import capacity, placement
 from tests.runtime import mishaps
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -25,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("ray_cluster")
 @pytest.fixture
 def on_a_cluster(monkeypatch):
     """The tests' Ray, taken for one that others share and that may grow."""
-    monkeypatch.setattr(placement, "is_our_own", lambda: False)
+    monkeypatch.setattr(placement, "is_local", lambda: False)
 
 
 def with_pool(scenario, **workers):
@@ -54,7 +53,7 @@ def test_the_pool_grows_with_the_queue_replaces_the_dead_and_shrinks_to_nothing(
 
     async def scenario(pool):
         await decoded(pool, requests(4, mishaps.SLOW))
-        assert len(pool.group.members) == 1, "a few decodes need no second worker"
+        assert len(pool.group.workers) == 1, "a few decodes need no second worker"
         counts = []
         while len({one["pid"] for one in counts}) < 2:
             counts = await decoded(pool, requests(100, mishaps.SLOW, part))
@@ -69,7 +68,7 @@ def test_the_pool_grows_with_the_queue_replaces_the_dead_and_shrinks_to_nothing(
         assert sum(shift["decodes"] for shift in pool.usage().workers) - before == 1000
         assert [shift["pid"] for shift in pool.usage().workers if shift["ended"] == "lost"] == [victim]
 
-        await until(lambda: not pool.group.members)
+        await until(lambda: not pool.group.workers)
         assert {shift["ended"] for shift in pool.usage().workers} == {"lost", "idle"}
         await until(lambda: not any(psutil.pid_exists(shift["pid"]) for shift in pool.usage().workers))
         await decoded(pool, requests(1))
@@ -113,7 +112,7 @@ def test_a_request_that_this_machine_cannot_meet_is_refused_at_once():
 
 @pytest.mark.usefixtures("on_a_cluster")
 def test_a_request_that_no_node_meets_and_no_autoscaler_answers_says_so(monkeypatch):
-    monkeypatch.setattr(waiting, "_HOPELESS_S", 0.5)
+    monkeypatch.setattr(capacity, "_SHORT_WAIT_S", 0.5)
     began = time.monotonic()
     with pytest.raises(UserError, match=r"no node of the cluster has 64 GPUs .* no autoscaler began"):
         with_pool(lambda pool: pool.describe(), gpus=64)

@@ -21,7 +21,7 @@ def test_a_pool_that_cannot_be_is_refused_with_the_spec(workers, phrase):
 
 
 @pytest.mark.parametrize(
-    ("seat", "room"),
+    ("resources", "capacity"),
     [
         (WorkerResources(1, 0), 3),
         (WorkerResources(0.4, 0), 6),
@@ -34,8 +34,8 @@ def test_a_pool_that_cannot_be_is_refused_with_the_spec(workers, phrase):
     ],
     ids=str,
 )
-def test_how_many_workers_a_node_holds(seat, room):
-    assert seat.room_on({"CPU": 8, "GPU": 3, "accelerator_type:A10G": 1}) == room
+def test_how_many_workers_a_node_holds(resources, capacity):
+    assert resources.capacity_of({"CPU": 8, "GPU": 3, "accelerator_type:A10G": 1}) == capacity
 
 
 def test_a_dry_run_from_no_workers_keeps_to_the_gpu_hours():

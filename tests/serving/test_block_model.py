@@ -9,7 +9,7 @@ from maskfront.fingerprints import item_id
 from maskfront.records.folder import finished_sweep
 from maskfront.registry.loaded_release import LoadedRelease
 from maskfront.registry.packaging import pack
-from maskfront.serving.api.requests import commission
+from maskfront.serving.api.requests import prepare_request
 from maskfront.serving.options import Options
 from maskfront_workloads.tasks.chains import Chains
 from tests.commands import run, sets
@@ -58,9 +58,9 @@ def test_served_requests_share_their_prefix(tmp_path):
     edition = LoadedRelease.of_package(
         pack(swept(tmp_path / "sweep", [point(0, {"block": 4})], model="tiny-block"))
     )
-    (order,) = commission(
+    (choice,) = prepare_request(
         read(prompt=[5] * 40), edition, edition.offers[0], Options(name="puzzles"), "float32"
-    ).orders
+    ).choices
     engine = maskfront.load("tiny-block").engine
-    first, second = (next(engine.decode([order.request])) for _ in range(2))
+    first, second = (next(engine.decode([choice.request])) for _ in range(2))
     assert engine.rows_run == first.work.rows + second.work.rows - 32

@@ -5,7 +5,7 @@ import pytest
 from maskfront.registry.loaded_release import LoadedRelease
 from maskfront.registry.packaging import pack
 from maskfront.serving.api.errors import ApiError
-from maskfront.serving.api.requests import commission
+from maskfront.serving.api.requests import prepare_request
 from maskfront.serving.options import Options
 from tests.backbones.folders import copied
 from tests.models import GOLDEN
@@ -25,7 +25,7 @@ def test_dream_takes_2048_positions_unless_the_server_is_told_otherwise(tmp_path
 
     def ask(tokens):
         options = Options(name="puzzles", max_prompt_tokens=limit)
-        return commission(read(prompt=[5] * tokens), edition, edition.offers[0], options, "float32")
+        return prepare_request(read(prompt=[5] * tokens), edition, edition.offers[0], options, "float32")
 
     assert ask(most).prompt_tokens == most
     with pytest.raises(ApiError, match=f"room for {most} tokens"):

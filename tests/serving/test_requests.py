@@ -1,4 +1,4 @@
-"""What a request is refused for, and what it is owed. None of it needs a server."""
+"""What a request is refused for, and what it is prepared. None of it needs a server."""
 
 import json
 from contextlib import suppress
@@ -16,7 +16,7 @@ from maskfront.registry.packaging import pack
 from maskfront.serving.api.access import Access
 from maskfront.serving.api.bodies import ChatBody, CompletionBody
 from maskfront.serving.api.errors import ApiError
-from maskfront.serving.api.requests import commission, offer_within_budget
+from maskfront.serving.api.requests import prepare_request, recipe_within_budget
 from maskfront.serving.latency_model import LatencyModel
 from maskfront.serving.options import Options
 from maskfront.tasks import Item
@@ -37,9 +37,9 @@ def read(**fields):
     return kind.read(json.dumps({"model": "puzzles", **usual, **fields}).encode())
 
 
-def owed(edition, trial=0, dtype="float32", **fields):
+def prepared(edition, trial=0, dtype="float32", **fields):
     options = Options(name="puzzles", max_prompt_tokens=40)
-    return commission(read(**fields), edition, edition.offers[trial], options, dtype)
+    return prepare_request(read(**fields), edition, edition.offers[trial], options, dtype)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def owed(edition, trial=0, dtype="float32", **fields):
 )
 def test_a_refusal_names_the_parameter(edition, fields, param, phrase):
     with pytest.raises(ApiError) as refused:
-        owed(edition, **fields)
+        prepared(edition, **fields)
     assert (refused.value.status, refused.value.param) == (400, param)
     assert phrase in str(refused.value)
 
@@ -95,7 +95,7 @@ def test_values_that_ask_for_nothing_are_taken(edition):
         "logit_bias": {},
         "stop": None,
     }
-    assert owed(edition, **idle, temperature=0, top_p=1) == owed(edition)
+    assert prepared(edition, **idle, temperature=0, top_p=1) == prepared(edition)
 
 
 _VALUES = st.recursive(
@@ -114,13 +114,13 @@ _VALUES = st.recursive(
 )
 def test_any_body_is_either_owed_a_decode_or_refused(edition, fields):
     with suppress(ApiError):
-        assert owed(edition, fronts.STEERED, **fields).orders
+        assert prepared(edition, fronts.STEERED, **fields).choices
 
 
 def test_another_dtype_or_prompt_format_is_not_what_was_confirmed(edition):
-    assert owed(edition).facts["confirmed"]
-    facts = owed(edition, dtype="bfloat16", chat=False).facts
-    assert (facts["confirmed"], facts["overrides"]) == (False, ["chat", "dtype"])
+    assert prepared(edition).metadata["confirmed"]
+    metadata = prepared(edition, dtype="bfloat16", chat=False).metadata
+    assert (metadata["confirmed"], metadata["overrides"]) == (False, ["chat", "dtype"])
 
 
 @pytest.mark.parametrize("chat", [None, False])
@@ -135,8 +135,10 @@ def test_a_prompt_is_encoded_as_the_sweep_did_and_typed_tokens_stay_text(tmp_pat
         ({"messages": [user]}, Item([user])),
         ({"messages": [user, assistant], "continue_final_message": True}, Item([user], prefill=typed)),
     ]:
-        (order,) = commission(read(**fields), edition, edition.offers[0], Options(name="x"), "float32").orders
-        ids = order.request.prompt_ids
+        (choice,) = prepare_request(
+            read(**fields), edition, edition.offers[0], Options(name="x"), "float32"
+        ).choices
+        ids = choice.request.prompt_ids
         assert ids == Case("", item, wide, chat is None).prompt_ids
         assert tokenizer.token_id("<|mdm_mask|>") not in ids
         assert tokenizer.decode(ids).count(typed) == 1 + bool(item.prefill)
@@ -144,7 +146,7 @@ def test_a_prompt_is_encoded_as_the_sweep_did_and_typed_tokens_stay_text(tmp_pat
 
 def test_a_budget_gets_a_faster_point_as_the_load_grows(edition):
     def chosen(budget_ms, others=0, **fields):
-        return offer_within_budget(
+        return recipe_within_budget(
             read(max_latency_ms=budget_ms, **fields), edition, LatencyModel(), others, 0
         ).point.trial
 
@@ -158,19 +160,21 @@ def test_a_budget_gets_a_faster_point_as_the_load_grows(edition):
 
 
 def test_the_pace_learns_the_machine_and_the_gain_from_batching():
-    pace, (slow, fast, *_) = LatencyModel(), usual_points()
+    latency, (slow, fast, *_) = LatencyModel(), usual_points()
     for _ in range(40):
-        pace.observe(slow, 16, 0, slow.latency_s * 2 * 3)  # Twice the passes, on a machine a third as fast.
-        pace.observe(slow, 8, 10, slow.latency_s * 3 * 2)
-    assert pace.expected_s(fast, 0) == pytest.approx(3 * fast.latency_s, 0.01)
-    assert pace.expected_s(fast, 20) == pytest.approx(9 * fast.latency_s, 0.02)
-    pace.observe(slow, 8, 0, 3600)
-    assert pace.expected_s(fast, 0) < 5 * fast.latency_s
+        latency.observe(
+            slow, 16, 0, slow.latency_s * 2 * 3
+        )  # Twice the passes, on a machine a third as fast.
+        latency.observe(slow, 8, 10, slow.latency_s * 3 * 2)
+    assert latency.expected_s(fast, 0) == pytest.approx(3 * fast.latency_s, 0.01)
+    assert latency.expected_s(fast, 20) == pytest.approx(9 * fast.latency_s, 0.02)
+    latency.observe(slow, 8, 0, 3600)
+    assert latency.expected_s(fast, 0) < 5 * fast.latency_s
     for others in (0, 1):  # This machine is the cause, and not the load.
         with pytest.raises(ApiError, match="Raise `max_latency_ms`"):
-            pace.best_within(fast.latency_s, [slow, fast], others)
-    pace.learnt_at -= 61
-    assert pace.best_within(fast.latency_s, [slow, fast], 0) == fast
+            latency.best_within(fast.latency_s, [slow, fast], others)
+    latency.learnt_at -= 61
+    assert latency.best_within(fast.latency_s, [slow, fast], 0) == fast
 
 
 @pytest.mark.parametrize(

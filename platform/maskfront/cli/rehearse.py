@@ -54,7 +54,8 @@ def _run(command: list[str], cluster: "Rehearsal") -> int:
 def _watch(cluster: "Rehearsal", most: int) -> None:
     shown = None
     while cluster.processes():
-        if (count := len(cluster.workers())) != shown:
+        count = len(cluster.workers())
+        if count != shown:
             typer.echo(f"{time.strftime('%X')} {count} of {most} worker nodes", err=True)
             shown = count
         time.sleep(1)

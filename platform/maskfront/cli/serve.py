@@ -71,4 +71,4 @@ def serve(
     options = Document(settings, "serve").parse_as(Options)
     from maskfront.serving.launch import run_server
 
-    run_server(options, host, port, drain_s, typer.echo, lambda news: typer.echo(news, err=True))
+    run_server(options, host, port, drain_s, typer.echo, lambda text: typer.echo(text, err=True))

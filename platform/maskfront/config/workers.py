@@ -24,6 +24,8 @@ class Workers(Settings):
     """How long a worker may have nothing to do before it is let go."""
     wait_minutes: float | None = pydantic.Field(None, gt=0)
     """How long to wait without any worker. By default 30, or 0.5 if there is no sign that one can come."""
+    timeout_seconds: float = pydantic.Field(900, gt=0)
+    """How long a rule may spend on one step, or a scorer on one output, before its trial fails."""
 
     @pydantic.model_validator(mode="after")
     def _is_consistent(self) -> Self:

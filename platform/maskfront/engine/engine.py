@@ -106,6 +106,11 @@ class Engine:
         """The decodes that are running or waiting."""
         return len(self._waiting) + len(self._running)
 
+    @property
+    def running(self) -> list[Job]:
+        """A copy of the list of admitted jobs, which another thread may ask for."""
+        return list(self._running)
+
     def submit(self, request: Request, on_step: OnStep | None = None) -> Job:
         check_request(self.backbone.description, request)
         job = Job(request, Decode(self.backbone, request), footprint(self.backbone, request), None, on_step)

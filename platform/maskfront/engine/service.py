@@ -1,4 +1,4 @@
-"""An engine on a thread of its own, so that callers on any thread share its batches."""
+"""Runs an engine on a thread of its own, so that callers on any thread share its batches."""
 
 import queue
 import threading
@@ -9,53 +9,58 @@ from typing import Any, TypeVar
 
 from maskfront.engine.engine import Engine, Job, OnStep
 from maskfront.engine.request import Decoded, DecodeError, Request
+from maskfront.engine.watchdog import Watchdog
 
 T = TypeVar("T")
 _Call = Callable[[Engine], Any]
-_Order = tuple[Request, OnStep | None]
+_Submission = tuple[Request, OnStep | None]
 
 
 class EngineService:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._inbox: queue.SimpleQueue[tuple[_Order | _Call, Future[Any]]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[_Submission | _Call, Future[Any]]] = queue.SimpleQueue()
         self._futures: dict[Job, Future[Decoded]] = {}
         self._calls: deque[tuple[_Call, Future[Any]]] = deque()
-        threading.Thread(target=self._serve, name="engine", daemon=True).start()
+        thread = threading.Thread(target=self._serve, name="engine", daemon=True)
+        thread.start()
+        self.watchdog = Watchdog(engine, thread)
 
     def submit(self, request: Request, on_step: OnStep | None = None) -> Future[Decoded]:
-        """Cancelling the future ends the decode at its next step. `on_step` runs on the engine's thread."""
-        self._inbox.put(((request, on_step), future := Future[Decoded]()))
+        """Queue a decode. Cancelling the future ends it. `on_step` runs on the engine's thread."""
+        future = Future[Decoded]()
+        self._inbox.put(((request, on_step), future))
         return future
 
     def alone(self, call: Callable[[Engine], T]) -> Future[T]:
         """Run `call` once the engine is idle, with nothing else in its batches."""
-        self._inbox.put((call, future := Future[T]()))
+        future = Future[T]()
+        self._inbox.put((call, future))
         return future
 
     def _serve(self) -> None:
         while True:
             try:
-                self._turn()
+                self._step()
             except BaseException as error:  # If this thread ended, every caller would wait for ever.
                 self.engine.clear()
                 while self._futures:
                     _fail(self._futures.popitem()[1], error)
 
-    def _turn(self) -> None:
-        self._take_mail()
+    def _step(self) -> None:
+        self._read_inbox()
         for job in [job for job, future in self._futures.items() if future.cancelled()]:
             self.engine.cancel(job)
             self._futures.pop(job).set_running_or_notify_cancel()
         if self.engine.busy:
             for job in self.engine.step():
-                _settle(self._futures.pop(job), job.result)
+                _resolve(self._futures.pop(job), job.result)
         elif self._calls:
             call, future = self._calls.popleft()
-            _settle(future, lambda: call(self.engine))
+            _resolve(future, lambda: call(self.engine))
             self.engine.clear()  # A call that failed may have left jobs behind.
 
-    def _take_mail(self) -> None:
+    def _read_inbox(self) -> None:
         while not self._inbox.empty() or not (self.engine.busy or self._calls):
             work, future = self._inbox.get()
             if not isinstance(work, tuple):
@@ -67,20 +72,20 @@ class EngineService:
                 _fail(future, error)
 
 
-def _settle(future: Future[T], outcome: Callable[[], T]) -> None:
-    """A future stays pending up to here, since one that is running can no longer be cancelled."""
+def _resolve(future: Future[T], outcome: Callable[[], T]) -> None:
+    """Set a future's outcome. It stays pending up to here, since a running one cannot be cancelled."""
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(outcome())
         except BaseException as error:
-            future.set_exception(_ordinary(error))
+            future.set_exception(_as_exception(error))
 
 
 def _fail(future: Future[Any], error: BaseException) -> None:
     if future.set_running_or_notify_cancel():
-        future.set_exception(_ordinary(error))
+        future.set_exception(_as_exception(error))
 
 
-def _ordinary(error: BaseException) -> Exception:
-    """Raised as it is, a `SystemExit` or the like would end the caller's event loop."""
+def _as_exception(error: BaseException) -> Exception:
+    """Wrap a `SystemExit` or the like, which would end the caller's event loop."""
     return error if isinstance(error, Exception) else DecodeError(f"the engine was interrupted by {error!r}")

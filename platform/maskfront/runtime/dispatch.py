@@ -1,12 +1,14 @@
-"""Which worker decodes what next. Plain bookkeeping, without Ray or a clock.
+"""Decides which worker decodes what next, without Ray or a clock.
 
-A prompt has a home, the worker whose memo has seen it. When workers come and go, as few prompts move as keeps
-the shares even. A worker with nothing to do borrows from the others, which moves no home.
+Each prompt has an owner, the worker whose memo has seen it. When workers come and go, as few prompts move as
+keeps the shares even. An idle worker steals work from the others, which changes no owner.
 """
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from random import Random
 
 from maskfront.runtime.backend import CHUNK
@@ -22,25 +24,29 @@ class WorkItem:
     index: int
     prompt: Hashable | None
     """None if no memo is used, so that any worker is as good."""
-    strikes: int = 0
+    failures: int = 0
 
 
 @dataclass(eq=False)
 class DecodeBatch:
     """The decodes of one recipe."""
 
-    waiting: list[WorkItem]
-    chunk: int = CHUNK
-    suspects: list[WorkItem] = field(default_factory=list)
+    chunk_size: int
+    waiting: dict[Hashable, list[WorkItem]] = field(default_factory=dict)
+    """By owner, or under None. No list is empty."""
+    retries: list[WorkItem] = field(default_factory=list)
     in_flight: int = 0
-    on_probation: bool = False
-    """Some suspects are running. The rest wait, lest one bad recipe take down every worker again."""
+    is_retrying: bool = False
+    """While a retry runs the rest wait, so that one bad recipe cannot take down every worker again."""
+
+    def all_waiting(self) -> list[WorkItem]:
+        return sorted(chain.from_iterable(self.waiting.values()), key=lambda item: item.index)
 
 
 @dataclass(eq=False)
 class Chunk:
-    order: DecodeBatch
-    units: list[WorkItem]
+    batch: DecodeBatch
+    items: list[WorkItem]
     worker: Hashable
     alone: bool = False
 
@@ -49,132 +55,149 @@ class Chunk:
 class _Load:
     window: int = WINDOW
     in_flight: int = 0
-    closed: bool = False
+    is_retrying: bool = False
     prompts: list[Hashable] = field(default_factory=list)
 
 
 class Dispatcher:
     def __init__(self) -> None:
-        self._orders: list[DecodeBatch] = []
+        self._batches: list[DecodeBatch] = []
         self._loads: dict[Hashable, _Load] = {}
-        self._homes: dict[Hashable, Hashable] = {}
+        self._owners: dict[Hashable, Hashable] = {}
         self._random = Random(0)
 
     @property
     def outstanding(self) -> int:
-        return sum(len(order.waiting) + len(order.suspects) + order.in_flight for order in self._orders)
+        return sum(sum(map(len, b.waiting.values())) + len(b.retries) + b.in_flight for b in self._batches)
 
-    def add(self, prompts: Iterable[Hashable | None], chunk: int = CHUNK) -> DecodeBatch:
-        self._orders.append(order := DecodeBatch([WorkItem(*pair) for pair in enumerate(prompts)], chunk))
-        return order
+    def add(self, prompts: Iterable[Hashable | None], chunk_size: int = CHUNK) -> DecodeBatch:
+        batch = DecodeBatch(chunk_size)
+        self._batches.append(batch)
+        self._set_waiting(batch, [WorkItem(*pair) for pair in enumerate(prompts)])
+        return batch
 
-    def withdraw(self, order: DecodeBatch) -> None:
-        """Hand out no more of it. Its chunks in flight are still to be reported."""
-        if order in self._orders:
-            self._orders.remove(order)
+    def withdraw(self, batch: DecodeBatch) -> None:
+        """Hand out no more of a batch. Its chunks in flight must still be reported."""
+        if batch in self._batches:
+            self._batches.remove(batch)
 
-    def join(self, worker: Hashable) -> None:
+    def add_worker(self, worker: Hashable) -> None:
         new = self._loads[worker] = _Load()
-        while (
-            len(fullest := max((load.prompts for load in self._loads.values()), key=len))
-            > len(new.prompts) + 1
-        ):
+        while True:
+            fullest = max((load.prompts for load in self._loads.values()), key=len)
+            if len(fullest) <= len(new.prompts) + 1:
+                break
             # At random, so that the first few items of a trial are spread as evenly as all of them.
-            new.prompts.append(prompt := fullest.pop(self._random.randrange(len(fullest))))
-            self._homes[prompt] = worker
+            new.prompts.append(fullest.pop(self._random.randrange(len(fullest))))
+            self._owners[new.prompts[-1]] = worker
+        for batch in self._batches:
+            self._set_waiting(batch, batch.all_waiting())
 
-    def leave(self, worker: Hashable) -> None:
+    def remove_worker(self, worker: Hashable) -> None:
         for prompt in self._loads.pop(worker, _Load()).prompts:
-            del self._homes[prompt]
+            del self._owners[prompt]
+        for batch in self._batches:
+            self._set_waiting(batch, batch.all_waiting())
 
     def hand_out(self) -> Iterator[Chunk]:
-        """All that can start now, oldest order first."""
-        for borrowing in (False, True):
-            while chunks := [one for worker in self._loads if (one := self._next(worker, borrowing))]:
+        """Yield every chunk that can start now, oldest batch first."""
+        for stealing in (False, True):
+            while chunks := list(self._round(stealing)):
                 yield from chunks
 
     def done(self, chunk: Chunk) -> None:
-        if load := self._returned(chunk):
+        load, batch = self._returned(chunk), chunk.batch
+        if load:
             load.window = min(WINDOW, load.window + math.ceil(load.window / 16))
-        if chunk.alone:  # So the recipe is probably innocent, and its first offenders may run anywhere again.
-            order = chunk.order
-            order.waiting[:0] = [unit for unit in order.suspects if unit.strikes == 1]
-            order.suspects = [unit for unit in order.suspects if unit.strikes > 1]
+        if chunk.alone:  # The recipe is probably innocent, so what failed only once may run anywhere again.
+            self._set_waiting(batch, [i for i in batch.retries if i.failures == 1] + batch.all_waiting())
+            batch.retries = [item for item in batch.retries if item.failures > 1]
 
-    def lost(self, chunk: Chunk) -> None:
-        """Through no fault of its own, as when its node was preempted."""
+    def requeue(self, chunk: Chunk) -> None:
+        """Queue a chunk again that was lost through no fault of its own, as when its node was preempted."""
         self._returned(chunk)
-        (chunk.order.suspects if chunk.alone else chunk.order.waiting)[:0] = chunk.units
+        if chunk.alone:
+            chunk.batch.retries[:0] = chunk.items
+        else:
+            self._set_waiting(chunk.batch, chunk.items + chunk.batch.all_waiting())
 
-    def blame(self, chunk: Chunk) -> bool:
-        """Its worker crashed or ran out of memory. False if that has now happened with one decode alone."""
-        if (load := self._loads.get(chunk.worker)) and not chunk.alone:
+    def retry(self, chunk: Chunk) -> bool:
+        """Queue a chunk to run alone, after a crash or a lack of memory. False if one decode alone failed."""
+        load = self._loads.get(chunk.worker)
+        if load and not chunk.alone:
             load.window = max(1, min(load.window, load.in_flight // 2))
         self._returned(chunk)
-        for unit in chunk.units:
-            unit.strikes += 1
-        chunk.order.suspects[:0] = chunk.units
-        return chunk.units[0].strikes <= len(_RETRY_SIZES)
+        for item in chunk.items:
+            item.failures += 1
+        chunk.batch.retries[:0] = chunk.items
+        return chunk.items[0].failures <= len(_RETRY_SIZES)
 
     def _returned(self, chunk: Chunk) -> _Load | None:
-        chunk.order.in_flight -= len(chunk.units)
-        chunk.order.on_probation &= not chunk.alone
-        if load := self._loads.get(chunk.worker):
-            load.in_flight -= len(chunk.units)
-            load.closed = False
+        chunk.batch.in_flight -= len(chunk.items)
+        chunk.batch.is_retrying &= not chunk.alone
+        load = self._loads.get(chunk.worker)
+        if load:
+            load.in_flight -= len(chunk.items)
+            load.is_retrying = False
         return load
 
-    def _next(self, worker: Hashable, borrowing: bool) -> Chunk | None:
+    def _round(self, stealing: bool) -> Iterator[Chunk]:
+        """Give each worker with room at most one chunk, the least busy first."""
+        batches = [batch for batch in self._batches if batch.waiting or batch.retries]
+        free = [
+            (load.in_flight, worker)
+            for worker, load in (self._loads.items() if batches else ())
+            if not load.is_retrying and load.in_flight < (1 if stealing else load.window)
+        ]
+        free.sort(key=lambda pair: pair[0])
+        for position, (in_flight, worker) in enumerate(free):
+            equally_free = bisect_right(free, in_flight, key=lambda pair: pair[0]) - position
+            chunk = self._next_chunk(batches, worker, stealing, equally_free)
+            if chunk:
+                chunk.batch.in_flight += len(chunk.items)
+                self._loads[worker].in_flight += len(chunk.items)
+                yield chunk
+
+    def _next_chunk(
+        self, batches: list[DecodeBatch], worker: Hashable, stealing: bool, equally_free: int
+    ) -> Chunk | None:
         load = self._loads[worker]
-        if load.closed or load.in_flight >= load.window or (borrowing and load.in_flight):
-            return None
-        for order in self._orders:
-            if order.on_probation:
+        for batch in batches:
+            if batch.is_retrying:
                 continue
-            if order.suspects:  # A busy worker takes nothing more, and so comes free for them.
-                return None if load.in_flight else self._retry(order, worker)
-            most = min(order.chunk, load.window)
-            if borrowing:
-                units = order.waiting[-min(most, math.ceil(len(order.waiting) / 2)) :]
-            else:
-                units = self._own(order.waiting, worker, most)
-            if units:
-                if load.in_flight + len(units) > load.window:
+            if batch.retries:  # A busy worker takes nothing more, and so comes free for them.
+                return None if load.in_flight else self._next_retry(batch, worker)
+            if stealing and batch.waiting:
+                items = batch.all_waiting()
+                size = min(batch.chunk_size, load.window, math.ceil(len(items) / 2))
+                self._set_waiting(batch, items[:-size])
+                return Chunk(batch, items[-size:], worker)
+            owner = worker if worker in batch.waiting else None
+            if owner in batch.waiting:
+                items = batch.waiting[owner]
+                share = math.ceil(len(items) / equally_free) if owner is None else len(items)
+                size = min(batch.chunk_size, load.window, share)
+                if load.in_flight + size > load.window:
                     return None
-                taken = set(units)
-                order.waiting = [unit for unit in order.waiting if unit not in taken]
-                return self._sent(Chunk(order, units, worker))
+                batch.waiting[owner] = items[size:]
+                if size == len(items):
+                    del batch.waiting[owner]
+                return Chunk(batch, items[:size], worker)
         return None
 
-    def _own(self, waiting: Sequence[WorkItem], worker: Hashable, most: int) -> list[WorkItem]:
-        units, share = list[WorkItem](), math.ceil(len(waiting) / max(1, self._takers(worker)))
-        for unit in waiting:
-            if len(units) < share if unit.prompt is None else self._home(unit.prompt) == worker:
-                units.append(unit)
-                if len(units) == most:
-                    break
-        return units
+    def _next_retry(self, batch: DecodeBatch, worker: Hashable) -> Chunk:
+        failures = batch.retries[0].failures
+        size = min(_RETRY_SIZES[failures - 1], self._loads[worker].window)
+        items = [item for item in batch.retries if item.failures == failures][:size]
+        batch.retries = [item for item in batch.retries if item not in items]
+        batch.is_retrying = self._loads[worker].is_retrying = True
+        return Chunk(batch, items, worker, alone=True)
 
-    def _takers(self, worker: Hashable) -> int:
-        """The workers that have no more in flight than this one, and so as good a claim to free units."""
-        own = self._loads[worker].in_flight
-        return sum(load.in_flight <= own for load in self._loads.values())
-
-    def _home(self, prompt: Hashable) -> Hashable:
-        if prompt not in self._homes:
-            self._homes[prompt] = emptiest = min(self._loads, key=lambda one: len(self._loads[one].prompts))
-            self._loads[emptiest].prompts.append(prompt)
-        return self._homes[prompt]
-
-    def _retry(self, order: DecodeBatch, worker: Hashable) -> Chunk:
-        strikes = order.suspects[0].strikes
-        size = min(_RETRY_SIZES[strikes - 1], self._loads[worker].window)
-        units = [unit for unit in order.suspects if unit.strikes == strikes][:size]
-        order.suspects = [unit for unit in order.suspects if unit not in units]
-        order.on_probation = self._loads[worker].closed = True
-        return self._sent(Chunk(order, units, worker, alone=True))
-
-    def _sent(self, chunk: Chunk) -> Chunk:
-        chunk.order.in_flight += len(chunk.units)
-        self._loads[chunk.worker].in_flight += len(chunk.units)
-        return chunk
+    def _set_waiting(self, batch: DecodeBatch, items: list[WorkItem]) -> None:
+        batch.waiting = {}
+        for item in items:
+            if item.prompt is not None and item.prompt not in self._owners and self._loads:
+                emptiest = min(self._loads, key=lambda worker: len(self._loads[worker].prompts))
+                self._owners[item.prompt] = emptiest
+                self._loads[emptiest].prompts.append(item.prompt)
+            batch.waiting.setdefault(self._owners.get(item.prompt), []).append(item)

@@ -1,4 +1,4 @@
-"""The text of an answer as its tokens settle. However they arrive, the pieces join to the same text."""
+"""Builds an answer's text as its tokens settle. However they arrive, the deltas join to the same text."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -28,7 +28,8 @@ class Answer:
         if finish is None:
             text = text.rstrip("\ufffd")  # The rest of a character's bytes may be in the next token.
         self.tokens = len(ids)
-        if found := self._first_stop(text):
+        found = self._first_stop(text)
+        if found:
             end, start = found
             through = text[:end]
             self.tokens = bisect_left(
@@ -36,7 +37,7 @@ class Answer:
             )
             text, finish = text[:start], "stop"
         elif finish is None:
-            text = text[: len(text) - self._opening_of_a_stop(text)]
+            text = text[: len(text) - self._partial_stop_length(text)]
         added = text[len(self.text) :]
         self.text, self.finish = self.text + added, finish
         return added
@@ -45,12 +46,12 @@ class Answer:
         return self._model.decode(ids) or ""
 
     def _first_stop(self, text: str) -> tuple[int, int] | None:
-        """The end and start of the one that is complete first, which no later text can change."""
+        """The end and start of the stop string that is complete first, which no later text can change."""
         return min(
             ((at + len(stop), at) for stop in self._stop if (at := text.find(stop)) >= 0), default=None
         )
 
-    def _opening_of_a_stop(self, text: str) -> int:
-        """How many of the last characters may turn out to begin one."""
+    def _partial_stop_length(self, text: str) -> int:
+        """How many of the last characters may turn out to begin a stop string."""
         sizes = (size for stop in self._stop for size in range(1, len(stop)) if text.endswith(stop[:size]))
         return max(sizes, default=0)

@@ -4,17 +4,18 @@ So more replicas are more copies of the model, and a new version needs no new re
 """
 
 import asyncio
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import ray
-import ray.serve._private.replica
 from fastapi import FastAPI
 from ray import serve
 from ray.serve.config import BackpressureConfig
 
 from maskfront.config.settings import Document
+from maskfront.runtime.ray_compat import keep_serve_grpc_on_loopback
 from maskfront.serving.api.access import Access, is_loopback
 from maskfront.serving.api.handler import RequestHandler
 from maskfront.serving.api.routes import make_app
@@ -47,27 +48,26 @@ def application(options: Options, environment: Mapping[str, str] | None = None, 
 class Server:
     async def __init__(self, options: Options, environment: Mapping[str, str]) -> None:  # type: ignore[misc]
         os.environ.update(environment)
+        logging.getLogger("maskfront").handlers += logging.getLogger("ray.serve").handlers
         if is_loopback(ray.util.get_node_ip_address()):
-            _keep_grpc_on_loopback()
+            keep_serve_grpc_on_loopback()
         self._access = Access(options)
         catalog = await asyncio.to_thread(Catalog, options)
-        self._desk = RequestHandler(options, catalog, serve.get_replica_context().replica_id.unique_id)
-        await self._desk.start()
+        self._handler = RequestHandler(options, catalog, serve.get_replica_context().replica_id.unique_id)
+        await self._handler.start()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return make_app(self._desk, self._access)
+        return make_app(self._handler, self._access)
 
-    async def news(self) -> list[str]:
-        return [self._desk.news.popleft() for _ in range(len(self._desk.news))]
+    async def check_health(self) -> None:
+        """Make Serve replace this replica if the task that keeps its workers has failed."""
+        if self._handler.router.group.error:
+            raise self._handler.router.group.error
+
+    async def messages(self) -> list[str]:
+        return [self._handler.messages.popleft() for _ in range(len(self._handler.messages))]
 
     async def drain(self) -> int:
         """Take no more requests, and say how many are still open."""
-        self._desk.draining = True
-        return self._desk.open_requests
-
-
-def _keep_grpc_on_loopback() -> None:
-    """Each replica opens a port for other replicas on every interface, and no setting says otherwise."""
-    replica: Any = ray.serve._private.replica
-    add_port = replica.add_port_to_grpc_server
-    replica.add_port_to_grpc_server = lambda server, address: add_port(server, "127.0.0.1:0")
+        self._handler.draining = True
+        return self._handler.open_requests

@@ -1,4 +1,4 @@
-"""What a server offers: a sweep's folder, or the versions of a name, whose aliases it follows."""
+"""Finds the recipe for a request, in a sweep's folder or in the versions of a name and its aliases."""
 
 import asyncio
 from collections import OrderedDict
@@ -21,12 +21,12 @@ _VERSIONS_KEPT = 4
 
 
 def is_folder(name: str) -> bool:
-    """Or a URI. A folder that is no sweep does not hide a published name that it happens to share."""
+    """Whether this is a folder or a URI. A folder that is no sweep does not hide a published name."""
     return parse_reference(name) is None or (Path(name) / MANIFEST).is_file()
 
 
 class Catalog:
-    """Making one reads files and the registry. After that, use it on one event loop."""
+    """The releases being served. Making one reads files and the registry; then use it on one event loop."""
 
     def __init__(self, options: Options) -> None:
         self._registry: Registry | None = None
@@ -36,42 +36,42 @@ class Catalog:
         """Why what is served is not what the aliases name, if it is not."""
         if is_folder(options.name):
             package = pack(options.name, allow_unconfirmed=options.allow_unconfirmed, model=options.model)
-            self.first, self._usual = LoadedRelease.of_package(package), Reference(package.release.name)
+            self.first, self._default = LoadedRelease.of_package(package), Reference(package.release.name)
             self.aliases: dict[str, LoadedRelease] = dict.fromkeys(ROLES, self.first)
         else:
-            self._usual = parse_reference(options.name) or Reference(options.name)
+            self._default = parse_reference(options.name) or Reference(options.name)
             self._registry = registry = Registry()
-            version = registry.find(self._usual.name, which := self._usual.which)
+            which = self._default.which
+            version = registry.find(self._default.name, which)
             model = find_model(registry.release(version).backbone, options.model)
             self.first = LoadedRelease.of_version(registry, version, model)
             self.aliases = {which: self.first} if isinstance(which, str) else {}
             self._pinned[version.number] = self.first
-        self.first.offer(self._usual)
-        self._tokenizer = tokenizer_hash(
-            self.first.model.checkpoint
-        )  # As loaded. Its files may change later.
-        self.name = self._usual.name
+        self.first.offer(self._default)
+        self._tokenizer = tokenizer_hash(self.first.model.checkpoint)  # Its files may change later.
+        self.name = self._default.name
         self.dtype = str(options.dtype) if self._dtype_is_given else self.first.release.dtype
 
     async def find(self, model: str) -> tuple[LoadedRelease, ServedRecipe]:
-        """By the `model` of a request."""
+        """Look up the `model` of a request."""
         reference = parse_reference(model)
         if reference is None or reference.name != self.name:
             raise NotPublished(f"the model {model[:200]!r} is not served here. Ask for '{self.name}'.")
         if reference.version is None:
-            point = self._usual.point if reference.point is None else reference.point
-            reference = replace(self._usual, point=point)
-        if isinstance(which := reference.which, int):
-            edition = await self._numbered(which)
+            point = self._default.point if reference.point is None else reference.point
+            reference = replace(self._default, point=point)
+        which = reference.which
+        if isinstance(which, int):
+            loaded = await self._numbered(which)
         elif which in self.aliases:
-            edition = self.aliases[which]
+            loaded = self.aliases[which]
         else:
             raise NotPublished(
                 f"'{self.name}' has no alias '{which}'. It has: {', '.join(sorted(self.aliases))}."
             )
-        return edition, edition.offer(reference)
+        return loaded, loaded.offer(reference)
 
-    async def refresh(self, tell: Callable[[str], None]) -> None:
+    async def refresh(self, notify: Callable[[str], None]) -> None:
         """Follow the aliases. One stays where it was if its new version cannot be read or served."""
         if self._registry is None:
             return
@@ -81,28 +81,26 @@ class Catalog:
         except UserError as error:
             problem = f"the aliases stay where they are: {error}"
         else:
-            kept = (*ROLES, self._usual.version)
+            kept = (*ROLES, self._default.version)
             aliases = {name: one for name, one in self.aliases.items() if name in wanted or name in kept}
-            known = {edition.version: edition for edition in (*self._pinned.values(), *self.aliases.values())}
+            known = {loaded.version: loaded for loaded in (*self._pinned.values(), *self.aliases.values())}
             for alias, version in wanted.items():
                 try:
                     aliases[alias] = known[version] = known.get(version) or await self._open(version)
                 except UserError as error:
                     problem = f"{version} is not served: {error}"
-            moved = [
-                name for name, edition in aliases.items() if self.aliases.get(name, edition) is not edition
-            ]
+            moved = [name for name, loaded in aliases.items() if self.aliases.get(name, loaded) is not loaded]
             self.aliases = aliases
             for alias in moved:
-                tell(f"{self.name}@{alias} is now {aliases[alias]}")
+                notify(f"{self.name}@{alias} is now {aliases[alias]}")
         if problem and problem != self.problem:
-            tell(f"warning: {problem}")
+            notify(f"warning: {problem}")
         self.problem = problem
 
     async def _numbered(self, number: int) -> LoadedRelease:
-        for edition in self.aliases.values():
-            if edition.version and edition.version.number == number:
-                return edition
+        for loaded in self.aliases.values():
+            if loaded.version and loaded.version.number == number:
+                return loaded
         if self._registry is None:
             raise NotPublished(f"'{self.name}' is served from a sweep's folder, which has no versions.")
         if number not in self._pinned:

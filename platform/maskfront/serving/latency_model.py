@@ -1,4 +1,4 @@
-"""How long a point is expected to take here and now, and which one fits a budget."""
+"""Predicts how long a point will take on this server now, and picks one that fits a budget."""
 
 import math
 import time
@@ -10,7 +10,7 @@ from maskfront.serving.api.errors import ApiError
 
 _WEIGHT = 0.2
 """Of the latest decode, in the running means."""
-_MOST_SURPRISE = 4
+_MAX_SLOWDOWN = 4
 """One decode that was held up must not turn every budget away."""
 _TRUSTED_S = 60
 
@@ -34,7 +34,7 @@ class LatencyModel:
         usual = point.latency_s * passes / point.metrics.get("passes", passes) if passes else 0
         if not usual > 0:
             return
-        slowdown = min(seconds / usual, _MOST_SURPRISE * self.alone * (1 + self.crowding * others))
+        slowdown = min(seconds / usual, _MAX_SLOWDOWN * self.alone * (1 + self.crowding * others))
         if others < 0.5:
             self.alone += _WEIGHT * (slowdown - self.alone)
             self.learnt_at = time.monotonic()
@@ -42,8 +42,9 @@ class LatencyModel:
             self.crowding += _WEIGHT * (max(0, slowdown / self.alone - 1) / others - self.crowding)
 
     def best_within(self, budget_s: float, points: Sequence[Point], others: float, own: float = 0) -> Point:
-        """`others` are the decodes that it will meet on its actor, and `own` those that it brings along."""
-        if fitting := [point for point in points if self.expected_s(point, others + own) <= budget_s]:
+        """Pick the best point that fits. Its worker has `others` decodes, and `own` more of this request."""
+        fitting = [point for point in points if self.expected_s(point, others + own) <= budget_s]
+        if fitting:
             return max(fitting, key=merit)
         fastest = min(points, key=lambda point: point.latency_s)
         idle_s, is_stale = self.expected_s(fastest, own), time.monotonic() - self.learnt_at > _TRUSTED_S

@@ -32,11 +32,13 @@ _TICK_S = 0.5
 _LINGER_S = 1.0
 """For the last bytes to get from the replica through the proxy."""
 
-Say = Callable[[str], None]
+Printer = Callable[[str], None]
 
 
-def run_server(options: Options, host: str, port: int, drain_s: float, announce: Say, tell: Say) -> None:
-    """Returns after SIGTERM or SIGINT. `announce` is given the address once requests are answered."""
+def run_server(
+    options: Options, host: str, port: int, drain_s: float, announce: Printer, notify: Printer
+) -> None:
+    """Serve until SIGTERM or SIGINT. `announce` is given the address once requests are answered."""
     name = str(locations.parse(options.name)) if is_folder(options.name) else options.name
     options = options.model_copy(update={"name": name, "local_only": is_loopback(host)})
     Access(options)
@@ -44,16 +46,16 @@ def run_server(options: Options, host: str, port: int, drain_s: float, announce:
     catalog = Catalog(options)
     catalog.first.model.checkpoint.base.shards()  # Downloaded here, where progress and errors can be seen.
 
-    tell(f"Starting Ray, and loading {catalog.first.release.environment.model} in {catalog.dtype}")
+    notify(f"Starting Ray, and loading {catalog.first.release.environment.model} in {catalog.dtype}")
     stop_telemetry()
     for key, value in _LOW_LATENCY.items():
         os.environ.setdefault(key, value)
     proxy_port = _bypass_proxy(host, port) if options.local_only and not given_cluster() else port
     url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
-    with _deployed(options, catalog, host, proxy_port) as server, _stop_requests() as stops:
+    with _deployed(options, catalog, host, proxy_port) as server, _stop_signals() as signals:
         what = catalog.first.version or f"the sweep in {name}"
         announce(f"Serving {what} as '{catalog.name}' at {url}v1, with a playground at {url}")
-        asyncio.run(_attend(server, stops, drain_s, tell))
+        asyncio.run(_run_until_stopped(server, signals, drain_s, notify))
 
 
 def _bypass_proxy(host: str, port: int) -> int:
@@ -71,18 +73,20 @@ def _bypass_proxy(host: str, port: int) -> int:
     return other
 
 
-async def _attend(server: Any, stops: list[int], drain_s: float, tell: Say) -> None:
-    """Pass on the replica's news until the first signal. Then drain, until the second at the latest."""
-    while not stops:
-        for text in await _ask(server.news) or ():
-            tell(text)
+async def _run_until_stopped(server: Any, signals: list[int], drain_s: float, notify: Printer) -> None:
+    """Pass on the replica's messages until the first signal. Then drain, until the second at the latest."""
+    while not signals:
+        for text in await _call_replica(server.messages) or ():
+            notify(text)
         await asyncio.sleep(_TICK_S)
-    tell("Draining")
+    notify("Draining")
     deadline = time.monotonic() + drain_s
-    while (left := await _ask(server.drain)) != 0 and time.monotonic() < deadline and len(stops) < 2:
+    while (
+        (left := await _call_replica(server.drain)) != 0 and time.monotonic() < deadline and len(signals) < 2
+    ):
         await asyncio.sleep(_TICK_S)
     if left:
-        tell(f"warning: {left} requests were cut off")
+        notify(f"warning: {left} requests were cut off")
     await asyncio.sleep(_LINGER_S)
 
 
@@ -92,10 +96,10 @@ def _deployed(options: Options, catalog: Catalog, host: str, port: int) -> Itera
 
     from maskfront.runtime.cluster import cluster, on_this_node
     from maskfront.serving.app import application
-    from maskfront.serving.router import check_room
+    from maskfront.serving.router import check_capacity
 
     with cluster():
-        check_room(options, catalog.first.release)
+        check_capacity(options, catalog.first.release)
         if given_cluster() and serve.status().proxies:
             raise UserError(
                 "Serve already runs on this cluster, at an address of its own. Use `serve deploy`."
@@ -126,13 +130,14 @@ def _run(app: Any) -> Any:
     try:
         return serve.run(app, name="maskfront")
     except RuntimeError as error:  # Serve keeps only the text of a replica's traceback.
-        if found := re.findall(r"maskfront\.errors\.UserError: (.*)", str(error)):
+        found = re.findall(r"maskfront\.errors\.UserError: (.*)", str(error))
+        if found:
             raise UserError(found[-1]) from None
         raise
 
 
-async def _ask(method: Any) -> Any:
-    """None while Serve is replacing a replica that has died."""
+async def _call_replica(method: Any) -> Any:
+    """Call the replica. Returns None while Serve is replacing one that has died."""
     from ray.exceptions import RayError
     from ray.serve.exceptions import RayServeException
 
@@ -145,8 +150,8 @@ async def _ask(method: Any) -> Any:
 
 
 @contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """The signals so far. Ray's own handler would end the cluster at the first."""
+def _stop_signals() -> Iterator[list[int]]:
+    """Collect stop signals in a list. Ray's own handler would end the cluster at the first."""
     received: list[int] = []
     endings = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
     before = {
@@ -162,7 +167,7 @@ def _stop_requests() -> Iterator[list[int]]:
 
 
 def _free_port(host: str, port: int) -> int:
-    """Serve would share a port with another server of its kind, and fail slowly on any other."""
+    """Check that a port is free. Serve would share it with another Serve, and fail slowly otherwise."""
     try:
         with socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET

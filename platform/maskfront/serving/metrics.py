@@ -1,4 +1,4 @@
-"""One replica's figures, for Prometheus."""
+"""One replica's Prometheus metrics."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 

@@ -46,7 +46,7 @@ class Rehearsal:
 
     @property
     def variables(self) -> dict[str, str]:
-        """With these in its environment, `ray job submit`, `ray status` or `maskfront` uses this cluster."""
+        """The variables that make `ray job submit`, `ray status` or `maskfront` use this cluster."""
         return {
             "RAY_ADDRESS": self.address,
             "RAY_API_SERVER_ADDRESS": self.dashboard,
@@ -85,7 +85,7 @@ def rehearsal(
     port: int | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> Iterator[Rehearsal]:
-    """A head without CPUs, and from 0 to `workers` nodes, each with `gpus` and `cpus`.
+    """Start a head without CPUs, and from 0 to `workers` nodes, each with `gpus` and `cpus`.
 
     Nothing of it is left after the block, or after this process is killed.
 
@@ -170,7 +170,7 @@ def autoscaling_config(
 
 
 def _inherited() -> dict[str, str]:
-    """With our own programs first, so that a job finds `maskfront` as on a node where it is installed."""
+    """This environment without another cluster's settings, and with `maskfront` first on the PATH."""
     kept = {key: value for key, value in os.environ.items() if key not in _OF_ANOTHER_CLUSTER}
     path = os.pathsep.join([str(Path(sys.executable).parent), kept.get("PATH", os.defpath)])
     return kept | NO_TELEMETRY | {"PATH": path}
@@ -194,7 +194,7 @@ def _node_variables(folder: Path, autoscaler_port: int, dashboard_port: int) -> 
 
 
 def _free_ports(*wanted: int) -> list[int]:
-    """0 stands for any. All are held at once, so that they differ."""
+    """Check that these ports are free, and choose one for each 0. All are held at once, so they differ."""
     with ExitStack() as stack:
         probes = [stack.enter_context(socket.socket()) for _ in wanted]
         for probe, port in zip(probes, wanted, strict=True):

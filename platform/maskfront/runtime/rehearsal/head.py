@@ -5,19 +5,15 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
 import psutil
 
 READY = b"ready\n"
 OBJECT_STORE_BYTES = 128 << 20
-_DASHBOARD = "EventHead,JobHead,NodeHead,ReportHead,ServeHead,StateHead"
-"""Above all not `UsageStatsHead`, which asks cloud metadata addresses even when statistics are off."""
 
 
 def started_by(leader: int) -> list[psutil.Process]:
-    """What lives of a session leader's offspring: its session, which keeps orphans, and their descendants."""
+    """The live processes of a leader's session, which keeps orphans, and all their descendants."""
     children: dict[int, list[psutil.Process]] = {}
     found: list[psutil.Process] = []
     for process in psutil.process_iter():
@@ -39,14 +35,7 @@ def end_all_started_by(leader: int) -> None:
 
 
 def _start(folder: Path, gcs_port: str, dashboard_port: str) -> None:
-    from ray._private import node, ray_constants, services
-    from ray.scripts.scripts import start
-
-    start_process = services.start_ray_process
-
-    def with_fewer_modules(command: list[str], kind: str, *more: Any, **named: Any) -> Any:
-        chosen = [f"--modules-to-load={_DASHBOARD}"] if kind == ray_constants.PROCESS_TYPE_DASHBOARD else []
-        return start_process([*command, *chosen], kind, *more, **named)
+    from maskfront.runtime.ray_compat import start_head
 
     options = {
         "port": gcs_port,
@@ -61,19 +50,15 @@ def _start(folder: Path, gcs_port: str, dashboard_port: str) -> None:
         "object-store-memory": OBJECT_STORE_BYTES,
         "autoscaling-config": folder / "autoscaling.yaml",
     }
-    with (
-        patch.object(services, "start_ray_process", with_fewer_modules),
-        patch.object(node.Node, "start_ray_client_server", lambda self: None),
-    ):
-        start(["--head", *(f"--{key}={value}" for key, value in options.items())], standalone_mode=False)
+    start_head([f"--{key}={value}" for key, value in options.items()])
 
 
 def main(folder: Path, gcs_port: str, dashboard_port: str) -> None:
-    answer = os.dup(1)  # No child inherits this, so the caller reads the end of it if we fail.
+    ready_pipe = os.dup(1)  # No child inherits this, so the caller reads the end of it if we fail.
     os.dup2(2, 1)
     try:
         _start(folder, gcs_port, dashboard_port)
-        os.write(answer, READY)
+        os.write(ready_pipe, READY)
         sys.stdin.read()
     finally:
         end_all_started_by(os.getpid())

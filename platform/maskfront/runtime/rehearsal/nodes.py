@@ -1,20 +1,5 @@
-"""How a rehearsal's autoscaler makes its nodes."""
+"""The node provider that a rehearsal's autoscaler imports by name."""
 
-import uuid
-from typing import Any
-from unittest.mock import patch
+from maskfront.runtime.ray_compat import local_node_provider
 
-from ray._private import ray_constants
-from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
-
-
-class Nodes(FakeMultiNodeProvider):
-    """Ray's nodes on one machine, each with a copy of its own of a job's working folder.
-
-    They would share one, which each new node deletes and unpacks again under the running driver.
-    """
-
-    def _create_node_with_resources_and_labels(self, *arguments: Any) -> None:
-        folder = f"runtime_resources_{uuid.uuid4().hex[:8]}"
-        with self.lock, patch.object(ray_constants, "DEFAULT_RUNTIME_ENV_DIR_NAME", folder):
-            super()._create_node_with_resources_and_labels(*arguments)
+Nodes = local_node_provider()

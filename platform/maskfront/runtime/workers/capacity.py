@@ -1,4 +1,4 @@
-"""While Ray has no seat for a worker: say so now and then, and give up rather than hang."""
+"""Reports a long wait for a node, and gives up on it rather than hang."""
 
 import asyncio
 import time
@@ -6,58 +6,59 @@ from collections.abc import Callable
 
 from maskfront.config.workers import Workers
 from maskfront.errors import UserError
+from maskfront.runtime.ray_compat import autoscaler_is_launching
 from maskfront.runtime.workers import placement
 from maskfront.runtime.workers.placement import WorkerResources
 
-_LOOK_S, _NOTE_S = 2, 20
-_HOPELESS_S, _PATIENCE_S = 30, 30 * 60
+_POLL_S, _REPORT_S = 2, 20
+_SHORT_WAIT_S, _LONG_WAIT_S = 30, 30 * 60
 """How long to go without a worker: if no node fits and none is being started, and otherwise."""
 
 
-class Wait:
-    def __init__(self, seat: WorkerResources, workers: Workers) -> None:
-        self._seat, self._workers = seat, workers
-        self._began = self._noted_at = self._looked_at = time.monotonic()
-        self._seated = 0
-        self._has_hope = self._has_warned = False
+class CapacityMonitor:
+    def __init__(self, resources: WorkerResources, workers: Workers, notify: Callable[[str], None]) -> None:
+        self._resources, self._workers, self._notify = resources, workers, notify
+        self._began = self._reported_at = self._polled_at = time.monotonic()
+        self._placed = 0
+        self._expects_node = self._has_warned = False
         """Whether a node that fits has been seen, or an autoscaler at work."""
 
-    async def mind(self, seated: int, asked: int, tell: Callable[[str], None]) -> None:
-        """`asked` are the requests that Ray has not yet granted. Raises once there has been none too long."""
+    async def check(self, placed: int, pending: int) -> None:
+        """Take the numbers of workers with and without a node. Raise once none has had one for too long."""
         now, least = time.monotonic(), max(1, self._workers.min)
-        self._has_hope |= seated > 0
-        if not asked or seated >= least or seated != self._seated:
-            self._began = self._noted_at = now
-            self._seated = seated
+        self._expects_node |= placed > 0
+        if not pending or placed >= least or placed != self._placed:
+            self._began = self._reported_at = now
+            self._placed = placed
             return
         waited = now - self._began
-        if seated:
-            if waited > _HOPELESS_S and not self._has_warned:
+        if placed:
+            if waited > _SHORT_WAIT_S and not self._has_warned:
                 self._has_warned = True
-                tell(
-                    f"Going on with {seated} of the {least} workers of `workers.min`; the others may yet come"
+                self._notify(
+                    f"Going on with {placed} of the {least} workers of `workers.min`; the others may yet come"
                 )
             return
-        if not self._has_hope and now - self._looked_at > _LOOK_S:
-            self._looked_at = now
-            self._has_hope = await asyncio.to_thread(
-                lambda: self._seat.room() > 0 or placement.is_launching()
+        if not self._expects_node and now - self._polled_at > _POLL_S:
+            self._polled_at = now
+            self._expects_node = await asyncio.to_thread(
+                lambda: self._resources.capacity() > 0 or autoscaler_is_launching()
             )
-        usual = _PATIENCE_S if self._has_hope else _HOPELESS_S
-        if waited > (60 * (self._workers.wait_minutes or 0) or usual):
-            raise UserError(self._refusal(waited))
-        if now - self._noted_at > _NOTE_S:
-            self._noted_at = now
-            tell(f"Waiting for a node with {self._seat} free ({waited:.0f} s so far)")
+        default_s = _LONG_WAIT_S if self._expects_node else _SHORT_WAIT_S
+        if waited > (60 * (self._workers.wait_minutes or 0) or default_s):
+            raise UserError(self._error_message(waited))
+        if now - self._reported_at > _REPORT_S:
+            self._reported_at = now
+            self._notify(f"Waiting for a node with {self._resources} free ({waited:.0f} s so far)")
 
-    def _refusal(self, waited: float) -> str:
-        if self._has_hope:
+    def _error_message(self, waited: float) -> str:
+        if self._expects_node:
             return (
-                f"workers: no node had {self._seat} free for {waited:.0f} s. See `ray status`, and raise "
-                "`workers.wait_minutes` or try later; the same command resumes."
+                f"workers: no node had {self._resources} free for {waited:.0f} s. See `ray status`, and "
+                "raise `workers.wait_minutes` or try later; the same command resumes."
             )
         return (
-            f"workers: no node of the cluster has {self._seat} (in all it has {placement.inventory()}), and "
-            f"in {waited:.0f} s no autoscaler began to start one. Change `workers.gpus` or "
-            "`workers.accelerator`, or set `workers.wait_minutes` if such a node is on its way."
+            f"workers: no node of the cluster has {self._resources} (in all it has "
+            f"{placement.inventory()}), and in {waited:.0f} s no autoscaler began to start one. Change "
+            "`workers.gpus` or `workers.accelerator`, or set `workers.wait_minutes` if such a node is coming."
         )

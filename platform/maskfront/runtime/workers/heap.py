@@ -1,4 +1,4 @@
-"""The memory of an actor that loads a model once and then runs it for good."""
+"""Tunes the memory management of an actor that loads a model once and then runs it for good."""
 
 import ctypes
 import gc
@@ -11,8 +11,8 @@ _MALLOC_OPTIONS = {-1: 256 << 20, -2: 64 << 20, -3: 32 << 20}
 
 
 @contextmanager
-def settling_in() -> Iterator[None]:
-    """Or the collector would walk all of torch, again and again in its import, and later within a timing."""
+def frozen_heap() -> Iterator[None]:
+    """Disable garbage collection while loading, then freeze the heap, so collections distort no timing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -25,7 +25,7 @@ def settling_in() -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """glibc gives a pass's activations back to the system, and the next pass faults every page in again."""
+    """Stop glibc from returning freed memory to the system, or each pass would fault every page in again."""
     if platform.libc_ver()[0] == "glibc":
         for option, size in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, size)

@@ -1,4 +1,4 @@
-"""The workers that collect for a fit, as the one that fits sees them. They may come and go meanwhile."""
+"""Spreads the collection of a fit's data over the workers, which may come and go meanwhile."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,11 +12,11 @@ from maskfront.runtime.calls import DEATHS
 
 class Peers:
     def __init__(self, actors: Sequence[Any]) -> None:
-        self._actors, self._turns = list(actors), count()
+        self._actors, self._counter = list(actors), count()
         self._was_used = False
 
-    def renew(self, actors: Sequence[Any]) -> bool:
-        """Returns whether any was called since the last renewal."""
+    def update(self, actors: Sequence[Any]) -> bool:
+        """Use these actors from now on. Returns whether any was called since the last update."""
         self._actors = list(actors) or self._actors
         was_used, self._was_used = self._was_used, False
         return was_used
@@ -24,12 +24,12 @@ class Peers:
     def stream(
         self, inputs: Iterable[Any], per_call: int, call: Callable[[Any, list[Any]], Any]
     ) -> Iterator[Any]:
-        """The replies to chunks of `inputs`, in order. What a lost peer had is given to another."""
+        """Yield the replies to chunks of `inputs`, in order. What a lost peer had is given to another."""
         source, in_flight = iter(inputs), deque[tuple[list[Any], Any, Any]]()
 
         def send(chunk: list[Any]) -> tuple[list[Any], Any, Any]:
             actors, self._was_used = self._actors, True
-            peer = actors[next(self._turns) % len(actors)]
+            peer = actors[next(self._counter) % len(actors)]
             return chunk, peer, call(peer, chunk)
 
         while True:

@@ -1,22 +1,18 @@
-"""What to ask Ray for, given a spec's `workers` and the cluster, and whether Ray can ever grant it."""
+"""Chooses each worker's resources, given a spec's `workers` and the cluster."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import ray
-import ray._private.worker
-from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
-from ray.autoscaler.v2.sdk import get_cluster_status
-from ray.experimental.internal_kv import _internal_kv_get
 
 from maskfront.config.workers import Workers
 from maskfront.errors import UserError
+from maskfront.runtime.ray_compat import HEAD_RESOURCE, started_ray
 
 Node = Mapping[str, Any]
 NODE_LABEL = "ray.io/node-id"
-_HEAD, _ACCELERATOR = "node:__internal_head__", "accelerator_type:"
+_ACCELERATOR = "accelerator_type:"
 
 
 @dataclass(frozen=True)
@@ -37,11 +33,19 @@ class WorkerResources:
             "label_selector": {NODE_LABEL: f"!{self.avoided_node}"} if self.avoided_node else None,
         }
 
-    def room(self) -> int:
-        """How many such seats the nodes that are up have, taken or not."""
-        return sum(self.room_on(node["Resources"]) for node in nodes() if node["NodeID"] != self.avoided_node)
+    def device(self, otherwise: str) -> str:
+        """The model's device, or `otherwise` for a worker without GPUs."""
+        if self.gpus > 1:
+            return ",".join(f"cuda:{index}" for index in range(int(self.gpus)))
+        return "cuda" if self.gpus else otherwise
 
-    def room_on(self, resources: Mapping[str, float]) -> int:
+    def capacity(self) -> int:
+        """How many such workers fit on the nodes that are up, if nothing else runs there."""
+        return sum(
+            self.capacity_of(node["Resources"]) for node in nodes() if node["NodeID"] != self.avoided_node
+        )
+
+    def capacity_of(self, resources: Mapping[str, float]) -> int:
         if self.accelerator and f"{_ACCELERATOR}{self.accelerator}" not in resources:
             return 0
         if 0 < self.gpus < 1:  # A fraction never straddles two GPUs.
@@ -57,37 +61,37 @@ class WorkerResources:
 
 
 def choose_resources(workers: Workers) -> tuple[WorkerResources, int]:
-    """The seat of each worker, and the most workers to have. On our own Ray, which cannot grow, all fit."""
+    """Each worker's resources, and the most workers to have. A local Ray cannot grow, so all must fit."""
     up = nodes()
     gpus = workers.gpus
     if gpus is None:  # A cluster without even a CPU to give is a bare head, whose GPUs are yet to come.
         gpus = float(bool(workers.accelerator or _total(up, "GPU") or not _total(up, "CPU")))
     if gpus:
-        seat = WorkerResources(gpus, 0, workers.accelerator)
-        most = workers.max or max(1, workers.min, seat.room())
+        resources = WorkerResources(gpus, 0, workers.accelerator)
+        most = workers.max or max(1, workers.min, resources.capacity())
     else:
         most = workers.max or max(1, workers.min)
-        others = [node for node in up if _HEAD not in node["Resources"] and _total([node], "CPU")]
-        head = next((node["NodeID"] for node in up if _HEAD in node["Resources"]), None)
+        others = [node for node in up if HEAD_RESOURCE not in node["Resources"] and _total([node], "CPU")]
+        head = next((node["NodeID"] for node in up if HEAD_RESOURCE in node["Resources"]), None)
         usable = others or up
         cpus = min(_total(usable, "CPU") // most, max(_total([node], "CPU") for node in usable))
-        seat = WorkerResources(0, max(1, int(cpus)), avoided_node=head if others else None)
-    if not is_our_own():
-        return seat, most
-    if (room := seat.room()) < (least := max(1, workers.min)):
+        resources = WorkerResources(0, max(1, int(cpus)), avoided_node=head if others else None)
+    if not is_local():
+        return resources, most
+    capacity, least = resources.capacity(), max(1, workers.min)
+    if capacity < least:
         raise UserError(
-            f"workers: {least} of them with {seat} each need more than this machine has ({inventory()}). "
-            "Lower `workers.min` or `workers.gpus`"
-            + ", or change `workers.accelerator`" * bool(seat.accelerator)
+            f"workers: {least} of them with {resources} each need more than this machine has "
+            f"({inventory()}). Lower `workers.min` or `workers.gpus`"
+            + ", or change `workers.accelerator`" * bool(resources.accelerator)
             + "."
         )
-    return seat, min(most, room)
+    return resources, min(most, capacity)
 
 
-def is_our_own() -> bool:
+def is_local() -> bool:
     """Whether this process started Ray, so that the cluster is this machine and nothing else."""
-    node = ray._private.worker._global_node
-    return bool(node and node.is_head() and len(nodes()) == 1)
+    return started_ray() and len(nodes()) == 1
 
 
 def nodes() -> list[Node]:
@@ -99,18 +103,6 @@ def inventory() -> str:
     kinds = {name for node in up for name in node["Resources"] if name.startswith(_ACCELERATOR)}
     words = [_count(_total(up, "CPU"), "CPU"), _count(_total(up, "GPU"), "GPU")]
     return ", ".join(words + sorted(kind.removeprefix(_ACCELERATOR) for kind in kinds))
-
-
-def is_launching() -> bool:
-    """Whether an autoscaler is starting a node, or trying to. Its two versions report in different places."""
-    old = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}").get("autoscaler_report", {})
-    attempts = (old.get("node_availability_summary") or {}).get("node_availabilities", {})
-    if old.get("pending_nodes") or old.get("pending_launches"):
-        return True
-    if not all(attempt["is_available"] for attempt in attempts.values()):
-        return True
-    new = get_cluster_status(ray.get_runtime_context().gcs_address)
-    return bool(new.pending_nodes or new.pending_launches or new.failed_launches)
 
 
 def _total(some: list[Node], resource: str) -> float:

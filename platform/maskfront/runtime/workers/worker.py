@@ -1,4 +1,4 @@
-"""The backbone actor: it loads the model once, and batches whatever is waiting, from any trial.
+"""The worker actor: it loads the model once, and batches whatever is waiting, from any trial.
 
 The driver imports this module only to name the class, so torch is imported inside the methods.
 """
@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,14 +20,19 @@ import ray
 from maskfront.engine.request import Decoded, DecodeError, Request, Work
 from maskfront.fitting import Fitter, Workbench
 from maskfront.methods import Part
+from maskfront.runtime.backend import WorkerInfo
 from maskfront.runtime.file_receiver import FileReceiver
-from maskfront.runtime.workers.heap import keep_freed_memory, settling_in
+from maskfront.runtime.workers.failures import Failure, WarningBuffer
+from maskfront.runtime.workers.heap import frozen_heap, keep_freed_memory
 from maskfront.runtime.workers.peers import Peers
+from maskfront.runtime.workers.placement import WorkerResources
 from maskfront.storage.home import home, writable_folder
 
 if TYPE_CHECKING:
     from maskfront.engine.service import EngineService
+    from maskfront.engine.watchdog import Watchdog
 
+_HEARTBEAT_S = 5
 _TRACES_PER_CALL = 8
 _TEXTS_PER_CALL = 32
 _WIDTH_FOR_THREADS = 256
@@ -40,29 +46,36 @@ class WorkerConfig:
     source: str
     device: str
     dtype: str
-    threads: int | None
-    memo_bytes: int
-    memory_bytes: int | None
-    share: float = 1.0
-    """Of the device's memory, where workers share a GPU."""
+    resources: WorkerResources
+    memo_bytes: int = 0
+    memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class WorkerLocation:
+    node: str
+    pid: int
+    visible_devices: str | None
 
 
 class Worker(FileReceiver):
+    """Its methods that decode return a `Failure` in place of raising."""
+
     def __init__(self, config: WorkerConfig) -> None:
         self._config = config
-        self._loaded: EngineService | None = None
         self._parts: dict[str, Part] = {}
         self._fit_progress = ("starting", 0, 1)
         self._peers = Peers([])
-        self._loads = 0
+        self._warnings = WarningBuffer()
+        self._watchdog: Watchdog | None = None
 
-    @property
+    @cached_property
     def _service(self) -> "EngineService":
-        """Loaded on first use and not in `__init__`, so that a bad checkpoint's error reaches the caller."""
-        if self._loaded is None:
-            with settling_in():
-                self._loaded = self._load()
-        return self._loaded
+        """The engine. It is not loaded in `__init__`, so that a bad checkpoint's error reaches the caller."""
+        with frozen_heap():
+            service = self._load()
+        self._watchdog = service.watchdog
+        return service
 
     def _load(self) -> "EngineService":
         import torch
@@ -72,93 +85,95 @@ class Worker(FileReceiver):
         from maskfront.engine.engine import Engine
         from maskfront.engine.service import EngineService
 
-        where = self._config
+        config, gpus = self._config, self._config.resources.gpus
         # Ray can be told of GPUs that a node lacks, as in a rehearsal. A real one that torch cannot use
         # stays an error, or an 8B model would crawl along on the CPU.
         is_logical = not (torch.cuda.is_available() or Path("/dev/nvidiactl").exists())
         device = (
-            re.sub(r"cuda(:\d+)?", "cpu", where.device) if is_logical and _was_given_gpus() else where.device
+            re.sub(r"cuda(:\d+)?", "cpu", config.device)
+            if is_logical and _was_given_gpus()
+            else config.device
         )
-        description = describe(where.source)
-        if where.threads:
-            torch.set_num_threads(where.threads if description.info.width >= _WIDTH_FOR_THREADS else 1)
-        backbone = load_backbone(description, device=device, dtype=where.dtype)
-        self._loads += 1
+        description = describe(config.source)
+        if not gpus:
+            is_wide = description.info.width >= _WIDTH_FOR_THREADS
+            torch.set_num_threads(config.resources.cpus if is_wide else 1)
+        backbone = load_backbone(description, device=device, dtype=config.dtype)
         if backbone.device.type == "cpu":
             keep_freed_memory()
-        engine = Engine(backbone, memory_bytes=where.memory_bytes, memo_bytes=where.memo_bytes)
-        if not where.memory_bytes:
-            engine.memory_bytes = int(engine.memory_bytes * where.share)
+        engine = Engine(backbone, memory_bytes=config.memory_bytes, memo_bytes=config.memo_bytes)
+        if 0 < gpus < 1 and not config.memory_bytes:
+            engine.memory_bytes = int(engine.memory_bytes * gpus)
         return EngineService(engine)
 
-    async def whereabouts(self) -> dict[str, Any]:
-        return {
-            "node": ray.get_runtime_context().get_node_id(),
-            "pid": os.getpid(),
-            "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
-        }
+    async def location(self) -> WorkerLocation:
+        node = ray.get_runtime_context().get_node_id()
+        return WorkerLocation(node, os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"))
 
-    async def move_in(self, config: WorkerConfig) -> dict[str, Any]:
+    async def load(self, config: WorkerConfig) -> WorkerInfo:
         """Load the model, from where this node has it."""
         self._config = config
         return await self.describe()
 
-    async def until_lost(self) -> None:
-        """Never returns, so that its caller hears at once of the death of an idle actor."""
-        await asyncio.Event().wait()
+    async def heartbeat(self, timeout_s: float, wait: bool) -> tuple[list[str], Failure | None]:
+        """Wait a few seconds for a warning. Return the new ones, and a failure if a rule is stuck."""
+        warnings = await asyncio.to_thread(self._warnings.take, min(_HEARTBEAT_S, timeout_s / 4) * wait)
+        stuck = self._watchdog and self._watchdog.sample(timeout_s)
+        if not stuck:
+            return warnings, None
+        job, stack = stuck
+        recipe = job.request.recipe
+        others = "".join(f" or '{one.name}'" for one in recipe.methods if one is not recipe.rule)
+        message = f"rule '{recipe.rule.name}'{others} did not finish a step in {timeout_s:g} s"
+        return warnings, Failure("timeout", message, stack, recipe.key)
 
-    async def keep(self, part: Part) -> None:
-        """From now on a request need carry no more of this part than its digest."""
+    async def add_part(self, part: Part) -> None:
+        """Keep a fitted part, so that later requests need carry only its digest."""
         self._parts.setdefault(part.digest, part)
 
-    async def describe(self) -> dict[str, Any]:
+    async def describe(self) -> WorkerInfo:
         from maskfront.backbones.device import hardware_name
 
-        engine = self._service.engine
-        devices = engine.backbone.devices
-        spread = f"{len(devices)} x " if len(devices) > 1 and devices[0].type == "cuda" else ""
-        return {
-            "identity": engine.backbone.info.identity,
-            "hardware": spread + hardware_name(engine.backbone.device),
-            "device": engine.backbone.device.type,
-            "dtype": str(engine.backbone.dtype).removeprefix("torch."),
-            "passes_run": engine.passes_run,
-            "loads": self._loads,
-        }
+        backbone = self._service.engine.backbone
+        devices = backbone.devices
+        count = f"{len(devices)} x " if len(devices) > 1 and devices[0].type == "cuda" else ""
+        hardware, dtype = count + hardware_name(backbone.device), str(backbone.dtype).removeprefix("torch.")
+        return WorkerInfo(backbone.info.identity, hardware, backbone.device.type, dtype)
 
-    async def decode(self, requests: Sequence[Request]) -> list[Decoded] | str:
-        """The results, or why one of them failed. A rule's own exception may not survive pickling."""
-        futures = [asyncio.wrap_future(self._service.submit(request)) for request in self._shared(requests)]
+    async def decode(self, requests: Sequence[Request]) -> list[Decoded] | Failure:
+        futures = [
+            asyncio.wrap_future(self._service.submit(request)) for request in self._with_parts(requests)
+        ]
         outcomes = await asyncio.gather(*futures, return_exceptions=True)
-        failure = next((outcome for outcome in outcomes if isinstance(outcome, BaseException)), None)
-        if failure:
-            return f"{type(failure).__name__}: {failure}"
-        return [outcome for outcome in outcomes if isinstance(outcome, Decoded)]
+        error = next((outcome for outcome in outcomes if isinstance(outcome, BaseException)), None)
+        return Failure.of(error) if error else [one for one in outcomes if isinstance(one, Decoded)]
 
     async def calibrate(
         self, prompts: Sequence[Sequence[int]], length: int, concurrency: int
-    ) -> list[tuple[Work, float]]:
+    ) -> list[tuple[Work, float]] | Failure:
         from maskfront.engine.timing import calibrate
 
         return await self._alone(calibrate, prompts, length, concurrency)
 
-    async def time_alone(self, requests: Sequence[Request]) -> list[tuple[float, int]]:
+    async def time_alone(self, requests: Sequence[Request]) -> list[tuple[float, int]] | Failure:
         from maskfront.engine.timing import time_alone
 
-        return await self._alone(time_alone, self._shared(requests))
+        return await self._alone(time_alone, self._with_parts(requests))
 
-    async def time_under_load(self, requests: Sequence[Request], concurrency: int) -> float:
+    async def time_under_load(self, requests: Sequence[Request], concurrency: int) -> float | Failure:
         from maskfront.engine.timing import time_under_load
 
-        return await self._alone(time_under_load, self._shared(requests), concurrency)
+        return await self._alone(time_under_load, self._with_parts(requests), concurrency)
 
-    async def replay(self, request: Request) -> list[list[int]]:
-        """The generated positions after each step."""
+    async def replay(self, requests: Sequence[Request]) -> list[list[int]] | Failure:
+        """Return the generated positions of the one request after each step."""
         frames: list[list[int]] = []
-        await self._alone(type(self._service.engine).watch, self._shared([request])[0], frames.append)
-        return frames
+        result = await self._alone(
+            type(self._service.engine).watch, *self._with_parts(requests), frames.append
+        )
+        return result if isinstance(result, Failure) else frames
 
-    async def residuals(self, sequences: Sequence[Sequence[int]], layer: int) -> list[Any]:
+    async def residuals(self, sequences: Sequence[Sequence[int]], layer: int) -> list[Any] | Failure:
         from maskfront.backbones.residuals import residuals
 
         return await self._alone(lambda engine: residuals(engine.backbone, sequences, layer))
@@ -177,7 +192,7 @@ class Worker(FileReceiver):
             replies = self._peers.stream(
                 inputs, per_call, lambda peer, chunk: getattr(peer, method).remote(chunk, *more)
             )
-            return chain.from_iterable(map(results, replies))
+            return chain.from_iterable(map(_unwrap, replies))
 
         self._peers = Peers(peers)
         with tempfile.TemporaryDirectory(prefix="maskfront-traces-") as scratch:
@@ -196,9 +211,9 @@ class Worker(FileReceiver):
             shutil.rmtree(checkpoints, ignore_errors=True)
         return part
 
-    async def fit_among(self, peers: Sequence[Any]) -> bool:
+    async def set_fit_peers(self, peers: Sequence[Any]) -> bool:
         """Collect from these from now on. Returns whether the fit has been collecting since the last call."""
-        return self._peers.renew(peers)
+        return self._peers.update(peers)
 
     async def fit_progress(self) -> tuple[str, int, int]:
         return self._fit_progress
@@ -207,10 +222,10 @@ class Worker(FileReceiver):
         try:
             return await asyncio.wrap_future(self._service.alone(lambda engine: call(engine, *arguments)))
         except Exception as error:
-            raise DecodeError(f"{type(error).__name__}: {error}") from None
+            return Failure.of(error)
 
-    def _shared(self, requests: Sequence[Request]) -> list[Request]:
-        """A call brings a stub or a copy of a part. Using the first keeps the module built from it."""
+    def _with_parts(self, requests: Sequence[Request]) -> list[Request]:
+        """Replace each request's parts by the stored copies, which keep the modules built from them."""
 
         def first(part: Part | None) -> Part | None:
             return part and self._parts.setdefault(part.digest, part)
@@ -225,8 +240,10 @@ def _was_given_gpus() -> bool:
     return ray.is_initialized() and bool(ray.get_gpu_ids())
 
 
-def results(reply: Any) -> list[Decoded]:
-    """What `Worker.decode` sent back, with a failure raised."""
-    if isinstance(reply, str):
-        raise DecodeError(reply)
+def _unwrap(reply: Any) -> Any:
+    """Return a peer's results, or raise its failure."""
+    if isinstance(reply, Failure):
+        error = DecodeError(reply.message)
+        error.add_note(reply.traceback)
+        raise error
     return reply

@@ -1,4 +1,4 @@
-"""Who may ask."""
+"""Checks a request's API key or, without one, its origin and host."""
 
 import hmac
 import ipaddress

@@ -1,4 +1,4 @@
-"""Answers in the shapes of OpenAI's API, whole or as chunks. What is ours stands under `maskfront`."""
+"""Builds replies in the shapes of OpenAI's API, whole or as chunks. Our own fields are under `maskfront`."""
 
 import time
 import uuid
@@ -16,89 +16,90 @@ _PROMPT_KEYS = ("name", "template", "shots", "stop")
 
 
 class Reply:
-    def __init__(self, body: Body, commission: PreparedRequest) -> None:
-        self._is_chat, self.commission = body.is_chat, commission
+    def __init__(self, body: Body, request: PreparedRequest) -> None:
+        self._is_chat, self.request = body.is_chat, request
         self._wants_usage = bool(body.stream_options and body.stream_options.include_usage)
         self._head = {
             "id": f"{'chatcmpl' if body.is_chat else 'cmpl'}-{uuid.uuid4().hex}",
             "created": int(time.time()),
             "model": body.model,
-            "system_fingerprint": commission.facts["name"],
+            "system_fingerprint": request.metadata["name"],
         }
         self._opened: set[int] = set()
-        self.ends: dict[int, OutputDelta] = {}
-        """The last piece of each choice that has finished."""
+        self.final_deltas: dict[int, OutputDelta] = {}
+        """The last delta of each choice that has finished."""
 
     @property
     def is_complete(self) -> bool:
-        return len(self.ends) == len(self.commission.orders)
+        return len(self.final_deltas) == len(self.request.choices)
 
-    def take(self, index: int, piece: OutputDelta) -> None:
-        if piece.finish:
-            self.ends[index] = piece
+    def add(self, index: int, delta: OutputDelta) -> None:
+        if delta.finish:
+            self.final_deltas[index] = delta
 
     def whole(self) -> Json:
         choices = [
             self._choice(
-                index, piece.finish, piece.text, message={"role": "assistant", "content": piece.text}
+                index, delta.finish, delta.text, message={"role": "assistant", "content": delta.text}
             )
-            for index, piece in sorted(self.ends.items())
+            for index, delta in sorted(self.final_deltas.items())
         ]
         kind = "chat.completion" if self._is_chat else "text_completion"
-        return {**self._head, "object": kind, "choices": choices, "usage": self._usage(), **self._facts()}
+        return {**self._head, "object": kind, "choices": choices, "usage": self._usage(), **self._metadata()}
 
-    def chunks(self, index: int, piece: OutputDelta) -> Iterator[Json]:
-        """For a piece that has been taken. The first chunk and the last say what the recipe is."""
-        delta = {"content": piece.text} | ({} if index in self._opened else {"role": "assistant"})
-        ours = self._facts() if self.is_complete or not self._opened else {}
+    def chunks(self, index: int, delta: OutputDelta) -> Iterator[Json]:
+        """Yield the chunks of an added delta. The first and the last name the recipe."""
+        message = {"content": delta.text} | ({} if index in self._opened else {"role": "assistant"})
+        extra = self._metadata() if self.is_complete or not self._opened else {}
         self._opened.add(index)
-        choice = self._choice(index, piece.finish, piece.text, delta=delta)
-        if piece.canvas is not None:
-            choice["canvas"] = {"tokens": piece.canvas, "settled": piece.settled, "step": piece.steps}
+        choice = self._choice(index, delta.finish, delta.text, delta=message)
+        if delta.canvas is not None:
+            choice["canvas"] = {"tokens": delta.canvas, "settled": delta.settled, "step": delta.steps}
         head = {**self._head, "object": "chat.completion.chunk" if self._is_chat else "text_completion"}
-        yield {**head, "choices": [choice], **({"usage": None} if self._wants_usage else {}), **ours}
+        yield {**head, "choices": [choice], **({"usage": None} if self._wants_usage else {}), **extra}
         if self.is_complete and self._wants_usage:
-            yield {**head, "choices": [], "usage": self._usage(), **ours}
+            yield {**head, "choices": [], "usage": self._usage(), **extra}
 
     def _choice(self, index: int, finish: str | None, text: str, **in_a_chat: Json) -> Json:
         content = in_a_chat if self._is_chat else {"text": text}
         return {"index": index, **content, "logprobs": None, "finish_reason": finish}
 
     def _usage(self) -> Json:
-        asked, answered = self.commission.prompt_tokens, sum(piece.tokens for piece in self.ends.values())
+        asked = self.request.prompt_tokens
+        answered = sum(delta.tokens for delta in self.final_deltas.values())
         return {"prompt_tokens": asked, "completion_tokens": answered, "total_tokens": asked + answered}
 
-    def _facts(self) -> Json:
-        ends = self.ends.values()
+    def _metadata(self) -> Json:
+        final_deltas = self.final_deltas.values()
         work = {
-            "steps": sum(piece.steps for piece in ends),
-            "passes": sum(piece.passes for piece in ends),
-            "decode_ms": round(1000 * max((piece.seconds for piece in ends), default=0), 2),
+            "steps": sum(delta.steps for delta in final_deltas),
+            "passes": sum(delta.passes for delta in final_deltas),
+            "decode_ms": round(1000 * max((delta.seconds for delta in final_deltas), default=0), 2),
         }
-        return {"maskfront": self.commission.facts | (work if self.is_complete else {})}
+        return {"maskfront": self.request.metadata | (work if self.is_complete else {})}
 
 
-def model_card(name: str, edition: LoadedRelease, offer: ServedRecipe, created: int, limits: Json) -> Json:
-    release = edition.release
-    ours = {
-        **_point(edition, offer),
-        "version": edition.version and edition.version.number,
+def model_card(name: str, loaded: LoadedRelease, served: ServedRecipe, created: int, limits: Json) -> Json:
+    release = loaded.release
+    extra = {
+        **_point(loaded, served),
+        "version": loaded.version and loaded.version.number,
         "backbone": release.backbone.identity,
         "dtype": release.dtype,
         "chat": release.chat,
         "task": {key: value for key, value in release.environment.task.items() if key in _PROMPT_KEYS},
         "example": release.example,
         "holdout": release.holdout and release.holdout.model_dump(),
-        "front": [_point(edition, other) for other in edition.offers.values()],
+        "front": [_point(loaded, other) for other in loaded.offers.values()],
         "limits": limits,
     }
-    return {"id": name, "object": "model", "created": created, "owned_by": "maskfront", "maskfront": ours}
+    return {"id": name, "object": "model", "created": created, "owned_by": "maskfront", "maskfront": extra}
 
 
-def _point(edition: LoadedRelease, offer: ServedRecipe) -> Json:
-    point, roles, steering = offer.point, edition.release.named_points, offer.recipe.steering
+def _point(loaded: LoadedRelease, served: ServedRecipe) -> Json:
+    point, roles, steering = served.point, loaded.release.named_points, served.recipe.steering
     return {
-        "name": edition.name_of(offer),
+        "name": loaded.name_of(served),
         "roles": [role for role, trial in roles.items() if trial == point.trial],
         "confirmed": point.verdict == "confirmed",
         "attributes": steering and steering.attributes,

@@ -1,4 +1,4 @@
-"""From a request's body to the decodes that answer it. All that can be refused is refused here."""
+"""Turns a request's body into the decodes that answer it. All that can be refused is refused here."""
 
 import secrets
 from collections.abc import Iterator
@@ -28,12 +28,11 @@ _LEAST_TOP_P, _LEAST_TEMPERATURE = 1e-9, 1e-6
 
 @dataclass(frozen=True)
 class PreparedRequest:
-    """What one request is owed."""
+    """The decodes of one request."""
 
-    offer: ServedRecipe
-    orders: list[ChoiceRequest]
+    choices: list[ChoiceRequest]
     prompt_tokens: int
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
     """What the reply says of the recipe."""
 
 
@@ -45,65 +44,65 @@ def count_choices(body: Body, options: Options) -> int:
     return choices
 
 
-def offer_within_budget(
-    body: Body, edition: LoadedRelease, pace: LatencyModel, others: float, own: float
+def recipe_within_budget(
+    body: Body, loaded: LoadedRelease, latency: LatencyModel, others: float, own: float
 ) -> ServedRecipe:
-    """Of the points that keep the sweep's constraints, and steer if the request does; or the one named."""
+    """Choose the best recipe that fits `max_latency_ms`, keeps the constraints and steers if asked to."""
     assert body.max_latency_ms is not None
     reference = parse_reference(body.model)
-    offers = (
-        [*edition.offers.values()] if not reference or reference.point is None else [edition.offer(reference)]
+    candidates = (
+        [*loaded.offers.values()] if not reference or reference.point is None else [loaded.offer(reference)]
     )
-    offers = [offer for offer in offers if offer.recipe.steering or not body.attributes]
-    if not offers:
+    candidates = [served for served in candidates if served.recipe.steering or not body.attributes]
+    if not candidates:
         raise _cannot_steer(body.model)
-    points = [offer.point for offer in offers]
+    points = [served.point for served in candidates]
     points = [point for point in points if not point.broken_constraints] or points
-    return edition.offers[pace.best_within(body.max_latency_ms / 1000, points, others, own).trial]
+    return loaded.offers[latency.best_within(body.max_latency_ms / 1000, points, others, own).trial]
 
 
-def commission(
-    body: Body, edition: LoadedRelease, offer: ServedRecipe, options: Options, dtype: str
+def prepare_request(
+    body: Body, loaded: LoadedRelease, served: ServedRecipe, options: Options, dtype: str
 ) -> PreparedRequest:
-    model, release = edition.model, edition.release
+    model, release = loaded.model, loaded.release
     if (body.max_tokens or 0) > options.max_tokens:
         message = (
-            f"`max_tokens` may be {options.max_tokens} at most; the canvas is {offer.recipe.length} long."
+            f"`max_tokens` may be {options.max_tokens} at most; the canvas is {served.recipe.length} long."
         )
         raise ApiError(400, message, "max_tokens_too_large", "max_tokens")
-    recipe, overrides = _overridden(body, edition, offer)
+    recipe, overrides = _overridden(body, loaded, served)
     # The measured recipe draws what the sweep drew. One that the request has changed draws afresh.
     seed = body.seed if body.seed is not None else secrets.randbits(32) if overrides else release.seed
     chat = release.chat if body.chat is None else body.chat
     most = _most_prompt_tokens(model.info, recipe.length, options)
-    orders, prompt_tokens = [], 0
+    choices, prompt_tokens = [], 0
     for prompt, prefill in body.prompts():
         ids, item = _encode(model, prompt, prefill, chat, most, "messages" if body.is_chat else "prompt")
         prompt_tokens += len(ids)
         for repeat in range(body.n):
             seeds = (seed % 2**64, int(item, 16), repeat)
-            request = Request(ids, recipe, seeds, offer.part, False, offer.steering_part)
-            orders.append(ChoiceRequest(request, body.stop, body.max_tokens, body.stream, body.canvas))
+            request = Request(ids, recipe, seeds, served.part, False, served.steering_part)
+            choices.append(ChoiceRequest(request, body.stop, body.max_tokens, body.stream, body.canvas))
     with _blaming("attributes" if body.attributes else None):
-        check_request(model, orders[0].request)
+        check_request(model, choices[0].request)
     overrides += ["chat"] * (chat != release.chat) + ["dtype"] * (dtype != release.dtype)
-    facts = {
-        "name": edition.name_of(offer),
-        "version": edition.version and edition.version.number,
-        "trial": offer.point.trial,
+    metadata = {
+        "name": loaded.name_of(served),
+        "version": loaded.version and loaded.version.number,
+        "trial": served.point.trial,
         "recipe": recipe.as_dict(),
         "label": recipe.label,
-        "verdict": offer.point.verdict,
-        "confirmed": offer.point.verdict == "confirmed" and not overrides,
+        "verdict": served.point.verdict,
+        "confirmed": served.point.verdict == "confirmed" and not overrides,
         "exploratory": release.is_exploratory,
         "overrides": overrides,
         "seed": seed if recipe.is_random else None,
     }
-    return PreparedRequest(offer, orders, prompt_tokens, facts)
+    return PreparedRequest(choices, prompt_tokens, metadata)
 
 
 def _most_prompt_tokens(info: BackboneInfo, length: int, options: Options) -> int:
-    """What fits beside the canvas; by default, within the positions that the model was trained on.
+    """The longest prompt that fits beside the canvas and, by default, the model's trained positions.
 
     A canvas that takes over half of those still leaves a prompt the other half, so that it can be served.
     """
@@ -112,9 +111,9 @@ def _most_prompt_tokens(info: BackboneInfo, length: int, options: Options) -> in
     return min(room, options.max_prompt_tokens or usual)
 
 
-def _overridden(body: Body, edition: LoadedRelease, offer: ServedRecipe) -> tuple[Recipe, list[str]]:
+def _overridden(body: Body, loaded: LoadedRelease, served: ServedRecipe) -> tuple[Recipe, list[str]]:
     """The recipe as the request wants it, and the parameters that make it decode otherwise than measured."""
-    recipe, overrides = offer.recipe, []
+    recipe, overrides = served.recipe, []
     if body.temperature is not None and body.temperature != recipe.temperature:
         temperature = body.temperature and max(body.temperature, _LEAST_TEMPERATURE)
         recipe = recipe.model_copy(update={"temperature": temperature})
@@ -124,7 +123,7 @@ def _overridden(body: Body, edition: LoadedRelease, offer: ServedRecipe) -> tupl
         overrides.append("top_p")
     if body.attributes:
         if not recipe.steering:
-            raise _cannot_steer(edition.name_of(offer))
+            raise _cannot_steer(loaded.name_of(served))
         if body.attributes != recipe.steering.attributes:
             recipe = recipe.model_copy(update={"steering": recipe.steering.aimed(body.attributes)})
             overrides.append("attributes")

@@ -20,7 +20,7 @@ from maskfront.serving.api.errors import ApiError
 from maskfront.serving.api.handler import RequestHandler
 from maskfront.serving.api.replies import Json, model_card
 
-_BODY_S, _LEFT = 60, 499
+_BODY_S, _CLIENT_CLOSED = 60, 499
 _LIMITS = {"max_body_bytes", "max_prompt_tokens", "max_tokens", "max_choices", "max_queue", "timeout_s"}
 _PLAYGROUND = {"/": "index.html", "/playground.js": "playground.js", "/playground.css": "playground.css"}
 _MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
@@ -30,18 +30,18 @@ _PAGE_HEADERS = {
 }
 
 
-def make_app(desk: RequestHandler, access: Access) -> FastAPI:
+def make_app(handler: RequestHandler, access: Access) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    started, limits = int(time.time()), desk.options.model_dump(include=_LIMITS)
+    started, limits = int(time.time()), handler.options.model_dump(include=_LIMITS)
 
     async def card(name: str) -> Json:
-        return model_card(name, *await desk.find(name), started, limits)
+        return model_card(name, *await handler.find(name), started, limits)
 
     @app.get("/v1/models")
     async def models(request: Request) -> Response:
         access.check(request.headers)
-        name = desk.catalog.name
-        names = [name, *(f"{name}@{alias}" for alias in desk.catalog.aliases)]
+        name = handler.catalog.name
+        names = [name, *(f"{name}@{alias}" for alias in handler.catalog.aliases)]
         return _json({"object": "list", "data": [await card(name) for name in names]})
 
     @app.get("/v1/models/{name:path}")
@@ -55,19 +55,19 @@ def make_app(desk: RequestHandler, access: Access) -> FastAPI:
 
     @app.get("/ready")
     async def ready() -> Response:
-        desk.check_ready()
+        handler.check_ready()
         return _json({"status": "ready"})
 
     @app.get("/metrics")
     async def metrics(request: Request) -> Response:
         access.check(request.headers)
-        await desk.measure()
-        text = prometheus_client.generate_latest(desk.metrics.registry)
+        await handler.update_gauges()
+        text = prometheus_client.generate_latest(handler.metrics.registry)
         return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.exception_handler(ApiError)
     async def refuse(request: Request, error: ApiError) -> Response:
-        return _refusal(error)
+        return _error_response(error)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
@@ -80,54 +80,54 @@ def make_app(desk: RequestHandler, access: Access) -> FastAPI:
         )
 
     for path, kind in (("/v1/completions", CompletionBody), ("/v1/chat/completions", ChatBody)):
-        app.router.add_route(path, _Completions(desk, access, kind, path), ["POST"])  # type: ignore[arg-type]
+        app.router.add_route(path, _Completions(handler, access, kind, path), ["POST"])  # type: ignore[arg-type]
     for path, name in _PLAYGROUND.items():
         app.router.add_route(path, _asset(name), ["GET"])
     return app
 
 
 class _Completions:
-    """Plain ASGI, so that one block holds a request from its body to its last byte, however it ends."""
+    """A completion route. It is plain ASGI, so that one block holds a request however it ends."""
 
-    def __init__(self, desk: RequestHandler, access: Access, kind: type[Body], path: str) -> None:
-        self._desk, self._access, self._kind, self._path = desk, access, kind, path
+    def __init__(self, handler: RequestHandler, access: Access, kind: type[Body], path: str) -> None:
+        self._handler, self._access, self._kind, self._path = handler, access, kind, path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        desk, request, out = self._desk, Request(scope, receive), _Outlet(scope, receive, send)
-        status, began = _LEFT, time.perf_counter()
-        desk.open_requests += 1
+        handler, request, out = self._handler, Request(scope, receive), _ResponseWriter(scope, receive, send)
+        status, began = _CLIENT_CLOSED, time.perf_counter()
+        handler.open_requests += 1
         try:
             await self._answer(request, out)
             status = 200
-            desk.metrics.seconds.observe(time.perf_counter() - began)
+            handler.metrics.seconds.observe(time.perf_counter() - began)
         except ClientDisconnect:
             pass
         except Exception as error:
             if not isinstance(error, ApiError):
                 logging.getLogger("ray.serve").exception("a request failed")
-                desk.tell(f"warning: a request failed: {type(error).__name__}: {error}")
+                handler.notify(f"warning: a request failed: {type(error).__name__}: {error}")
             failure = (
                 error if isinstance(error, ApiError) else ApiError(500, "the server failed.", "internal")
             )
             status = failure.status
             await out.fail(failure)
         finally:  # Serve cancels this task when the client leaves.
-            desk.open_requests -= 1
-            desk.metrics.requests.labels(self._path, status).inc()
+            handler.open_requests -= 1
+            handler.metrics.requests.labels(self._path, status).inc()
 
-    async def _answer(self, request: Request, out: "_Outlet") -> None:
+    async def _answer(self, request: Request, out: "_ResponseWriter") -> None:
         self._access.check(request.headers)
-        body = self._kind.read(await _read_body(request, self._desk.options.max_body_bytes))
-        async with self._desk.answering(body) as (reply, next_piece):
+        body = self._kind.read(await _read_body(request, self._handler.options.max_body_bytes))
+        async with self._handler.answering(body) as (reply, next_delta):
             while not reply.is_complete:
-                index, piece = await next_piece()
-                for chunk in reply.chunks(index, piece) if body.stream else ():
+                index, delta = await next_delta()
+                for chunk in reply.chunks(index, delta) if body.stream else ():
                     await out.event(json.dumps(chunk))
             await (out.event("[DONE]", last=True) if body.stream else out.whole(_json(reply.whole())))
 
 
-class _Outlet:
-    """A stream's status goes out with its first event, so a failure before it gets a status of its own."""
+class _ResponseWriter:
+    """Writes a reply. A stream's status goes with its first event, so an earlier failure gets its own."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._scope, self._receive, self._send = scope, receive, send
@@ -151,7 +151,9 @@ class _Outlet:
 
     async def fail(self, error: ApiError) -> None:
         await (
-            self.event(json.dumps(error.body), last=True) if self._streaming else self.whole(_refusal(error))
+            self.event(json.dumps(error.body), last=True)
+            if self._streaming
+            else self.whole(_error_response(error))
         )
 
 
@@ -180,7 +182,7 @@ def _asset(name: str) -> Callable[[Request], Awaitable[Response]]:
     return send
 
 
-def _refusal(error: ApiError) -> Response:
+def _error_response(error: ApiError) -> Response:
     return _json(error.body, error.status, error.headers)
 
 
