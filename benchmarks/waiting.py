@@ -1,4 +1,4 @@
-"""A stand-in for the backbone actor that only waits, so that all that is left to measure is the platform.
+"""A stand-in for the worker that only waits, so that all that is left to measure is the platform.
 
 It takes one decode at a time. Its answers are a fixed function of the recipe and the prompt: a recipe is
 right about more puzzles the more steps it takes, which gives the search a real front.

@@ -1,7 +1,8 @@
-"""A backbone actor that only waits, and to which things happen. A request's `length` says what."""
+"""A worker that only waits, and to which things happen. A request's `length` says what."""
 
 import asyncio
 import os
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from benchmarks.waiting import Waiting
 from maskfront.engine.request import DecodeError
 from maskfront.fitting import Fitter, Request
-from maskfront.methods import Part, Recipe
+from maskfront.methods import Move, Part, Recipe, Rule
 from maskfront.runtime.workers.failures import Failure
 
 SLOW, CRASHES, GREEDY, TOO_GREEDY, POISONS = 11, 12, 13, 14, 15
@@ -85,3 +86,20 @@ class Sabotaged(Fitter):
             np.save(self.token, [*seeds, has_killed])
             os._exit(1)
         return Part("sabotaged", bench.backbone.identity, {"seeds": np.array(seeds)})
+
+
+class Raising(Rule):
+    def step(self, canvas, seen):
+        raise ZeroDivisionError("boom")
+
+
+class Endless(Rule):
+    def step(self, canvas, seen):
+        while True:
+            pass
+
+
+class Doubtful(Rule):
+    def step(self, canvas, seen):
+        warnings.warn("this rule has doubts", stacklevel=1)
+        return Move(canvas.masked[:1])

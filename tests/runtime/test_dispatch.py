@@ -1,7 +1,10 @@
 """Who decodes what, as workers come, go and fail."""
 
+import sys
 from collections import Counter
+from random import Random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -113,3 +116,33 @@ def test_a_chunk_that_always_fails_is_tried_in_smaller_batches_on_one_worker_at_
     (single,) = dispatch.hand_out()
     assert not dispatch.retry(single)
     assert (len(smaller.items), len(single.items)) == (16, 1)
+
+
+def lines_for_each_chunk(workers, prompts):
+    """The lines of Python that dispatching takes, with one trial more in flight than there are workers."""
+    dispatch, flying, random, lines = with_workers(range(workers)), [], Random(0), Counter()
+    for _ in range(workers + 1):
+        dispatch.add(prompts)
+
+    def count(frame, event, argument):
+        lines[event] += 1
+        return count
+
+    tracer = sys.gettrace()
+    sys.settrace(count)
+    try:
+        for _ in range(1000):
+            flying += dispatch.hand_out()
+            chunk = flying.pop(random.randrange(len(flying)))
+            dispatch.done(chunk)
+            if not (chunk.batch.in_flight or chunk.batch.waiting):
+                dispatch.withdraw(chunk.batch)
+                dispatch.add(prompts)
+    finally:
+        sys.settrace(tracer)
+    return lines["line"] / 1000
+
+
+@pytest.mark.parametrize("prompts", [range(300), range(75), [None] * 300], ids=["memo", "a rung", "no memo"])
+def test_the_work_for_a_chunk_grows_no_faster_than_the_number_of_workers(prompts):
+    assert lines_for_each_chunk(32, prompts) < 4 * lines_for_each_chunk(8, prompts)

@@ -93,6 +93,31 @@ def test_a_shortage_of_memory_shrinks_the_batch_and_a_deadly_recipe_fails_alone(
     assert sum(shift["ended"] == "lost" for shift in shifts) <= 3
 
 
+def test_a_rule_that_hangs_or_raises_fails_alone_with_a_traceback_and_a_warning_arrives_once(caplog):
+    warnings = []
+
+    async def outcome(pool, rule):
+        request = Request([5], Recipe(rule=f"tests.runtime.mishaps:{rule}", length=4))
+        try:
+            return sum([len(chunk) async for chunk in pool.decode([request] * 2)])
+        except DecodeError as error:
+            return str(error)
+
+    async def scenario(pool):
+        first = [await outcome(pool, rule) for rule in ("Raising", "Doubtful")]
+        return first + await asyncio.gather(outcome(pool, "Endless"), outcome(pool, "Doubtful"))
+
+    workers = Workers(gpus=0, max=1, timeout_seconds=2)
+    with closing(Pool("tiny", "float32", workers, on_warning=warnings.append)) as pool:
+        raising, before, endless, beside = asyncio.run(asyncio.wait_for(scenario(pool), 300))
+        assert [worker["ended"] for worker in pool.usage().workers] == ["lost", None]
+    assert (raising, before, beside) == ("ZeroDivisionError: boom", 2, 2)
+    assert "Endless' did not finish a step in 2 s" in endless
+    assert warnings == ["this rule has doubts"]
+    assert 'raise ZeroDivisionError("boom")' in caplog.text
+    assert 'mishaps.py", line' in caplog.text.split("Failure of kind timeout")[1]
+
+
 def test_a_fit_outlives_a_worker_that_collects_and_the_one_that_fits(tmp_path):
     token, setting = tmp_path / "first.npy", {"prompts": [], "length": 16, "block": 16, "seed": 0}
 

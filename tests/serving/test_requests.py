@@ -1,4 +1,4 @@
-"""What a request is refused for, and what it is prepared. None of it needs a server."""
+"""What a request is refused for, and what it is turned into. None of it needs a server."""
 
 import json
 from contextlib import suppress

@@ -25,7 +25,7 @@ from tests.serving.servers import serving, wait_until
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # The client says so of /v1/completions.
 
 KEY, QUEUE, ROOT = "open sesame", 24, Path(__file__).parents[2]
-GATED, EXPLOSIVE = "puzzles:20", "puzzles:21"
+GATED, EXPLOSIVE, POISONOUS = "puzzles:20", "puzzles:21", "puzzles:22"
 SWEPT = [
     "{rule: quota}",
     "{rule: tracelock, block: 8}",
@@ -51,6 +51,7 @@ def world(tmp_path_factory, empty_store):
         special = [
             point(20, {"rule": {"name": "tests.serving.rules:Gated", "gate": str(gate)}, "length": 96}),
             point(21, {"rule": "tests.sweeps.faulty:Explosive"}).model_copy(update={"label": MARKUP}),
+            point(22, {"rule": "tests.serving.rules:Poisonous"}),
         ]
         with pytest.warns(UserWarning, match="code is not published"):
             maskfront.publish(swept(folder / "made", [*usual_points(), *special]), allow_unconfirmed=True)
@@ -384,6 +385,17 @@ def test_a_killed_actor_is_replaced_and_its_requests_are_finished_or_told_to_ret
         assert whole.result().choices == complete(client, GATED).choices
     assert server.http.get("/ready").is_success
     assert (server.metric("worker_deaths"), server.metric("queue")) == (1, 0)
+
+
+def test_a_lasting_cuda_error_gets_503_and_a_new_worker(client, server):
+    (poisoned,), deaths = server.processes("ray::StreamingWorker"), server.metric("worker_deaths")
+    with pytest.raises(openai.InternalServerError) as refused:
+        complete(client, POISONOUS)
+    assert (refused.value.status_code, refused.value.code) == (503, "backbone_unavailable")
+    assert server.http.get("/ready").status_code == 503
+    assert complete(client).choices[0].text.startswith("12")
+    assert poisoned not in server.processes("ray::StreamingWorker")
+    assert server.metric("worker_deaths") == deaths + 1
 
 
 def test_sigterm_finishes_open_requests_and_refuses_new_ones(client, server, gate):

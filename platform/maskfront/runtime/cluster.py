@@ -9,7 +9,7 @@ import ray
 
 from maskfront.errors import UserError
 from maskfront.offline import given_cluster
-from maskfront.runtime.ray_compat import HEAD_RESOURCE, loopback_only
+from maskfront.runtime.ray_compat import HEAD_RESOURCE, loopback_only, quiet_token
 
 _OBJECT_STORE_BYTES = 256 << 20
 """Only prompts, outputs and fitted parts pass through it."""
@@ -48,7 +48,7 @@ def _join(address: str) -> None:
 
 def _start_local() -> None:
     os.environ.setdefault("RAY_enable_worker_prestart", "0")  # Idle workers cost seconds and are never used.
-    with loopback_only():
+    with loopback_only(), quiet_token():
         ray.init(
             address="local",
             include_dashboard=False,

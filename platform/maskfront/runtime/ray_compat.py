@@ -1,10 +1,12 @@
 """Every use of Ray's private parts. Each goes through `private`, which fails if Ray no longer has it."""
 
 import json
+import os
 import pkgutil
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -35,6 +37,25 @@ def _patch(name: str, value: Any) -> Any:
 
 def _skip(*arguments: Any, **named: Any) -> None:
     pass
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """Discard what compiled code writes to standard error."""
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as null:
+            os.dup2(null.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def quiet_token() -> Any:
+    """A context in which `ray.init` makes the user's first authentication token without announcing it."""
+    name = "ray._private.worker:ensure_token_if_auth_enabled"
+    return _patch(name, _without_stderr()(private(name)))
 
 
 @contextmanager

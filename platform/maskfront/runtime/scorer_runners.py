@@ -198,7 +198,8 @@ class ActorRunner(ScorerRunner):
         worker = self._worker = await self._group.wait_for(self._placed_worker) if self._group else None
         node = worker.node if worker else ray.get_runtime_context().get_node_id()
         options = {"num_cpus": 0, "label_selector": {placement.NODE_LABEL: node}}
-        actor = self._actor = ray.remote(ScorerActor).options(**options).remote()
+        self._actor = ray.remote(ScorerActor).options(**options).remote()
+        actor: Any = self._actor
         if worker:
             worker.colocated.append(actor)
         try:

@@ -1,4 +1,4 @@
-"""The Ray Serve application. A replica is the routes and the backbone actors that it owns.
+"""The Ray Serve application. A replica is the routes and the workers that it owns.
 
 So more replicas are more copies of the model, and a new version needs no new replica.
 """

@@ -19,7 +19,7 @@ class Options(Settings):
     dtype: DType | None = None
 
     workers: int = pydantic.Field(1, ge=1)
-    """The backbone actors of each replica."""
+    """For each replica."""
     gpus: float | None = pydantic.Field(None, ge=0)
     cpus: int | None = pydantic.Field(None, ge=1)
 

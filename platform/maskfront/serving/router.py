@@ -129,7 +129,7 @@ class Router:
         raise self.unavailable()
 
     def unavailable(self) -> ApiError:
-        message = "a backbone actor has died, and the model is being loaded again. Retry."
+        message = "a worker has died, and the model is being loaded again. Retry."
         return ApiError(503, message, "backbone_unavailable", retry_after_s=RETRY_S)
 
     def _error_for(self, failure: Failure, worker: WorkerHandle) -> ApiError:

@@ -177,15 +177,18 @@ class WorkerGroup:
         if len(self.workers) <= wanted:
             self._needed_at = now
         loading = {worker.node for worker in self.workers if worker.location and not worker.info}
+        is_newest = True
         for worker in self.workers[::-1]:
             if not worker.location:
                 if len(self.workers) > wanted and now - self._needed_at > idle_s:
                     self._stop(worker, "idle")
             elif worker.calls or worker.node in loading:  # Timings wait until their node has done loading.
                 worker.used_at = now
-            elif now - worker.used_at > idle_s and len(self.ready) > wanted:
+            elif is_newest and now - worker.used_at > idle_s and len(self.ready) > wanted:
                 self._stop(worker, "idle")
                 self._on_news(f"Let an idle worker go; {len(self.ready)} left")
+            else:
+                is_newest = False
 
     async def _supervise(self, worker: WorkerHandle) -> None:
         try:
