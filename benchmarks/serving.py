@@ -4,7 +4,7 @@
     python benchmarks/serving.py speed --dtype bfloat16
 
 `faults`: 64 clients send 5,000 requests to `tiny`, half of them streamed, while the aliases move and a
-backbone actor is killed. The right text is the held-out output of the sweep and trial that a reply names.
+worker is killed. The right text is the held-out output of the sweep and trial that a reply names.
 `speed`: the throughput of 1 and 16 clients on ModernBERT-base, and the time that the server adds.
 """
 

@@ -28,6 +28,10 @@ def without_ray(monkeypatch):
     monkeypatch.setattr(group, "_TICK_S", 0.01)
 
 
+def remote(method):
+    return SimpleNamespace(remote=lambda *arguments: asyncio.ensure_future(method(*arguments)))
+
+
 def make_group(loads, limits, *, answers=lambda number: True, **options):
     """The nth actor takes `loads[n]` seconds to load, or raises it. All are on one node."""
     numbers, resources = count(), WorkerResources(0, 1)
@@ -48,8 +52,7 @@ def make_group(loads, limits, *, answers=lambda number: True, **options):
             await asyncio.sleep(wait * (0.01 if answers(number) else 1000))
             return [], None
 
-        methods = (location, load, heartbeat)
-        return SimpleNamespace(**{method.__name__: SimpleNamespace(remote=method) for method in methods})
+        return SimpleNamespace(location=remote(location), load=remote(load), heartbeat=remote(heartbeat))
 
     config = WorkerConfig("tiny", "cpu", "float32", resources)
     callbacks = dict.fromkeys(("on_change", "on_news", "on_warning"), lambda _: None)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -41,7 +42,7 @@ def world(tmp_path_factory, empty_store):
     gate = folder / "gate"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MASKFRONT_HOME", str(shutil.copytree(empty_store, folder / "home")))
-        patch.setenv("PYTHONPATH", str(ROOT))
+        patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         recipes = [word for recipe in SWEPT for word in ("--recipe", recipe)]
         settings = sets(dtype="float32", seed=3, repeats=2, items__timing=1, workers="{max: 1, gpus: 0}")
         what = ["--model", "tiny", "--task", "puzzles", "--items", 24, "--out", folder / "real"]

@@ -27,7 +27,7 @@ class Metrics:
         self.passes = counter("passes", "Passes of the backbone, in finished decodes.", "recipe")
         self.tokens = counter("tokens", "Tokens of prompts and of completions.", "kind")
         self.queue = gauge("queue", "Decodes that are admitted and not finished.")
-        self.engine_decodes = gauge("engine_decodes", "Decodes that the backbone actors hold.")
+        self.engine_decodes = gauge("engine_decodes", "Decodes that the workers hold.")
         self.workers = gauge("workers_ready", "Backbone actors with the model loaded.")
         self.deaths = gauge("worker_deaths", "Backbone actors that have died.")
         self.versions = gauge("alias_version", "The version that an alias is served from.", "alias")

@@ -198,6 +198,8 @@ class WorkerGroup:
             while not worker.ended:
                 await self._heartbeat(worker)
         except _WORKER_ERRORS as error:
+            if isinstance(error, DEATHS) and not worker.ended:
+                logger.error("Ray reports the death of %s: %s", worker, error)
             is_lost = worker.info or (worker.location and await self.node_is_gone(worker, error))
             if is_lost:
                 self.replace(worker, one_line(error))
