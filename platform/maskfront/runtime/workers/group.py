@@ -15,7 +15,7 @@ from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
 from maskfront.runtime.backend import WorkerInfo
 from maskfront.runtime.calls import DEATHS, finishes_within, one_line, reply
-from maskfront.runtime.file_sync import FileSync
+from maskfront.runtime.file_sync import FileSync, PinnedCode
 from maskfront.runtime.workers import placement
 from maskfront.runtime.workers.capacity import CapacityMonitor
 from maskfront.runtime.workers.failures import Failure, once_each
@@ -53,7 +53,7 @@ class WorkerGroup:
         resources: WorkerResources,
         limits: Workers,
         *,
-        code: Sequence[FileSync] = (),
+        code: Sequence[FileSync | PinnedCode] = (),
         model: FileSync | None = None,
         persistent: bool = False,
         demand: Callable[[], int] = lambda: 0,
