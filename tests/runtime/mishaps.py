@@ -1,14 +1,17 @@
-"""A backbone actor that only waits, and to which things happen. A request's `length` says what."""
+"""A worker that only waits, and to which things happen. A request's `length` says what."""
 
 import asyncio
 import os
+import warnings
+from dataclasses import replace
 
 import numpy as np
 
 from benchmarks.waiting import Waiting
 from maskfront.engine.request import DecodeError
 from maskfront.fitting import Fitter, Request
-from maskfront.methods import Part, Recipe
+from maskfront.methods import Move, Part, Recipe, Rule
+from maskfront.runtime.workers.failures import Failure
 
 SLOW, CRASHES, GREEDY, TOO_GREEDY, POISONS = 11, 12, 13, 14, 15
 ROOM = 20
@@ -18,9 +21,9 @@ ROOM = 20
 class Accident(Waiting):
     is_poisoned, parts_received = False, 0
 
-    async def keep(self, part):
+    async def add_part(self, part):
         self.parts_received += 1
-        await super().keep(part)
+        await super().add_part(part)
 
     async def decode(self, requests):
         length = requests[0].recipe.length
@@ -28,12 +31,12 @@ class Accident(Waiting):
             os._exit(1)
         if length == POISONS or self.is_poisoned:
             self.is_poisoned = True
-            return "AcceleratorError: CUDA error: device-side assert triggered"
+            return Failure.of(RuntimeError("CUDA error: device-side assert triggered"))
         if length == TOO_GREEDY or (length == GREEDY and len(requests) > ROOM):
-            return "OutOfMemoryError: CUDA out of memory."
+            return Failure.of(RuntimeError("CUDA out of memory."))
         await asyncio.sleep(0.5 * (length == SLOW))
         decoded = await super().decode(requests)
-        for one, request, whole in zip(decoded, requests, self._shared(requests), strict=True):
+        for one, request, whole in zip(decoded, requests, self._with_parts(requests), strict=True):
             one.counts.update(pid=os.getpid(), seed=request.seed[-1], parts_received=self.parts_received)
             if request.part:
                 one.counts.update(sent=len(request.part.tensors), held=len(whole.part.tensors))
@@ -46,7 +49,7 @@ class Motley(Accident):
     token = None
 
     async def describe(self):
-        return await super().describe() | {"hardware": f"kind {os.getpid()}"}
+        return replace(await super().describe(), hardware=f"kind {os.getpid()}")
 
     async def calibrate(self, prompts, length, concurrency):
         samples = await super().calibrate(prompts, length, concurrency)
@@ -62,7 +65,7 @@ class Motley(Accident):
 
     async def decode(self, requests):
         if not requests[0].memo and requests[0].recipe.rule.name == "eb":
-            return "DecodeError: the logits hold NaN"
+            return Failure.of(DecodeError("the logits hold NaN"))
         return await super().decode(requests)
 
 
@@ -83,3 +86,20 @@ class Sabotaged(Fitter):
             np.save(self.token, [*seeds, has_killed])
             os._exit(1)
         return Part("sabotaged", bench.backbone.identity, {"seeds": np.array(seeds)})
+
+
+class Raising(Rule):
+    def step(self, canvas, seen):
+        raise ZeroDivisionError("boom")
+
+
+class Endless(Rule):
+    def step(self, canvas, seen):
+        while True:
+            pass
+
+
+class Doubtful(Rule):
+    def step(self, canvas, seen):
+        warnings.warn("this rule has doubts", stacklevel=1)
+        return Move(canvas.masked[:1])

@@ -15,8 +15,7 @@ from maskfront.engine.request import DecodeError, Request
 from maskfront.errors import UserError
 from maskfront.methods import Part, Recipe
 from maskfront.runtime.pool import Pool
-from maskfront.runtime.workers import capacity as waiting
-from maskfront.runtime.workers import placement
+from maskfront.runtime.workers import capacity, placement
 from tests.runtime import mishaps
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -25,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("ray_cluster")
 @pytest.fixture
 def on_a_cluster(monkeypatch):
     """The tests' Ray, taken for one that others share and that may grow."""
-    monkeypatch.setattr(placement, "is_our_own", lambda: False)
+    monkeypatch.setattr(placement, "is_local", lambda: False)
 
 
 def with_pool(scenario, **workers):
@@ -54,7 +53,7 @@ def test_the_pool_grows_with_the_queue_replaces_the_dead_and_shrinks_to_nothing(
 
     async def scenario(pool):
         await decoded(pool, requests(4, mishaps.SLOW))
-        assert len(pool.group.members) == 1, "a few decodes need no second worker"
+        assert len(pool.group.workers) == 1, "a few decodes need no second worker"
         counts = []
         while len({one["pid"] for one in counts}) < 2:
             counts = await decoded(pool, requests(100, mishaps.SLOW, part))
@@ -69,7 +68,7 @@ def test_the_pool_grows_with_the_queue_replaces_the_dead_and_shrinks_to_nothing(
         assert sum(shift["decodes"] for shift in pool.usage().workers) - before == 1000
         assert [shift["pid"] for shift in pool.usage().workers if shift["ended"] == "lost"] == [victim]
 
-        await until(lambda: not pool.group.members)
+        await until(lambda: not pool.group.workers)
         assert {shift["ended"] for shift in pool.usage().workers} == {"lost", "idle"}
         await until(lambda: not any(psutil.pid_exists(shift["pid"]) for shift in pool.usage().workers))
         await decoded(pool, requests(1))
@@ -94,6 +93,31 @@ def test_a_shortage_of_memory_shrinks_the_batch_and_a_deadly_recipe_fails_alone(
     assert sum(shift["ended"] == "lost" for shift in shifts) <= 3
 
 
+def test_a_rule_that_hangs_or_raises_fails_alone_with_a_traceback_and_a_warning_arrives_once(caplog):
+    warnings = []
+
+    async def outcome(pool, rule):
+        request = Request([5], Recipe(rule=f"tests.runtime.mishaps:{rule}", length=4))
+        try:
+            return sum([len(chunk) async for chunk in pool.decode([request] * 2)])
+        except DecodeError as error:
+            return str(error)
+
+    async def scenario(pool):
+        first = [await outcome(pool, rule) for rule in ("Raising", "Doubtful")]
+        return first + await asyncio.gather(outcome(pool, "Endless"), outcome(pool, "Doubtful"))
+
+    workers = Workers(gpus=0, max=1, timeout_seconds=2)
+    with closing(Pool("tiny", "float32", workers, on_warning=warnings.append)) as pool:
+        raising, before, endless, beside = asyncio.run(asyncio.wait_for(scenario(pool), 300))
+        assert [worker["ended"] for worker in pool.usage().workers] == ["lost", None]
+    assert (raising, before, beside) == ("ZeroDivisionError: boom", 2, 2)
+    assert "Endless' did not finish a step in 2 s" in endless
+    assert warnings == ["this rule has doubts"]
+    assert 'raise ZeroDivisionError("boom")' in caplog.text
+    assert 'mishaps.py", line' in caplog.text.split("Failure of kind timeout")[1]
+
+
 def test_a_fit_outlives_a_worker_that_collects_and_the_one_that_fits(tmp_path):
     token, setting = tmp_path / "first.npy", {"prompts": [], "length": 16, "block": 16, "seed": 0}
 
@@ -113,7 +137,7 @@ def test_a_request_that_this_machine_cannot_meet_is_refused_at_once():
 
 @pytest.mark.usefixtures("on_a_cluster")
 def test_a_request_that_no_node_meets_and_no_autoscaler_answers_says_so(monkeypatch):
-    monkeypatch.setattr(waiting, "_HOPELESS_S", 0.5)
+    monkeypatch.setattr(capacity, "_SHORT_WAIT_S", 0.5)
     began = time.monotonic()
     with pytest.raises(UserError, match=r"no node of the cluster has 64 GPUs .* no autoscaler began"):
         with_pool(lambda pool: pool.describe(), gpus=64)

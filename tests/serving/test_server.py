@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -26,7 +27,7 @@ from tests.serving.servers import serving, wait_until
 pytestmark = [pytest.mark.cluster, pytest.mark.filterwarnings("ignore:deprecated")]
 
 KEY, QUEUE, ROOT = "open sesame", 24, Path(__file__).parents[2]
-GATED, EXPLOSIVE = "puzzles:20", "puzzles:21"
+GATED, EXPLOSIVE, POISONOUS = "puzzles:20", "puzzles:21", "puzzles:22"
 SWEPT = [
     "{rule: quota}",
     "{rule: tracelock, block: 8}",
@@ -42,7 +43,7 @@ def world(tmp_path_factory, empty_store):
     gate = folder / "gate"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MASKFRONT_HOME", str(shutil.copytree(empty_store, folder / "home")))
-        patch.setenv("PYTHONPATH", str(ROOT))
+        patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         recipes = [word for recipe in SWEPT for word in ("--recipe", recipe)]
         settings = sets(dtype="float32", seed=3, repeats=2, items__timing=1, workers="{max: 1, gpus: 0}")
         what = ["--model", "tiny", "--task", "puzzles", "--items", 24, "--out", folder / "real"]
@@ -52,6 +53,7 @@ def world(tmp_path_factory, empty_store):
         special = [
             point(20, {"rule": {"name": "tests.serving.rules:Gated", "gate": str(gate)}, "length": 96}),
             point(21, {"rule": "tests.sweeps.faulty:Explosive"}).model_copy(update={"label": MARKUP}),
+            point(22, {"rule": "tests.serving.rules:Poisonous"}),
         ]
         with pytest.warns(UserWarning, match="code is not published"):
             maskfront.publish(swept(folder / "made", [*usual_points(), *special]), allow_unconfirmed=True)
@@ -385,6 +387,17 @@ def test_a_killed_actor_is_replaced_and_its_requests_are_finished_or_told_to_ret
         assert whole.result().choices == complete(client, GATED).choices
     assert server.http.get("/ready").is_success
     assert (server.metric("worker_deaths"), server.metric("queue")) == (1, 0)
+
+
+def test_a_lasting_cuda_error_gets_503_and_a_new_worker(client, server):
+    (poisoned,), deaths = server.processes("ray::StreamingWorker"), server.metric("worker_deaths")
+    with pytest.raises(openai.InternalServerError) as refused:
+        complete(client, POISONOUS)
+    assert (refused.value.status_code, refused.value.code) == (503, "backbone_unavailable")
+    assert server.http.get("/ready").status_code == 503
+    assert complete(client).choices[0].text.startswith("12")
+    assert poisoned not in server.processes("ray::StreamingWorker")
+    assert server.metric("worker_deaths") == deaths + 1
 
 
 def test_sigterm_finishes_open_requests_and_refuses_new_ones(client, server, gate):
