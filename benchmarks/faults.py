@@ -207,7 +207,7 @@ def titled(cluster, *titles):
 def strays(cluster):
     deadline = time.monotonic() + 30
     while (
-        left := titled(cluster, "ray::Worker", "ray::Desk", "ray::TuneTrial")
+        left := titled(cluster, "ray::Worker", "ray::EvaluationQueue", "ray::RecipeTrainable")
     ) and time.monotonic() < deadline:
         time.sleep(0.5)
     return left

@@ -65,13 +65,13 @@ def sweep(workers, trials, items, seconds, racing=False):
         return time.perf_counter(), time.process_time(), mirror_seconds()
 
     class Stopwatch(SweepCallback):
-        def standing(self, standing):
-            for done in range(len(marks), standing.done + 1):
+        def on_search_progress(self, progress):
+            for done in range(len(marks), progress.done + 1):
                 marks[done] = mark()
                 if done in (UNDER_WAY, trials - 10):  # Tune's workers leave with the last trials.
                     trees.append(tree_seconds())
 
-        def stage(self, text):
+        def on_stage(self, text):
             if text.startswith("Timing"):  # Tune has returned, and MLflow has caught up.
                 mirrored.extend(mark())
 

@@ -22,15 +22,15 @@ class Timeline(SweepCallback):
     def __init__(self):
         self.moments = {"Planning": time.time()}
 
-    def stage(self, text):
+    def on_stage(self, text):
         self.moments[text] = time.time()
         if text.startswith("Timing"):
             raise SearchIsOver
 
-    def standing(self, standing):
-        if standing.done:
+    def on_search_progress(self, progress):
+        if progress.done:
             self.moments.setdefault("The first trial is scored", time.time())
-        if standing.done == standing.total:
+        if progress.done == progress.total:
             self.moments.setdefault("The last trial is scored", time.time())
 
 

@@ -33,17 +33,17 @@ class Usage:
 class SweepCallback:
     """Does nothing by default. Its methods may be called from any thread of the driver."""
 
-    def stage(self, text: str) -> None:
+    def on_stage(self, text: str) -> None:
         """The sweep has moved on to something else."""
 
-    def progress(self, text: str, done: int, total: int) -> None:
+    def on_progress(self, text: str, done: int, total: int) -> None:
         """The present stage has got this far."""
 
-    def standing(self, progress: SweepProgress) -> None:
+    def on_search_progress(self, progress: SweepProgress) -> None:
         """The search has begun, or one of its trials has ended."""
 
-    def usage(self, usage: Usage) -> None:
+    def on_usage(self, usage: Usage) -> None:
         """Called every few seconds."""
 
-    def warn(self, text: str) -> None:
+    def on_warning(self, text: str) -> None:
         """Something needs the user's attention."""

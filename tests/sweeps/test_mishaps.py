@@ -23,8 +23,8 @@ def test_a_sweep_outlives_its_hardware_a_trials_worker_and_a_finalist(tmp_path):
     class Saboteur(SweepCallback):
         killed, warnings = False, []
 
-        def standing(self, standing):
-            if standing.done and not self.killed:
+        def on_search_progress(self, progress):
+            if progress.done and not self.killed:
                 for process in psutil.Process().children(recursive=True):
                     if (
                         process.name().startswith("ray::Evaluation")
@@ -33,7 +33,7 @@ def test_a_sweep_outlives_its_hardware_a_trials_worker_and_a_finalist(tmp_path):
                         process.kill()
                         self.killed = True
 
-        def warn(self, text):
+        def on_warning(self, text):
             self.warnings.append(text)
 
     spec = {

@@ -42,7 +42,7 @@ def swept(tmp_path_factory, ray_cluster):
     folder, meanwhile = tmp_path_factory.mktemp("own"), {}
 
     class Watcher(SweepCallback):
-        def standing(self, progress):
+        def on_search_progress(self, progress):
             if progress.done > 3 and not meanwhile:
                 meanwhile.update(status=run("status", folder, "--json"), report=run("report", folder))
 

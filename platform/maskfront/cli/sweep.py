@@ -43,7 +43,7 @@ def run(plan: "Plan") -> "Front":
         with watching() as view:
             front = run_sweep(plan, view)
             for warning in front.warnings:
-                view.warn(warning)
+                view.on_warning(warning)
             return front
     except (KeyboardInterrupt, OSError) as error:
         kept = f"What was done is in {plan.folder.location}; the same command resumes."

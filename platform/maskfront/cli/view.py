@@ -27,43 +27,43 @@ class View(SweepCallback):
         self._usage = ""
         self._warned: set[str] = set()
 
-    def stage(self, text: str) -> None:
+    def on_stage(self, text: str) -> None:
         self._logged_at = time.monotonic()
         clock = "" if self._live else f"[{timedelta(seconds=int(self._logged_at - self._began))}] "
         self._console.print(clock + text, soft_wrap=True)
         if self._live:
             self._live.update(Text(""), refresh=True)
 
-    def progress(self, text: str, done: int, total: int) -> None:
+    def on_progress(self, text: str, done: int, total: int) -> None:
         self._show(f"{text}: {done}/{total}", ProgressBar(total, done, width=40))
 
-    def standing(self, standing: SweepProgress) -> None:
+    def on_search_progress(self, progress: SweepProgress) -> None:
         left = (
             ""
-            if standing.seconds_left is None
-            else f", about {duration(max(1, round(standing.seconds_left)))} left"
+            if progress.seconds_left is None
+            else f", about {duration(max(1, round(progress.seconds_left)))} left"
         )
-        line = f"{standing.done}/{standing.total} trials{left}, {len(standing.front)} on the front"
-        line += f", {standing.stopped} stopped early" * bool(standing.stopped)
+        line = f"{progress.done}/{progress.total} trials{left}, {len(progress.front)} on the front"
+        line += f", {progress.stopped} stopped early" * bool(progress.stopped)
         details: list[RenderableType] = (
             [
-                ProgressBar(standing.total, standing.done, width=40),
+                ProgressBar(progress.total, progress.done, width=40),
                 Text(""),
-                standing_table(standing.front, standing.objectives),
+                standing_table(progress.front, progress.objectives),
             ]
             if self._live
             else []
         )
         self._show(line, *details)
 
-    def usage(self, usage: Usage) -> None:
+    def on_usage(self, usage: Usage) -> None:
         self._usage = f"{usage.workers} worker{'s' * (usage.workers != 1)}"
         self._usage += f" and {usage.starting} to come" * bool(usage.starting)
         self._usage += f", {usage.gpu_hours:.3g} GPU-hours" * bool(usage.gpu_hours)
         if not self._live and time.monotonic() - self._logged_at > _SILENCE_S:
-            self.stage(f"  {usage.decodes:,} decodes so far; {self._usage}")
+            self.on_stage(f"  {usage.decodes:,} decodes so far; {self._usage}")
 
-    def warn(self, text: str) -> None:
+    def on_warning(self, text: str) -> None:
         if text not in self._warned:  # `front.json` repeats those of the workers.
             self._warned.add(text)
             self._console.print(f"warning: {text}", style="yellow", soft_wrap=True)
@@ -73,7 +73,7 @@ class View(SweepCallback):
         if self._live:
             self._live.update(Group(Text(line), *details), refresh=True)
         elif time.monotonic() - self._logged_at > LOG_INTERVAL_S:
-            self.stage(f"  {line}")
+            self.on_stage(f"  {line}")
 
 
 @contextlib.contextmanager

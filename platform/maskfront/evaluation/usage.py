@@ -30,6 +30,6 @@ class UsageTracker:
     async def run(self, callback: SweepCallback) -> None:
         while True:
             await asyncio.sleep(_INTERVAL_S)
-            callback.usage(self.update())
+            callback.on_usage(self.update())
             with suppress(OSError):  # The next chunk's write ends the sweep, if the trouble lasts.
                 self._evaluator.plan.folder.write_manifest(self._manifest)

@@ -80,7 +80,7 @@ class Environment(_Record):
 
 
 class WorkerUsage(_Record):
-    """One backbone actor, from when Ray gave it a seat until it gave that up."""
+    """One worker, from when Ray placed it on a node until it ended."""
 
     node: str
     pid: int

@@ -126,7 +126,7 @@ class Confirmation:
 
     def _fail(self, trial: Trial, reason: str) -> None:
         self._evaluator.trials.fail(trial, reason)
-        self._callback.warn(f"trial {trial.trial} failed {reason}")
+        self._callback.on_warning(f"trial {trial.trial} failed {reason}")
 
     async def _in_testing_order(self, rivals: list[Trial]) -> list[Trial]:
         if not (self._plan.space and self._plan.items.holdout):
@@ -155,7 +155,9 @@ class Confirmation:
     async def _final_outputs(self, trials: list[Trial]) -> dict[int, list[Output]]:
         items, outputs = self._plan.items, dict[int, list[Output]]()
         if items.holdout:
-            self._callback.stage(f"Confirming {len(trials)} recipes on {len(items.holdout)} held-out items")
+            self._callback.on_stage(
+                f"Confirming {len(trials)} recipes on {len(items.holdout)} held-out items"
+            )
 
         async def decode(trial: Trial) -> None:
             cases = items.holdout or items.search
@@ -167,7 +169,7 @@ class Confirmation:
                 if trial is self._baseline or not self._plan.space:
                     raise
                 self._fail(trial, f"on a held-out item: {error}")
-            self._callback.progress("recipes", len(outputs), len(trials))
+            self._callback.on_progress("recipes", len(outputs), len(trials))
 
         await asyncio.gather(*map(decode, trials))
         if len(outputs) < len(trials):
@@ -239,7 +241,7 @@ class Confirmation:
             ) is None:
                 return
             ranks.append(ranked)
-            self._callback.progress("items ranked", len(ranks), len(cases))
+            self._callback.on_progress("items ranked", len(ranks), len(cases))
         for point, own in zip(points.values(), zip(*ranks, strict=True), strict=False):
             point.average_rank = fmean(own)
 

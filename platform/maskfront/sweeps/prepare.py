@@ -17,15 +17,15 @@ async def prepare(
 ) -> str:
     """Returns the kind of device that the workers use. `until_quiet` waits for the driver's own start-up."""
     plan, manifest, backend = evaluator.plan, evaluator.manifest, evaluator.backend
-    callback.stage(f"Loading {plan.model.info.name} on {backend.summary}")
+    callback.on_stage(f"Loading {plan.model.info.name} on {backend.summary}")
     loading = asyncio.ensure_future(backend.describe())
     items = [case.item for case in plan.items.search or plan.items.holdout]
     try:
         for note in await check_scorer(plan.spec.task, items, evaluator.scorers.score):
-            callback.warn(note)
+            callback.on_warning(note)
         manifest.notes = await evaluator.scorers.notes()
         for note in manifest.notes:
-            callback.stage(note)
+            callback.on_stage(note)
         worker = await loading
     finally:
         if not (loading.cancel() or loading.cancelled()):
@@ -57,7 +57,7 @@ async def prepare(
     await _provide_parts(evaluator, callback)
     ended = sum(trial.status in ("complete", "stopped") for trial in evaluator.trials)
     if plan.space and ended:
-        callback.stage(f"Resuming after {ended} finished trials")
+        callback.on_stage(f"Resuming after {ended} finished trials")
         await evaluator.refresh()
     return worker.device
 
@@ -67,7 +67,7 @@ async def _calibrate(evaluator: Evaluator, callback: SweepCallback) -> None:
     loads = {1, plan.spec.concurrency if plan.spec.wants_throughput else 1} if plan.space else set()
     prompts = [case.prompt_ids for case in plan.items.search]
     for load in sorted(load for load in loads if str(load) not in prices):
-        callback.stage("Pricing the work of a pass" + f" at concurrency {load}" * (load > 1))
+        callback.on_stage("Pricing the work of a pass" + f" at concurrency {load}" * (load > 1))
         samples = await evaluator.backend.calibrate(prompts, plan.longest, load)
         prices[str(load)] = CostModel.fit(samples).prices
 
@@ -83,7 +83,7 @@ async def _provide_parts(evaluator: Evaluator, callback: SweepCallback) -> None:
                 "were decoded with it. Restore it, or choose another folder with --out."
             )
     for kind in plan.parts_to_fit:
-        callback.stage(f"Fitting {kind}")
+        callback.on_stage(f"Fitting {kind}")
         fitter = plan.spec.fitter(kind)
         plan.parts[kind] = await fit_part(
             evaluator.backend,
@@ -97,7 +97,7 @@ async def _provide_parts(evaluator: Evaluator, callback: SweepCallback) -> None:
             backbone=f"{plan.model.info.identity} {plan.spec.dtype}",
         )
         for line in fitter.findings(plan.parts[kind]):
-            callback.stage(line)
+            callback.on_stage(line)
         plan.folder.write_part(plan.parts[kind])
     for key, part in plan.parts.items():
         if key == part.kind:

@@ -14,7 +14,7 @@ _logger = logging.getLogger(__name__)
 
 
 class PythonWarnings(SweepCallback):
-    def warn(self, text: str) -> None:
+    def on_warning(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)
 
 
@@ -27,7 +27,7 @@ class Reporter(SweepCallback):
     def add(self, callback: SweepCallback) -> None:
         self._callbacks.append(callback)
 
-    def stage(self, text: str) -> None:
+    def on_stage(self, text: str) -> None:
         self._manifest.stage = text
         self.note(text)
 
@@ -35,30 +35,30 @@ class Reporter(SweepCallback):
         """News that leaves the sweep in its stage."""
         _logger.info(text)
         for callback in self._callbacks:
-            callback.stage(text)
+            callback.on_stage(text)
 
-    def progress(self, text: str, done: int, total: int) -> None:
+    def on_progress(self, text: str, done: int, total: int) -> None:
         for callback in self._callbacks:
-            callback.progress(text, done, total)
+            callback.on_progress(text, done, total)
 
-    def standing(self, progress: SweepProgress) -> None:
+    def on_search_progress(self, progress: SweepProgress) -> None:
         for callback in self._callbacks:
-            callback.standing(progress)
+            callback.on_search_progress(progress)
 
-    def usage(self, usage: Usage) -> None:
+    def on_usage(self, usage: Usage) -> None:
         for callback in self._callbacks:
-            callback.usage(usage)
+            callback.on_usage(usage)
 
-    def warn(self, text: str) -> None:
+    def on_warning(self, text: str) -> None:
         _logger.warning(text)
         for callback in self._callbacks:
-            callback.warn(text)
+            callback.on_warning(text)
 
     def warn_and_keep(self, text: str) -> None:
         """A warning that also goes into `front.json`."""
         if text not in self._manifest.warnings:
             self._manifest.warnings.append(text)
-        self.warn(text)
+        self.on_warning(text)
 
 
 class _LogFile(logging.FileHandler):

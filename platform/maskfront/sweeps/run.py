@@ -79,9 +79,9 @@ def _open_run(plan: Plan, callback: SweepCallback | None, hooks: Hooks | None) -
         manifest = open_manifest(plan)
         repairs = repair(folder, manifest)
         reporter = Reporter(manifest, [callback or PythonWarnings(), *hooks.sweep_callbacks])
-        with logging_to(folder), closing(SyncThread(folder, manifest, reporter.warn)) as mlflow:
+        with logging_to(folder), closing(SyncThread(folder, manifest, reporter.on_warning)) as mlflow:
             for text in repairs:
-                reporter.warn(text)
+                reporter.on_warning(text)
             yield _Run(plan, manifest, hooks, reporter, mlflow)
 
 
@@ -94,7 +94,7 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
         reporter.note(f"The budget of {spec.budget.trials} trials is spent; raise it to search on")
     reporter.note(plan.prompt_format.removesuffix("."))
     fetch_weights(plan.model)
-    reporter.stage("Starting Ray")
+    reporter.on_stage("Starting Ray")
     with ExitStack() as stack:
         stack.enter_context(cluster())
         interrupt_on_sigterm()
@@ -124,5 +124,5 @@ class _SyncAfterEachTrial(SweepCallback):
     def __init__(self, mlflow: SyncThread, evaluator: Evaluator) -> None:
         self._mlflow, self._trials = mlflow, evaluator.trials
 
-    def standing(self, progress: SweepProgress) -> None:
+    def on_search_progress(self, progress: SweepProgress) -> None:
         self._mlflow.update(self._trials.rows)

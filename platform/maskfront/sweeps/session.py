@@ -130,7 +130,7 @@ class SweepSession:
             try:
                 self._front = self.loop.run(Confirmation(self.evaluator, self._reporter).run(self._device))
             except HardwareChanged as change:  # As a resume on other hardware: nothing is decoded again.
-                self._reporter.warn(f"{change}. All latencies are taken again, on what there is now.")
+                self._reporter.on_warning(f"{change}. All latencies are taken again, on what there is now.")
                 self._prepare()
                 if self._has_searched:
                     self.search()
@@ -150,7 +150,7 @@ class SweepSession:
         concurrency, is_raced = self._concurrency(), bool(self._plan.spec.race or self._hooks.scheduler)
         sizes = self._rungs(concurrency) if is_raced else [len(self._plan.items.search)]
         progress = ProgressCallback(self.evaluator, searcher.budget, self._reporter)
-        self._reporter.stage("Searching")
+        self._reporter.on_stage("Searching")
         progress.report()
         with ExitStack() as stack:
             storage = Path(self.tune_path)  # Only a user's loggers write anything worth keeping.

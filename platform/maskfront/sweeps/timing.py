@@ -42,7 +42,7 @@ async def measure_latency(
     numbers = sorted(trial.trial for trial in trials)
     timed = fingerprint(numbers, [case.id for case in plan.timed], load, manifest.hardware)
     if manifest.timed != timed:
-        callback.stage(f"Timing {len(trials)} recipes alone")
+        callback.on_stage(f"Timing {len(trials)} recipes alone")
         manifest.timings, manifest.timed = await _measure(evaluator, trials, callback), timed
         plan.folder.write_manifest(manifest)
     return manifest.timings
@@ -67,7 +67,7 @@ async def _measure(
         for timing, (seconds, tokens) in zip(timings.values(), results, strict=True):
             timing.seconds.append(seconds)
             timing.answer_tokens += tokens
-        callback.progress("items timed", done, len(plan.timed))
+        callback.on_progress("items timed", done, len(plan.timed))
     if plan.spec.wants_throughput:
         for done, (trial, recipe) in enumerate(zip(trials, recipes, strict=True), 1):
             requests = [evaluator.outputs.request(recipe, case) for case in plan.timed]
@@ -75,5 +75,5 @@ async def _measure(
                 timings[trial.trial].throughput_rps = await backend.measure_throughput(
                     requests, plan.spec.concurrency, warm_for=tuple(timings)
                 )
-            callback.progress("recipes timed under load", done, len(recipes))
+            callback.on_progress("recipes timed under load", done, len(recipes))
     return timings

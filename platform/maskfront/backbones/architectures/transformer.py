@@ -137,12 +137,12 @@ class TransformerArchitecture(Architecture):
                 "To keep it, move the scaling's keys into rope_parameters.",
                 stacklevel=1,
             )
-        fields |= {
+        derived: dict[str, Any] = {
             "head_dim": size(config, ("head_dim",), model) if config.get("head_dim") else None,
             "tied_head": flag(config, "tie_word_embeddings", model),
             "rope_scaling": _rope_scaling(rope, model),
         }
-        return Shape(**{**fields, **self.options(config, model)})
+        return Shape(**{**fields, **derived, **self.options(config, model)})
 
     def adapted_shape(self, checkpoint: Checkpoint) -> Shape:
         """The shape with the checkpoint's adapter merged, which can add tokens and untie the head."""

@@ -31,7 +31,7 @@ _SUPPORTED: dict[str, tuple[Any, ...]] = {
     # The others, such as PiSSA and LoftQ, were trained against base weights that they had changed.
     "init_lora_weights": (True, False, "gaussian", "eva", "orthogonal"),
 }
-_UNSET = (False, {}, [])
+_UNSET: tuple[object, ...] = (False, {}, [])
 _NOT_MERGED = frozenset(
     {
         *("alora_invocation_tokens", "layer_replication", "target_parameters", "trainable_token_indices"),

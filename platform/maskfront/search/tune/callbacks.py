@@ -33,7 +33,7 @@ class ProgressCallback(Stateless, tune.Callback):
             seconds_a_trial = (times[-1] - times[0]) / (len(times) - 1)
             seconds_left = max(0, min((total - done) * seconds_a_trial, self._budget.seconds_left()))
         front = self._evaluator.archive.finalists()
-        self._callback.standing(
+        self._callback.on_search_progress(
             SweepProgress(done, total, seconds_left, front, spec.objectives, statuses["stopped"])
         )
 

@@ -92,7 +92,7 @@ class RecipeSearcher(Stateless, Searcher):
         recipe, origin = next(self._defaults, None) or (self._study.ask(self._is_new), "search")
         if recipe is None:
             self._is_exhausted = True
-            self._callback.stage(f"The space holds no more recipes after {len(self._trials)} trials")
+            self._callback.on_stage(f"The space holds no more recipes after {len(self._trials)} trials")
             return None
         return self._loop.call(self._trials.add, recipe, origin)
 

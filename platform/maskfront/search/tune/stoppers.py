@@ -48,7 +48,7 @@ class BudgetStopper(Stateless, Stopper):
         if cap and not self._is_out_of_gpu_hours and self._loop.call(self._gpu_hours_if_stopped) >= cap:
             self._is_out_of_gpu_hours = True
             trials = len(self._evaluator.trials)
-            self._callback.stage(f"Stopping at {trials} trials, to keep within {cap:g} GPU-hours")
+            self._callback.on_stage(f"Stopping at {trials} trials, to keep within {cap:g} GPU-hours")
         return not self._is_out_of_gpu_hours and self.seconds_left() > 0
 
     def _gpu_hours_if_stopped(self) -> float:
@@ -75,7 +75,7 @@ class FailureStopper(Stateless, Stopper):
         if result["status"] == "failed":
             self._in_a_row += 1
             with self._loop.catching():
-                self._callback.warn(f"trial {result['trial']} failed: {result['reason']}")
+                self._callback.on_warning(f"trial {result['trial']} failed: {result['reason']}")
                 self._evaluator.check_baseline()
                 if self._in_a_row >= _FAILURES_IN_A_ROW:
                     raise UserError(

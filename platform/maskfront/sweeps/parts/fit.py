@@ -55,7 +55,7 @@ async def fit_part(
         "texts": texts or {},
     }
     key = fingerprint(backbone, type(fitter).__name__, fitter.model_dump(mode="json"), setting)
-    part = await backend.fit(fitter, setting, callback.progress, key)
+    part = await backend.fit(fitter, setting, callback.on_progress, key)
     return replace(part, items=[] if fitter.reads_labels else [case.id for case in cases])
 
 
@@ -88,7 +88,7 @@ def fit_alone(
     locations.refuse_if_it_vanishes(path.resolve(), "Give --out a path on shared storage.")
     writable_folder(path.parent)
     fetch_weights(model)
-    callback.stage(f"Fitting {kind} for {model.info.name} on {len(cases)} prompts")
+    callback.on_stage(f"Fitting {kind} for {model.info.name} on {len(cases)} prompts")
     with (
         terminable(),
         cluster(),
@@ -97,8 +97,8 @@ def fit_alone(
                 model.checkpoint.source,
                 spec.dtype,
                 spec.workers,
-                on_news=callback.stage,
-                on_warning=callback.warn,
+                on_news=callback.on_stage,
+                on_warning=callback.on_warning,
             )
         ) as pool,
         closing(BackgroundLoop()) as loop,
@@ -119,14 +119,14 @@ def fit_alone(
             )
         )
     for line in fitter.findings(part):
-        callback.stage(line)
-    save_part(part, path, fitter, model, callback.stage, allow_worse=allow_worse)
+        callback.on_stage(line)
+    save_part(part, path, fitter, model, callback.on_stage, allow_worse=allow_worse)
     try:
         log_part(
             path, {"model": model.info.name, "task": spec.task.name, **fitter.model_dump()}, part.metrics
         )
     except Exception as error:
-        callback.warn(f"the part is saved, but MLflow did not record it ({type(error).__name__}).")
+        callback.on_warning(f"the part is saved, but MLflow did not record it ({type(error).__name__}).")
     return path
 
 
