@@ -4,6 +4,7 @@ Importing this package is cheap: Ray, torch and MLflow load only when a call nee
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +54,7 @@ def sweep(
     sampler: "optuna.samplers.BaseSampler | str | None" = None,
     scheduler: "TrialScheduler | str | None" = None,
     callbacks: "Sequence[tune.Callback | SweepCallback | str]" = (),
+    progress: bool = True,
 ) -> "Front":
     """Run, resume or extend a sweep, as `maskfront sweep` does, and return `front.json` as an object.
 
@@ -63,11 +65,14 @@ def sweep(
         sampler: An Optuna sampler, in place of the spec's.
         scheduler: A Tune scheduler, in place of racing. It cannot stop the baseline.
         callbacks: Tune callbacks and loggers, or `maskfront.callbacks.SweepCallback`s.
+        progress: Whether to show the progress on stderr, as the command does.
     """
+    from maskfront.cli.view import watching
     from maskfront.sweeps.run import run_sweep
 
     plan, hooks = _plan(spec, out, overrides, sampler, scheduler, callbacks)
-    return run_sweep(plan, hooks=hooks)
+    with watching(is_in_library=True) if progress else nullcontext() as view:
+        return run_sweep(plan, view, hooks=hooks)
 
 
 def open_sweep(

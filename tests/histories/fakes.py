@@ -37,7 +37,7 @@ class FakeBackend:
             if self._strikes("pool"):
                 raise UserError(LOST)
             size = self._random.randint(1, 24)
-            yield [(index, _decoded(request)) for index, request in left[:size]]
+            yield [(index, self.decoded(request)) for index, request in left[:size]]
             del left[:size]
             await asyncio.sleep(0)
 
@@ -45,13 +45,13 @@ class FakeBackend:
         if self._strikes("hardware"):
             self.hardware += 1
             raise HardwareChanged("the workers were replaced")
-        return [(self.hardware * _decoded(request).passes, 1) for request in requests]
+        return [(self.hardware * self.decoded(request).passes, 1) for request in requests]
 
     async def calibrate(self, prompts, length, concurrency):
         return [(Work(steps=passes, passes=passes), self.hardware * passes) for passes in (1, length)]
 
     async def replay(self, request):
-        return [_decoded(request).ids]
+        return [self.decoded(request).ids]
 
     def usage(self):
         return BackendUsage(2, 0, 2, 0, 0, [])
@@ -63,14 +63,15 @@ class FakeBackend:
         self._calls_left -= self._mishap == mishap
         return self._mishap == mishap and self._calls_left == -1
 
-
-def _decoded(request):
-    rule, prompt = request.recipe.rule, tuple(request.prompt_ids)
-    identity = request.recipe.key, rule.pace() if hasattr(rule, "pace") else None
-    passes = 16 if rule.name == "quota" else 1 + int(12 * share(identity, "cost"))
-    skill = 0.9 if rule.name == "quota" else share(identity, "skill")
-    text = "ABCD"[: 4 if share(identity, prompt) < skill else int(3 * share(prompt, identity))]
-    return Decoded([5] * len(text), text, Work(steps=passes, passes=passes + prompt[-2] % 2), [0] * len(text))
+    def decoded(self, request):
+        rule, prompt = request.recipe.rule, tuple(request.prompt_ids)
+        identity = request.recipe.key, rule.pace() if hasattr(rule, "pace") else None
+        passes = 16 if rule.name == "quota" else 1 + int(12 * share(identity, "cost"))
+        skill = 0.9 if rule.name == "quota" else share(identity, "skill")
+        text = "ABCD"[: 4 if share(identity, prompt) < skill else int(3 * share(prompt, identity))]
+        return Decoded(
+            [5] * len(text), text, Work(steps=passes, passes=passes + prompt[-2] % 2), [0] * len(text)
+        )
 
 
 class LocalScorers:
@@ -98,7 +99,7 @@ def _run_trials(session, searcher, scheduler, random):
     failures = FailureStopper(session.evaluator, session.loop, session._reporter)
     while not failures.stop_all() and (running or searcher.has_work):
         searcher.has_lost_a_trial &= bool(running)
-        while len(running) < 3 and (config := searcher.suggest(str(started))) != searcher.FINISHED:
+        while len(running) < 3 and isinstance(config := searcher.suggest(str(started)), dict):
             running[str(started)] = config, iter(rungs)
             started += 1
         if not running:

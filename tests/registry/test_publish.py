@@ -180,7 +180,7 @@ def test_exploratory_verdicts_are_marked(tmp_path):
     front.write_text(front.read_text().replace('"exploratory": false', '"exploratory": true'))
     result = run("publish", front.parent)
     assert "verdicts are exploratory" in result.stderr
-    assert "confirmed, exploratory" in result.stdout
+    assert " points, exploratory" in result.stdout
 
 
 def test_bad_input_is_refused_before_anything_starts(tmp_path, closed_port, monkeypatch):

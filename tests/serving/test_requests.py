@@ -119,6 +119,7 @@ def test_any_body_is_either_owed_a_decode_or_refused(edition, fields):
 
 def test_another_dtype_or_prompt_format_is_not_what_was_confirmed(edition):
     assert prepared(edition).metadata["confirmed"]
+    assert prepared(edition).metadata["margin"] == edition.release.holdout.margin
     metadata = prepared(edition, dtype="bfloat16", chat=False).metadata
     assert (metadata["confirmed"], metadata["overrides"]) == (False, ["chat", "dtype"])
 

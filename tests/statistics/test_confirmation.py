@@ -1,9 +1,11 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 
 from benchmarks.verdict import collapses, flips
 from maskfront import statistics  # pytest would collect a bare `testing_order` as a test.
-from maskfront.statistics import confirm
+from maskfront.statistics import confirm, confirm_each
 
 BASELINE = np.arange(200) < 100
 
@@ -23,10 +25,26 @@ def test_nothing_is_confirmed_after_the_first_failure():
     assert not any(each.better for each in findings)
 
 
-def test_a_point_that_was_not_reached_has_a_size_though_it_passes_alone():
+def test_a_point_that_was_not_reached_is_promised_no_remedy():
     _, passed_over = confirm([recipe(losses=40), recipe(2, 2)], BASELINE, 0.05)
     assert passed_over.comparison.non_inferior
-    assert 60 < passed_over.comparison.items_to_settle < 200
+    assert passed_over.comparison.items_to_settle is None
+
+
+def test_the_order_of_fixed_recipes_does_not_decide():
+    recipes = [recipe(losses=40), recipe(), recipe(5, 12)]
+    for order in permutations(range(3)):
+        findings = confirm_each([recipes[index] for index in order], BASELINE, 0.05)
+        verdicts = dict(zip(order, (each.verdict for each in findings), strict=True))
+        assert verdicts == {0: "worse", 1: "confirmed", 2: "inconclusive"}
+
+
+def test_a_narrow_pass_is_confirmed_alone_but_not_as_one_of_many():
+    narrow = recipe(7, 10)
+    assert confirm_each([narrow], BASELINE, 0.055)[0].verdict == "confirmed"
+    finding, *_ = confirm_each([narrow, *[recipe(losses=40)] * 4], BASELINE, 0.055)
+    assert finding.verdict == "inconclusive"
+    assert finding.comparison.items_to_settle > len(BASELINE)
 
 
 def test_a_narrow_lead_is_better_alone_but_not_as_one_of_many():

@@ -118,7 +118,9 @@ def test_they_run_on_only_within_the_budget_of_hours(raced, resumed, hours):
 def test_a_winner_that_fails_later_is_warned_of_and_stops_nobody_on_a_resume(raced, resumed):
     (evaluator, loop), front, loser = resumed({}), raced[1], raced[2][0]
     evaluator.trials.fail(evaluator.trials.get(loser.stopped_by), "on a held-out item")
-    assert "failed later" in " ".join(cautions(evaluator.trials.rows, front.points, front.recommended))
+    assert "failed later" in " ".join(
+        cautions(evaluator.plan, evaluator.trials.rows, front.points, front.recommended)
+    )
     assert loser.trial in reopened(evaluator, loop)
 
 

@@ -5,7 +5,7 @@ Each command imports what it needs when it runs, so that `--help` and a refused 
 
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -19,6 +19,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from maskfront import checkout
+
+        typer.echo(f"maskfront {checkout.distribution().version}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(sweep.sweep)
 app.command()(status.status)
 app.command()(generate.generate)

@@ -78,7 +78,8 @@ def _print(title: str, version: "Version", release: "Release", as_json: bool, **
     points = {point.trial: point for point in release.points}
     for role, trial in release.roles.items():
         point = points[trial]
-        verdict = point.verdict if point.verdict == "confirmed" else f"UNCONFIRMED ({point.verdict})"
+        verdict = release.verdict_of(point)
+        verdict = verdict if point.verdict == "confirmed" else f"UNCONFIRMED ({verdict})"
         verdict += ", exploratory" * release.is_exploratory
         figures = f"quality {point.quality:.3f}  {duration(point.latency_s):>8}"
         typer.echo(f"  {role:<11}  trial {trial:<3}  {figures}  {verdict}  {point.label}")

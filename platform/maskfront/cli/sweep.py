@@ -72,6 +72,7 @@ def show(front: "Front", as_json: bool) -> None:
 
 def _print_forecast(plan: "Plan", as_json: bool) -> None:
     from maskfront.cli.tables import duration
+    from maskfront.sweeps.cautions import cautions_before
     from maskfront.sweeps.forecast import forecast
     from maskfront.sweeps.hooks import load_hooks
 
@@ -94,6 +95,7 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         "Guidance": ", ".join(ahead.guidance),
         "Steering": ", ".join(ahead.steering),
         "Trials": f"{ahead.trials}, of which {ahead.trials_done} are done",
+        "Decodes": f"up to {ahead.search_decodes:,} more for the search",
         "Sampler": ahead.sampler,
         "Racing": "on; the time below does not count on it" if ahead.racing else unraced,
         "Time": f"roughly {duration(ahead.seconds)}{fitting}, from {ahead.seconds_basis}",
@@ -103,5 +105,10 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         lines["Margin"] += f"; this holdout can certify {ahead.certifiable_margin:.3f}"
     if ahead.holdout_needed and (ahead.certifiable_margin or 1) > ahead.margin:
         lines["Margin"] += f", and {ahead.margin:g} needs {ahead.holdout_needed:,} held-out items"
+    if ahead.certifiable_margin is not None:
+        basis = "as the search has seen" if ahead.is_disagreement_seen else "assumed until a search has run"
+        lines["Margin"] += f", if the scores differ on {ahead.disagreement:.1%} of the items ({basis})"
     for label, text in lines.items():
         typer.echo(f"{label:9} {text}")
+    for caution in cautions_before(plan):
+        typer.echo(f"warning: {caution}", err=True)

@@ -1,7 +1,8 @@
 """Fronts as tables. Every cell is `Text`, so that brackets in a label are never read as markup."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -39,33 +40,46 @@ def standing_table(front: Sequence[Trial], objectives: Sequence[str] = ()) -> Ta
 
 
 def print_front(front: Front) -> None:
+    """Print the finalists with the most useful first, what the columns mean, and the recommendation."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = _LOG_WIDTH
-    extras = [*_extras(front.objectives, [point.metrics for point in front.points]), "passes"]
-    loaded = front.baseline.throughput_rps is not None
-    ranked = front.baseline.average_rank is not None
-    heads = ["trial", "quality", "latency", "speed", *extras, *["requests/s"] * loaded, *["rank"] * ranked]
-    rows = [
-        [
-            str(point.trial),
-            f"{point.quality:.3f}",
-            duration(point.latency_s),
-            f"{point.speedup:.1f}x",
-            *(_figure(point.metrics[name]) for name in extras),
-            *([f"{point.throughput_rps:.3g}"] if loaded else []),
-            *([f"{point.average_rank:.2f}"] if ranked else []),
-            _verdict(point, front),
-            point.label,
-        ]
-        for point in front.points
-    ]
+    columns = _columns(front)
+    points = sorted(front.points, key=lambda point: _usefulness(point, front))
+    rows = [[cell(point) for cell in columns.values()] for point in points]
     with console.capture() as table:
-        console.print(_table([*heads, "verdict", "recipe"], rows))
+        console.print(_table(list(columns), rows))
     print("\n".join(line.rstrip() for line in table.get().splitlines()))
-    for line in (*_notes(front), front.advice, json.dumps(front.recipe_to_ship)):
+    closing = (front.advice, front.tuning_gain, json.dumps(front.recipe_to_ship))
+    for line in (*_notes(front), "", *filter(None, closing), f"Report: {front.folder}/report.html"):
         console.print(line, soft_wrap=True)
-    console.print(f"Report: {front.folder}/report.html", soft_wrap=True)
+
+
+def _columns(front: Front) -> dict[str, Callable[[Point], str]]:
+    """By heading. Every objective and every constrained figure has one."""
+    asked = list(dict.fromkeys((*front.objectives, *front.constraints)))
+    columns: dict[str, Callable[[Point], str]] = {
+        "": lambda point: "use" * (point.trial == front.recommended.trial),
+        "trial": lambda point: str(point.trial),
+        "quality": lambda point: f"{point.quality:.3f}",
+        "latency": lambda point: duration(point.latency_s),
+    }
+    if "latency_p95" in asked:
+        columns["p95"] = lambda point: duration(point.latency_p95_s)
+    columns["speed-up"] = lambda point: f"{point.speedup:.1f}x"
+    for name in (*_extras(asked, [point.metrics for point in front.points]), "passes"):
+        columns[name] = partial(lambda name, point: _figure(point.metrics[name]), name)
+    if front.baseline.throughput_rps is not None:
+        columns["requests/s"] = lambda point: f"{point.throughput_rps:.3g}"
+    if front.baseline.average_rank is not None:
+        columns["rank"] = lambda point: f"{point.average_rank:.2f}"
+    return columns | {"verdict": partial(_verdict, front=front), "recipe": lambda point: point.label}
+
+
+def _usefulness(point: Point, front: Front) -> tuple[bool, int, bool, float]:
+    rank = ("confirmed", "inconclusive", "worse").index(point.verdict)
+    order = point.latency_s if point.verdict == "confirmed" else -point.quality
+    return point.trial != front.recommended.trial, rank, bool(point.broken_constraints), order
 
 
 def _extras(objectives: Sequence[str], figures: Sequence[Mapping[str, float]]) -> list[str]:
@@ -87,18 +101,27 @@ def _verdict(point: Point, front: Front) -> str:
     paired, remarks = point.comparison, [f"breaks {name}" for name in point.broken_constraints]
     if paired and paired.better:
         remarks.append("better")
-    if paired and paired.items_to_settle:
-        remarks.append(f"{paired.items_to_settle:,} items would settle it")
-    return ", ".join([point.verdict, *remarks])
+    if paired and paired.tested and paired.items_to_settle:
+        remarks.append(f"{paired.items_to_settle:,} new items would settle it")
+    return ", ".join(["not tested" if point.is_untested else point.verdict, *remarks])
 
 
 def _notes(front: Front) -> Iterable[str]:
     where = f"{front.holdout.items} held-out" if front.holdout else f"the {front.search_items} search"
     environment = front.environment
     yield (
-        f"Quality on {where} items. Latency measured alone on {front.timed_items} items "
-        f"({environment.hardware}, {environment.dtype})."
+        f"Quality is the mean score on {where} items. Latency is for one request at a time, measured on "
+        f"{front.timed_items} items ({environment.hardware}, {environment.dtype}). "
+        "A pass is one run of the model."
     )
+    if front.holdout:
+        yield (
+            f"Confirmed: at most {100 * front.holdout.margin:.3g} points of quality (hundredths) below the "
+            "baseline, with 95% confidence. Worse: more than that below it. "
+            "Inconclusive: too few items to say."
+        )
+    if any(point.is_untested for point in front.points):
+        yield "Not tested: recipes are tested from the safest on, and the tests stop at the first failure."
     if front.gpu_hours:
         yield f"The workers held {_figure(front.gpu_hours)} GPU-hours in all."
     yield from front.notes

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -21,8 +22,8 @@ _SILENCE_S = 60
 
 
 class View(SweepCallback):
-    def __init__(self, console: Console, live: Live | None) -> None:
-        self._console, self._live = console, live
+    def __init__(self, console: Console, live: Live | None, is_in_library: bool) -> None:
+        self._console, self._live, self._is_in_library = console, live, is_in_library
         self._logged_at = self._began = time.monotonic()
         self._usage = ""
         self._warned: set[str] = set()
@@ -64,7 +65,9 @@ class View(SweepCallback):
             self.on_stage(f"  {usage.decodes:,} decodes so far; {self._usage}")
 
     def on_warning(self, text: str) -> None:
-        if text not in self._warned:  # `front.json` repeats those of the workers.
+        if self._is_in_library:
+            warnings.warn(text, stacklevel=2)
+        elif text not in self._warned:  # `front.json` repeats those of the workers.
             self._warned.add(text)
             self._console.print(f"warning: {text}", style="yellow", soft_wrap=True)
 
@@ -77,11 +80,21 @@ class View(SweepCallback):
 
 
 @contextlib.contextmanager
-def watching() -> Iterator[View]:
-    """Whatever a library prints meanwhile goes to stderr too, which keeps stdout for the result."""
+def watching(is_in_library: bool = False) -> Iterator[View]:
+    """For the command, whatever a library prints meanwhile goes to stderr, which keeps stdout for the result.
+
+    For a Python caller, stdout is left alone and warnings are Python's.
+    """
     console = stderr()
-    if not console.is_terminal:
-        os.environ.setdefault("RAY_COLOR_PREFIX", "0")  # Ray reports a lost node itself, and in colour.
-    live = Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
-    with contextlib.redirect_stdout(sys.stderr), live or contextlib.nullcontext():
-        yield View(console, live)
+    with contextlib.ExitStack() as stack:
+        live = None
+        if not is_in_library:
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        if console.is_terminal:
+            live = Live(
+                console=console, auto_refresh=False, transient=True, redirect_stdout=not is_in_library
+            )
+            stack.enter_context(live)
+        else:
+            os.environ.setdefault("RAY_COLOR_PREFIX", "0")  # Ray reports a lost node itself, and in colour.
+        yield View(console, live, is_in_library)

@@ -47,12 +47,12 @@ class Settings(pydantic.BaseModel):
 _document_folder: ContextVar[Path] = ContextVar("document_folder")
 
 
-def _resolve_path(name: str) -> str:
+def resolve_path(name: str) -> str:
     candidates = (folder / Path(name).expanduser() for folder in (_document_folder.get(Path()), Path()))
     return next((portable(path.resolve()) for path in candidates if os.path.lexists(path)), name)
 
 
-NearbyPath = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_resolve_path)]
+NearbyPath = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(resolve_path)]
 """A path, made absolute if it exists beside the YAML file or in the working folder; else maybe a hub id."""
 
 S = TypeVar("S", bound=pydantic.BaseModel)

@@ -18,6 +18,7 @@ from maskfront.evaluation.metrics import COSTS, Objective, has_item_losses, obje
 from maskfront.fitting import Fitter
 from maskfront.fitting.fitter import fitter_class
 from maskfront.methods import Range, Recipe
+from maskfront.methods.files import in_module_form
 from maskfront.methods.recipe import authors_recipe
 from maskfront.search.space import Space
 from maskfront.tasks.task import AnyTask
@@ -45,6 +46,8 @@ class Budget(Settings):
     """The search ends at whichever limit comes first. Each counts all runs of the folder."""
 
     trials: int = pydantic.Field(64, ge=1)
+    decodes: int | None = pydantic.Field(None, ge=1, exclude_if=lambda value: value is None)
+    """Of the search items. A trial starts only if all its items would fit, but the baseline always runs."""
     hours: float | None = pydantic.Field(None, gt=0)
     gpu_hours: float | None = pydantic.Field(None, gt=0)
     """For the whole sweep. The search keeps back what it expects the timing and the confirmation to take."""
@@ -189,6 +192,11 @@ class Spec(Settings):
                 hint = f" {suggest(name, built_in)}" if built_in else ""
                 raise ValueError(f"'{name}' is unknown.{hint} Name an object of your own as module:attr.")
         return [given] if info.field_name == "callbacks" and isinstance(given, str) else given
+
+    @pydantic.field_validator("space", mode="before")
+    @classmethod
+    def _finds_named_files(cls, given: Any) -> Any:
+        return in_module_form(given)
 
     @pydantic.field_validator("racing", mode="before")
     @classmethod

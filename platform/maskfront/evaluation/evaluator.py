@@ -85,10 +85,12 @@ class Evaluator:
             elif trial.status == "stopped" and trial.stopped_at:
                 await self._record_stopped(trial, trial.stopped_at, trial.stopped_by)
 
-    async def item_losses(self, trial: Trial, n_items: int | None = None) -> Floats:
-        """[objective, item], on the first `n_items` search items."""
+    async def item_losses(
+        self, trial: Trial, n_items: int | None = None, names: Sequence[str] = ()
+    ) -> Floats:
+        """[metric, item], on the first `n_items` search items. By default the metrics are the objectives."""
         outputs = await self.outputs.get(trial, "search", self.plan.items.search[:n_items])
-        return metrics.item_losses(outputs, self.plan.spec.objectives, *self._cost_models())
+        return metrics.item_losses(outputs, names or self.plan.spec.objectives, *self._cost_models())
 
     def means(self, outputs: Sequence[Output], baseline: Sequence[Output] = ()) -> dict[str, float]:
         """The task's metrics and the counted work, averaged over the outputs."""

@@ -23,6 +23,9 @@ class TrialStore:
     def __iter__(self) -> Iterator[Trial]:
         return iter(self.rows)
 
+    def __getitem__(self, number: int) -> Trial:
+        return self._by_number[number]
+
     def get(self, number: int | None) -> Trial | None:
         return None if number is None else self._by_number.get(number)
 

@@ -12,6 +12,7 @@ from maskfront import plugins
 from maskfront.backbones.info import Paradigm
 from maskfront.config.settings import NearbyPath, SettingError, Settings, named
 from maskfront.methods.canvas import Canvas
+from maskfront.methods.files import module_form
 from maskfront.methods.look import Look, Positions, Readout
 from maskfront.methods.parameters import Chosen, declaration, parameter
 from maskfront.methods.part import Part
@@ -153,6 +154,8 @@ class Rule(Method):
     """
 
     group = "rules"
+    search_priority: ClassVar[int] = 0
+    """A search over all rules tries those with a higher one first."""
 
     def look(self, canvas: Canvas) -> Look:
         """What to feed and what to read in this step. The guidance may add to it."""
@@ -214,7 +217,7 @@ def _built(group: plugins.Group) -> pydantic.BeforeValidator:
         if isinstance(value, Method):
             return value
         name, settings = named(value)
-        return method_class(group, name).model_validate(settings)
+        return method_class(group, module_form(name)).model_validate(settings)
 
     return pydantic.BeforeValidator(build)
 

@@ -7,6 +7,9 @@ import pydantic
 FORMAT = 1
 """Of every file in a sweep folder. Raise it only together with a migration in `folder.py`."""
 Bounds = tuple[float, float]
+Cost = Literal["latency", "throughput"]
+_LEAST_GAIN = 1.02
+"""A smaller ratio of two timings is within their noise."""
 
 
 class _Record(pydantic.BaseModel):
@@ -56,6 +59,15 @@ class Point(_Record):
     part: str | None = None
     """The fitted part that it was measured with, if the folder holds it, as a path within the folder."""
     steering_part: str | None = None
+
+    @property
+    def is_untested(self) -> bool:
+        """It has no verdict because the tests had stopped at an earlier point."""
+        return self.verdict == "inconclusive" and bool(self.comparison and not self.comparison.tested)
+
+    def cost(self, by: Cost) -> float:
+        """Measured seconds for a request."""
+        return 1 / self.throughput_rps if by == "throughput" and self.throughput_rps else self.latency_s
 
     def recipe_in(self, folder: str) -> dict[str, Any]:
         """The recipe, naming the very parts that it was measured with, in the sweep's folder or a copy."""
@@ -107,6 +119,11 @@ class Holdout(_Record):
     exploratory: bool
     """True from the second look on: the error of 5% then no longer holds."""
 
+    @property
+    def within(self) -> str:
+        """The margin in words, to follow "confirmed"."""
+        return f"within {100 * self.margin:.3g} points"
+
 
 class NoiseFloor(_Record):
     """The baseline decoded again in other batches. Differences this small mean nothing."""
@@ -145,6 +162,14 @@ class Front(_Record):
     recommended: Point
     front: list[Point]
     """Frozen before any held-out item was decoded. Fastest first."""
+    best_default: Point | None = None
+    """The cheapest untuned recipe that passes the margin's test alone, else the baseline.
+
+    None without a search or a holdout, and with `recommend: best`.
+    """
+    gain_over_defaults: float | None = None
+    """Its measured cost over the recommendation's."""
+    constraints: list[str] = []
     warnings: list[str]
     notes: list[str] = []
     """What the scorer says of itself, such as the accuracy of its classifiers."""
@@ -163,12 +188,28 @@ class Front(_Record):
         return self.recommended.recipe_in(self.folder)
 
     @property
+    def tuning_gain(self) -> str | None:
+        """What tuning gained, in one sentence."""
+        best, gain = self.best_default, self.gain_over_defaults
+        if best is None or gain is None:
+            return None
+        is_baseline = best.trial == self.baseline.trial
+        name = "the baseline" if is_baseline else f"trial {best.trial}, {best.label}"
+        if best.trial == self.recommended.trial:
+            return "Tuning gained nothing: the recommendation is " + (
+                "the baseline." if is_baseline else "a method at its defaults."
+            )
+        if gain < _LEAST_GAIN:
+            return f"Tuning gained nothing: an untuned recipe within the margin is at least as fast ({name})."
+        return f"Tuning made it {gain:.2f} times as fast as the best untuned recipe in the margin ({name})."
+
+    @property
     def advice(self) -> str:
         """The recommendation in one sentence."""
         point, holdout = self.recommended, self.holdout
         if holdout is None:
             return "Keep the baseline for now: without held-out items, no point of the front is confirmed."
-        within = f"within {100 * holdout.margin:.3g} points of"
+        within = f"{holdout.within} of"
         reused = "; exploratory, as they were used before" if holdout.exploratory else ""
         if self.recommend == "best" and point.trial == self.baseline.trial:
             return (

@@ -121,7 +121,7 @@ class Registry:
                 _REPLACED_TAG: str(model.aliases.get("recommended", "")),
             }
             for role, trial in release.roles.items():
-                tags[role] = f"{points[trial].label} ({points[trial].verdict})"
+                tags[role] = f"{points[trial].label} ({release.verdict_of(points[trial])})"
             source = f"{run.artifact_uri}/{_RELEASE}"
             return _version(client.create_model_version(name, source, run.run_id, tags, description=note))
 

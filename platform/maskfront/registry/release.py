@@ -60,6 +60,12 @@ class Release(pydantic.BaseModel):
         """Whether the held-out items had been used before, so that the 5% error rate does not hold."""
         return bool(self.holdout and self.holdout.exploratory)
 
+    def verdict_of(self, point: Point) -> str:
+        """A point's verdict in words, with the margin if it is confirmed."""
+        if point.verdict == "confirmed" and self.holdout:
+            return f"confirmed {self.holdout.within}"
+        return "not tested" if point.is_untested else point.verdict
+
     @property
     def named_points(self) -> dict[str, int]:
         return {str(role): trial for role, trial in self.roles.items()} | {"baseline": self.baseline}

@@ -113,7 +113,10 @@ class Space:
 
     def starting_points(self, backbone: BackboneInfo) -> Iterator[Recipe]:
         """Each rule at its defaults, and each other method at its defaults over the baseline's rule."""
-        for name in self.rules.by_name:
+        names = list(self.rules.by_name)
+        if not self.names_its_rules:
+            names.sort(key=lambda name: -getattr(method_class("rules", name), "search_priority", 0))
+        for name in names:
             with suppress(InvalidRecipe):
                 yield self.near({"rule": {"name": name}}, backbone)
         plain = self.baseline.rule.as_dict(self.baseline.context)
@@ -124,6 +127,15 @@ class Space:
                     with suppress(InvalidRecipe):
                         yield self._switched_on(rule, key, name, backbone)
         yield from self._listed_parts_and_targets(backbone)
+
+    def is_default(self, recipe: Recipe, backbone: BackboneInfo) -> bool:
+        """Whether a starting point has its method's defaults, as far as the method's own ranges reach."""
+        method, context = recipe.methods[-1], recipe.context
+        defaults = [type(method).model_construct().resolved(backbone.family, context)]
+        if method is recipe.rule:
+            with suppress(InvalidRecipe):
+                defaults.append(Space({"rule": method.name}, recipe).near({}, backbone).rule)
+        return method.as_dict(context) in [default.as_dict(context) for default in defaults]
 
     def _listed_parts_and_targets(self, backbone: BackboneInfo) -> Iterator[Recipe]:
         """Where a method has a choice of these, each is a starting point, and so is checked up front."""

@@ -5,7 +5,7 @@ Scores are per item and lie in 0..1. `docs/statistics.md` gives the guarantees a
 
 from .betting import log_wealth
 from .comparison import Comparison, compare
-from .confirmation import Finding, confirm, testing_order
+from .confirmation import Finding, confirm, confirm_each, testing_order
 from .intervals import Interval, latency_interval, mean_interval
 from .pass_at_k import pass_at_k
 from .planning import certifiable_margin, items_needed
@@ -17,6 +17,7 @@ __all__ = [
     "certifiable_margin",
     "compare",
     "confirm",
+    "confirm_each",
     "items_needed",
     "latency_interval",
     "log_wealth",

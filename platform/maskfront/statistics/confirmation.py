@@ -50,12 +50,31 @@ def confirm(
         if reached and comparison.non_inferior:
             findings.append(Finding("confirmed", reached, index in better, comparison))
             continue
-        if comparison.non_inferior:  # It passes alone, but only a fresh holdout can confirm it now.
-            comparison = replace(
-                comparison, items_to_settle=items_to_settle(differences[index], margin, alpha)
-            )
+        if not reached:  # No number of items would confirm it while an earlier point fails.
+            comparison = replace(comparison, items_to_settle=None)
         findings.append(Finding("worse" if comparison.worse else "inconclusive", reached, False, comparison))
         reached = False
+    return findings
+
+
+def confirm_each(
+    candidates: Sequence[Scores], baseline: Scores, margin: float, alpha: float = 0.05
+) -> list[Finding]:
+    """Test every candidate, with Holm's correction, so that their order does not matter."""
+    differences = [paired_differences(scores, baseline) for scores in candidates]
+    comparisons = [compare(scores, baseline, margin, alpha) for scores in candidates]
+    confirmed = _holm([comparison.p_value for comparison in comparisons], alpha)
+    better = _holm([weigh(each).p_value(0.0) for each in differences], alpha)
+    findings = []
+    for index, comparison in enumerate(comparisons):
+        if index in confirmed:
+            findings.append(Finding("confirmed", True, index in better, comparison))
+        elif comparison.worse:
+            findings.append(Finding("worse", True, False, comparison))
+        else:
+            level = alpha / (len(candidates) - len(confirmed))
+            needed = items_to_settle(differences[index], margin, level)
+            findings.append(Finding("inconclusive", True, False, replace(comparison, items_to_settle=needed)))
     return findings
 
 

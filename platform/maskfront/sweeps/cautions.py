@@ -6,12 +6,33 @@ from collections.abc import Sequence
 
 from maskfront.records.front import Point
 from maskfront.records.rows import Trial
+from maskfront.sweeps.plan import Plan
 
 _UNREADABLE = 0.1
+_WIDE_MARGIN = 0.1
 
 
-def cautions(trials: Sequence[Trial], points: Sequence[Point], recommended: Point) -> list[str]:
-    notes = _idle_mechanisms(trials, recommended)
+def cautions_before(plan: Plan) -> list[str]:
+    """What is known before anything runs."""
+    notes, spec = [], plan.spec
+    if spec.margin is None and plan.margin > _WIDE_MARGIN:
+        notes.append(
+            f"{len(plan.items.holdout)} held-out items can confirm a recipe only within "
+            f"{100 * plan.margin:.3g} points of the baseline, so that is the margin. Hold out more items, or "
+            "set `margin`."
+        )
+    starts = list({recipe.key: recipe for recipe in (plan.baseline, *plan.first)}.values())
+    if plan.space and len(starts) > spec.budget.trials:
+        unreached = ", ".join(recipe.label for recipe in starts[spec.budget.trials :])
+        notes.append(
+            f"A budget of {spec.budget.trials} trials tunes nothing, and ends before these defaults have "
+            f"run: {unreached}. Raise `budget.trials` past {len(starts)}, or list fewer under `space`."
+        )
+    return notes
+
+
+def cautions(plan: Plan, trials: Sequence[Trial], points: Sequence[Point], recommended: Point) -> list[str]:
+    notes = cautions_before(plan) + _idle_mechanisms(plan, trials, recommended)
     if failed := [trial for trial in trials if trial.status == "failed"]:
         notes.append(
             f"{len(failed)} trials failed. The first, trial {failed[0].trial}, said: {failed[0].reason} "
@@ -40,8 +61,12 @@ def cautions(trials: Sequence[Trial], points: Sequence[Point], recommended: Poin
     return notes
 
 
-def _idle_mechanisms(trials: Sequence[Trial], recommended: Point) -> list[str]:
-    """Name the mechanisms that never acted, which leaves a method a simpler one under another name."""
+def _idle_mechanisms(plan: Plan, trials: Sequence[Trial], recommended: Point) -> list[str]:
+    """Name the mechanisms that never acted, which leaves a method a simpler one under another name.
+
+    Only of the rules that the user named, and of the recommendation. The report has them all.
+    """
+    is_named = not plan.space or plan.space.names_its_rules
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for trial in trials:
         totals[json.loads(trial.recipe)["rule"]["name"]].update(trial.mechanisms)
@@ -49,6 +74,7 @@ def _idle_mechanisms(trials: Sequence[Trial], recommended: Point) -> list[str]:
         f"In no trial of {rule} did this mechanism ever fire: {', '.join(idle)}."
         for rule, counts in totals.items()
         if (idle := [name for name, count in counts.items() if not count])
+        and (is_named or rule == recommended.recipe["rule"]["name"])
     ]
     counts = totals[recommended.recipe["rule"]["name"]]
     own = next(trial.mechanisms for trial in trials if trial.trial == recommended.trial)

@@ -32,7 +32,7 @@ def plan_comparison(
     overrides: Sequence[str] = (),
     out: Path | str | None = None,
 ) -> Plan:
-    """The first recipe is the baseline. The others are tested against it in the order given."""
+    """The first recipe is the baseline. Each of the others is tested against it."""
     sizes = {"search": 0, "holdout": items}
     spec = plain_spec("eval", model, task, overrides, items=sizes)
     defaults = {"length": spec.task.length, **authors_recipe(describe(spec.model))}

@@ -5,10 +5,8 @@ and in what order, is settled before any held-out item is decoded.
 """
 
 import asyncio
-import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import astuple
 from importlib.metadata import version
 from statistics import fmean
 
@@ -21,13 +19,14 @@ from maskfront.evaluation.archive import ParetoArchive
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.evaluation.metrics import item_qualities
 from maskfront.fingerprints import fingerprint
-from maskfront.fitting.store import file_named_by
-from maskfront.methods import Method, Recipe
-from maskfront.records.front import Comparison, Environment, Front, Holdout, NoiseFloor, Point, Replay
+from maskfront.methods import Recipe
+from maskfront.records.front import Environment, Front, Holdout, NoiseFloor, Point, Replay
 from maskfront.records.manifest import Look, Timing
 from maskfront.records.rows import Output, Trial
 from maskfront.runtime.backend import CHUNK
 from maskfront.sweeps.cautions import cautions
+from maskfront.sweeps.defaults import compare_with_defaults, cost_metric
+from maskfront.sweeps.points import make_point
 from maskfront.sweeps.timing import TimingError, measure_latency, measured_metrics
 
 _PACKAGES = ("torch", "transformers", "ray", "optuna", "mlflow")
@@ -75,14 +74,20 @@ class Confirmation:
         findings: Sequence[statistics.Finding | None] = [None] * len(rivals)
         if holdout:
             qualities = [item_qualities(outputs[trial.trial]) for trial in (baseline, *rivals)]
-            findings = statistics.confirm(qualities[1:], qualities[0], plan.margin)
+            test = statistics.confirm if plan.space else statistics.confirm_each
+            findings = test(qualities[1:], qualities[0], plan.margin)
         points = {
-            trial.trial: self._point(trial, outputs, timings, finding)
+            trial.trial: make_point(self._evaluator, trial, outputs, timings, finding)
             for trial, finding in zip([baseline, *rivals], [None, *findings], strict=True)
         }
         await self._rank(points, outputs)
         eligible = [p for p in points.values() if p.verdict == "confirmed" and not p.broken_constraints]
         recommended = min(eligible, key=self._loss, default=points[baseline.trial])
+        best_default, gain = None, None
+        if plan.space and holdout and self._spec.recommend == "fastest":
+            best_default, gain = await compare_with_defaults(
+                self._evaluator, points, recommended, self._callback
+            )
         return Front(
             name=self._spec.name,
             folder=plan.folder.location,
@@ -98,8 +103,11 @@ class Confirmation:
             noise_floor=noise_floor,
             baseline=points[baseline.trial],
             recommended=recommended,
+            best_default=best_default,
+            gain_over_defaults=gain,
+            constraints=list(self._spec.constraints),
             front=sorted((points[trial.trial] for trial in front), key=lambda point: point.latency_s),
-            warnings=cautions(self._evaluator.trials.rows, list(points.values()), recommended),
+            warnings=cautions(plan, self._evaluator.trials.rows, list(points.values()), recommended),
             notes=self._evaluator.manifest.notes,
         )
 
@@ -191,45 +199,6 @@ class Confirmation:
             quality_difference=fmean(new.scores["quality"] - old.scores["quality"] for old, new in pairs),
         )
 
-    def _point(
-        self,
-        trial: Trial,
-        by_trial: dict[int, list[Output]],
-        timings: dict[int, Timing],
-        finding: statistics.Finding | None,
-    ) -> Point:
-        timing, outputs = timings[trial.trial], by_trial[trial.trial]
-        metrics = self._evaluator.means(outputs, by_trial[self._baseline.trial])
-        figures = metrics | measured_metrics(timing)
-        recipe = self._evaluator.trials.recipe(trial)
-        limits = self._spec.constraints.items()
-        untested = "confirmed" if trial is self._baseline and self._plan.items.holdout else "inconclusive"
-        return Point(
-            trial=trial.trial,
-            recipe=json.loads(trial.recipe),
-            label=recipe.label,
-            part=self._part_in_folder(recipe.rule),
-            steering_part=self._part_in_folder(recipe.steering),
-            quality=metrics["quality"],
-            quality_interval=astuple(statistics.mean_interval(item_qualities(outputs))),
-            search_quality=trial.figures.get("quality"),
-            latency_interval=astuple(statistics.latency_interval(timing.seconds)),
-            speedup=fmean(timings[self._baseline.trial].seconds) / figures["latency_s"],
-            tokens_per_s=timing.answer_tokens / sum(timing.seconds),
-            metrics=metrics,
-            verdict=finding.verdict if finding else untested,
-            comparison=_comparison(finding) if finding else None,
-            broken_constraints=[
-                name for name, limit in limits if limit.excess(figures[self._spec.goal(name).measured]) > 0
-            ],
-            **measured_metrics(timing),
-        )
-
-    def _part_in_folder(self, method: Method | None) -> str | None:
-        if not (method and (kind := method.needs.part)) or file_named_by(method):
-            return None
-        return self._plan.folder.part_path(kind).relative_to(self._plan.folder.path).as_posix()
-
     async def _rank(self, points: dict[int, Point], outputs: dict[int, list[Output]]) -> None:
         """Average ranks, for a scorer that compares outputs directly. It costs a call for each pair."""
         texts = [{output.item: output.text for output in reversed(outputs[trial])} for trial in points]
@@ -248,8 +217,7 @@ class Confirmation:
     def _loss(self, point: Point) -> float:
         if self._spec.recommend == "best":  # By the search items, so that the held-out figure stays unbiased.
             return -(point.quality if point.search_quality is None else point.search_quality)
-        by_throughput = "throughput" in self._spec.objectives and "latency" not in self._spec.objectives
-        return -point.throughput_rps if by_throughput and point.throughput_rps else point.latency_s
+        return point.cost(cost_metric(self._spec))
 
     def _environment(self, device: str) -> Environment:
         plan, manifest = self._plan, self._evaluator.manifest
@@ -266,17 +234,3 @@ class Confirmation:
             versions={"maskfront": checkout.distribution().version}
             | {package: version(package) for package in _PACKAGES},
         )
-
-
-def _comparison(finding: statistics.Finding) -> Comparison:
-    paired = finding.comparison
-    return Comparison(
-        difference=paired.difference,
-        interval=astuple(paired.interval),
-        p_value=paired.p_value,
-        wins=paired.wins,
-        losses=paired.losses,
-        better=finding.better,
-        tested=finding.reached,
-        items_to_settle=paired.items_to_settle if finding.verdict == "inconclusive" else None,
-    )

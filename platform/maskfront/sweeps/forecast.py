@@ -8,6 +8,7 @@ import numpy as np
 
 from maskfront import statistics
 from maskfront.methods import Recipe
+from maskfront.statistics.planning import DEFAULT_SPREAD
 from maskfront.sweeps.plan import Plan
 
 _GPU_FLOPS, _GPU_STEP_S, _CPU_STEP_S = 150e12, 0.025, 0.001
@@ -42,6 +43,12 @@ class Forecast:
     sampler: str = "tpe"
     racing: bool = False
     """`seconds` does not count on what it saves."""
+    search_decodes: int = 0
+    """The most that the rest of the search takes."""
+    disagreement: float = DEFAULT_SPREAD**2
+    """The variance of the paired differences that the holdout's sizes are planned for."""
+    is_disagreement_seen: bool = False
+    """Whether that is from the folder's best trial. Otherwise it is assumed."""
 
 
 def forecast(plan: Plan) -> Forecast:
@@ -50,7 +57,11 @@ def forecast(plan: Plan) -> Forecast:
     done = sum(trial.status not in unfinished for trial in plan.folder.trials())
     decode_s, alone_s, basis = _baseline_seconds(plan, plan.baseline)
     repeats = spec.repeats if plan.baseline.is_random else 1
-    search_s = max(0, spec.budget.trials - done) * len(items.search) * repeats * decode_s * _SHARE_OF_BASELINE
+    decodes = max(0, spec.budget.trials - done) * len(items.search) * repeats
+    if spec.budget.decodes:
+        spent = spec.repeats * sum(trial.stopped_at or len(items.search) for trial in plan.folder.trials())
+        decodes = min(decodes, max(0, spec.budget.decodes - spent))
+    search_s, spread = decodes * decode_s * _SHARE_OF_BASELINE, _spread_seen(plan)
     finalists = 1 + spec.finalists * _SHARE_OF_BASELINE
     finals_s = finalists * (len(items.holdout) * repeats * decode_s + len(plan.timed) * alone_s)
     gpus = (spec.workers.max or spec.workers.min or 1) * (spec.workers.gpus or 1)
@@ -69,14 +80,40 @@ def forecast(plan: Plan) -> Forecast:
         search_items=len(items.search),
         holdout_items=len(items.holdout),
         margin=plan.margin,
-        certifiable_margin=statistics.certifiable_margin(len(items.holdout)) if items.holdout else None,
-        holdout_needed=statistics.items_needed(plan.margin) if plan.margin >= _FINEST_MARGIN else None,
+        certifiable_margin=statistics.certifiable_margin(len(items.holdout), spread)
+        if items.holdout
+        else None,
+        holdout_needed=statistics.items_needed(plan.margin, spread)
+        if plan.margin >= _FINEST_MARGIN
+        else None,
         seconds=_START_S + min(search_s, 3600 * (spec.budget.hours or np.inf)) + finals_s,
         seconds_basis=basis,
         steering=list(plan.space.entries["steering"].by_name) if plan.space else [],
         sampler=spec.sampler,
         racing=bool(spec.race),
+        search_decodes=decodes,
+        disagreement=(spread or DEFAULT_SPREAD) ** 2,
+        is_disagreement_seen=spread is not None,
     )
+
+
+def _spread_seen(plan: Plan) -> float | None:
+    """The spread of the differences in score between the folder's best trial and the baseline."""
+    manifest = plan.folder.manifest()
+    baseline = next((one.trial for one in plan.folder.trials() if one.recipe == plan.baseline.key), None)
+    if manifest is None or baseline is None or manifest.best_trial in (None, baseline):
+        return None
+    ours, theirs = (
+        {
+            (one.item, one.repeat): one.scores.get("quality")
+            for one in plan.folder.outputs(trial or 0, "search")
+        }
+        for trial in (manifest.best_trial, baseline)
+    )
+    pairs = [(ours[key], theirs[key]) for key in ours.keys() & theirs.keys()]
+    differences = [one - other for one, other in pairs if one is not None and other is not None]
+    # One more disagreement than was seen, since a small sample may well hold none.
+    return float(np.sqrt(np.mean(np.square([*differences, 1])))) if differences else None
 
 
 def _baseline_seconds(plan: Plan, recipe: Recipe) -> tuple[float, float, str]:

@@ -190,11 +190,25 @@ def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | No
     plan = _plan_for(describe(spec.model), spec, location, recipes)
     plan = _resumed_as_measured(plan, location, recipes) or plan
     stored = plan.stored_manifest()
+    if not (stored and stored.spec.get("margin") == 0):  # A folder that was begun so still resumes.
+        _check_margin(plan)
     for name, code in plan.method_hashes.items():
         if stored and stored.sources.get(name) == code.file_only != code.value:
             warn_of_unrecorded_imports(plan.folder, name)
     find_parts(plan)
     return plan
+
+
+def _check_margin(plan: Plan) -> None:
+    spec, holdout = plan.spec, len(plan.items.holdout)
+    if spec.margin == 0 and spec.recommend == "fastest" and holdout:
+        from maskfront.statistics import certifiable_margin
+
+        raise UserError(
+            "margin: 0 cannot be confirmed by any number of items, even for a recipe whose outputs all equal "
+            f"the baseline's. {holdout} held-out items can certify {certifiable_margin(holdout, 0):.2g} for "
+            "such a recipe. Give at least that, or seek a higher quality with `recommend: best`."
+        )
 
 
 def _plan_for(

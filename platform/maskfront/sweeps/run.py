@@ -15,6 +15,7 @@ from maskfront.runtime.pool import Pool
 from maskfront.runtime.scorer_pool import ScorerPool
 from maskfront.runtime.signals import interrupt_on_sigterm, terminable
 from maskfront.runtime.workers.worker import Worker
+from maskfront.sweeps.cautions import cautions_before
 from maskfront.sweeps.hooks import Hooks, load_hooks
 from maskfront.sweeps.parts.fit import fetch_weights
 from maskfront.sweeps.plan import Plan
@@ -80,7 +81,7 @@ def _open_run(plan: Plan, callback: SweepCallback | None, hooks: Hooks | None) -
         repairs = repair(folder, manifest)
         reporter = Reporter(manifest, [callback or PythonWarnings(), *hooks.sweep_callbacks])
         with logging_to(folder), closing(SyncThread(folder, manifest, reporter.on_warning)) as mlflow:
-            for text in repairs:
+            for text in (*repairs, *cautions_before(plan)):
                 reporter.on_warning(text)
             yield _Run(plan, manifest, hooks, reporter, mlflow)
 

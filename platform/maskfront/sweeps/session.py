@@ -117,7 +117,7 @@ class SweepSession:
             reopened = self.loop.run(scheduler.no_longer_beaten())
         searcher = self.searcher(tuple(reopened))
         if reopened:
-            fate = "they run on" if searcher.budget.has_time() else "raise the budget of hours to let them"
+            fate = "they run on" if searcher.has_work else "raise the budget to let them"
             self._reporter.note(f"{len(reopened)} stopped trials are no longer beaten; {fate}")
         if searcher.has_work:
             self._run_tune(searcher, scheduler)

@@ -43,12 +43,12 @@ async def measure_latency(
     timed = fingerprint(numbers, [case.id for case in plan.timed], load, manifest.hardware)
     if manifest.timed != timed:
         callback.on_stage(f"Timing {len(trials)} recipes alone")
-        manifest.timings, manifest.timed = await _measure(evaluator, trials, callback), timed
+        manifest.timings, manifest.timed = await measure_side_by_side(evaluator, trials, callback), timed
         plan.folder.write_manifest(manifest)
     return manifest.timings
 
 
-async def _measure(
+async def measure_side_by_side(
     evaluator: Evaluator, trials: Sequence[Trial], callback: SweepCallback
 ) -> dict[int, Timing]:
     """Time the recipes in turn on each item, so that a machine that slows down does so for all."""

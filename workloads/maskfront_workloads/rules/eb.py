@@ -17,6 +17,8 @@ class EntropyBound(Rule):
         "entropy", "what ranks the positions", search=Choice("confidence", "margin", "entropy")
     )
 
+    search_priority = 1
+
     def look(self, canvas: Canvas) -> Look:
         return Look(canvas.masked, ("entropy", "margin") if self.order == "margin" else ("entropy",))
 

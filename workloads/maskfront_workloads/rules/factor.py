@@ -11,6 +11,8 @@ class Factor(Rule):
         False, "do not let the last rank pass when it is the first to fail", search=Choice(False, True)
     )
 
+    search_priority = 1
+
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         ranked = seen.ranked(canvas.masked)
         passes = seen.confidence[ranked] >= 1 - self.factor / (np.arange(1, len(ranked) + 1) + 1)

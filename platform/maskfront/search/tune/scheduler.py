@@ -63,8 +63,7 @@ class RacingScheduler(Stateless, FIFOScheduler):
             if not rivals:
                 return False
             self._races[trial_id] = await self._race_against(rivals)
-        trial = evaluator.trials.get(result["trial"])
-        assert trial is not None
+        trial = evaluator.trials[result["trial"]]
         winner = self._races[trial_id].winner(await evaluator.item_losses(trial, result["items"]))
         if winner is not None:
             await evaluator.stop(trial, winner)

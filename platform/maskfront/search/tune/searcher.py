@@ -46,12 +46,14 @@ class RecipeSearcher(Stateless, Searcher):
 
     @property
     def has_work(self) -> bool:
-        may_reopen = bool(self._reopened) and self.budget.has_time()
+        may_reopen = self._may_reopen()
         may_add = not self._is_exhausted and self.budget.has_room()
         return bool(self._unfinished) or may_reopen or may_add
 
     def suggest(self, trial_id: str) -> Any:
         with self._loop.catching():
+            if self._running and not self._unfinished and not self.budget.has_decodes(running_in_full=True):
+                return None  # Tune asks again. There may be room once a running trial has been stopped.
             trial = None if self.has_lost_a_trial else self._next_trial()
             if trial:
                 self._study.start(trial)
@@ -81,10 +83,13 @@ class RecipeSearcher(Stateless, Searcher):
     def restore(self, checkpoint_path: str) -> None:
         pass
 
+    def _may_reopen(self) -> bool:
+        return bool(self._reopened) and self.budget.has_time() and self.budget.has_decodes()
+
     def _next_trial(self) -> Trial | None:
         if self._unfinished:
             return self._unfinished.popleft()
-        if self._reopened and self.budget.has_time():
+        if self._may_reopen():
             self._loop.call(self._trials.update, self._reopened[0])
             return self._reopened.popleft()
         if not self.has_work:
@@ -99,10 +104,9 @@ class RecipeSearcher(Stateless, Searcher):
     def _starting_points(self) -> Iterator[tuple[Recipe, Origin]]:
         """Each method at its defaults. One that the space has moved off them is not marked as a default."""
         plan = self._evaluator.plan
+        assert plan.space
         for recipe in filter(self._is_new, plan.first):
-            method, context = recipe.methods[-1], recipe.context
-            declared = type(method).model_construct().resolved(plan.model.info.family, context)
-            yield recipe, "default" if declared.as_dict(context) == method.as_dict(context) else "search"
+            yield recipe, "default" if plan.space.is_default(recipe, plan.model.info) else "search"
 
     def _is_new(self, recipe: Recipe) -> bool:
         return not (self._trials.find(recipe.key) or self._evaluator.plan.conflict(recipe))

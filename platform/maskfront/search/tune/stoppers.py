@@ -17,7 +17,7 @@ _FAILURES_IN_A_ROW = 12
 
 
 class BudgetStopper(Stateless, Stopper):
-    """Past `hours`, each trial stops at its next rung. Past `trials` or `gpu_hours`, no new one starts."""
+    """Past `hours`, each trial stops at its next rung. Past any other limit, no new one starts."""
 
     def __init__(
         self, evaluator: Evaluator, loop: BackgroundLoop, usage: UsageTracker, callback: SweepCallback
@@ -41,7 +41,16 @@ class BudgetStopper(Stateless, Stopper):
 
     def has_room(self) -> bool:
         """Whether a new trial may start."""
-        return len(self._evaluator.trials) < self._budget.trials and self.has_time()
+        return len(self._evaluator.trials) < self._budget.trials and self.has_time() and self.has_decodes()
+
+    def has_decodes(self, running_in_full: bool = False) -> bool:
+        """Whether one more trial fits the decodes, beside the ended trials and perhaps the running ones."""
+        cap, plan = self._budget.decodes, self._evaluator.plan
+        if cap is None:
+            return True
+        counted = (one for one in self._evaluator.trials if running_in_full or one.status != "running")
+        items = len(plan.items.search)
+        return plan.spec.repeats * (items + sum(trial.stopped_at or items for trial in counted)) <= cap
 
     def has_time(self) -> bool:
         cap = self._budget.gpu_hours

@@ -102,6 +102,7 @@ def _point(loaded: LoadedRelease, served: ServedRecipe) -> Json:
         "name": loaded.name_of(served),
         "roles": [role for role, trial in roles.items() if trial == point.trial],
         "confirmed": point.verdict == "confirmed",
+        "margin": loaded.release.holdout and loaded.release.holdout.margin,
         "attributes": steering and steering.attributes,
         **point.model_dump(include={"trial", "recipe", "label", "quality", "latency_s", "verdict"}),
     }

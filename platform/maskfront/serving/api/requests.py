@@ -94,6 +94,7 @@ def prepare_request(
         "label": recipe.label,
         "verdict": served.point.verdict,
         "confirmed": served.point.verdict == "confirmed" and not overrides,
+        "margin": release.holdout and release.holdout.margin,
         "exploratory": release.is_exploratory,
         "overrides": overrides,
         "seed": seed if recipe.is_random else None,

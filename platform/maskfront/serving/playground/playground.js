@@ -43,9 +43,10 @@ class Side {
       this.select.append(element("option", { textContent, selected: point.roles.includes(role) }));
     }
     this.select.onchange = () => {
-      const { name, quality, latency_s, verdict } = this.point;
+      const { name, quality, latency_s, verdict, confirmed, margin } = this.point;
+      const within = confirmed ? ` within ${Number((100 * margin).toPrecision(3))} points` : "";
       const latency = `${Number((1000 * latency_s).toPrecision(3))} ms`;
-      $(".evidence", root).textContent = `${name} in the sweep: quality ${quality.toFixed(3)}, ${latency}, ${verdict}`;
+      $(".evidence", root).textContent = `${name} in the sweep: quality ${quality.toFixed(3)}, ${latency}, ${verdict}${within}`;
     };
     this.select.onchange();
     $("#sides").append(root);

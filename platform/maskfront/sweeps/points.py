@@ -1,0 +1,74 @@
+"""Builds a point of `front.json` from a trial's final outputs, its timing and its test."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from statistics import fmean
+
+from maskfront import statistics
+from maskfront.evaluation.evaluator import Evaluator
+from maskfront.evaluation.metrics import item_qualities
+from maskfront.fitting.store import file_named_by
+from maskfront.methods import Method
+from maskfront.records.folder import SweepFolder
+from maskfront.records.front import Comparison, Point
+from maskfront.records.manifest import Timing
+from maskfront.records.rows import Output, Trial
+from maskfront.sweeps.timing import measured_metrics
+
+
+def make_point(
+    evaluator: Evaluator,
+    trial: Trial,
+    outputs_by_trial: Mapping[int, Sequence[Output]],
+    timings: Mapping[int, Timing],
+    finding: statistics.Finding | None,
+) -> Point:
+    """Both mappings hold the baseline too."""
+    plan, baseline, recipe = evaluator.plan, evaluator.baseline, evaluator.trials.recipe(trial)
+    timing, outputs = timings[trial.trial], outputs_by_trial[trial.trial]
+    metrics = evaluator.means(outputs, outputs_by_trial[baseline.trial])
+    figures = metrics | measured_metrics(timing)
+    limits = plan.spec.constraints.items()
+    untested = "confirmed" if trial is baseline and plan.items.holdout else "inconclusive"
+    return Point(
+        trial=trial.trial,
+        recipe=json.loads(trial.recipe),
+        label=recipe.label,
+        part=_part_in_folder(plan.folder, recipe.rule),
+        steering_part=_part_in_folder(plan.folder, recipe.steering),
+        quality=metrics["quality"],
+        quality_interval=astuple(statistics.mean_interval(item_qualities(outputs))),
+        search_quality=trial.figures.get("quality"),
+        latency_interval=astuple(statistics.latency_interval(timing.seconds)),
+        speedup=fmean(timings[baseline.trial].seconds) / figures["latency_s"],
+        tokens_per_s=timing.answer_tokens / sum(timing.seconds),
+        metrics=metrics,
+        verdict=finding.verdict if finding else untested,
+        comparison=_comparison(finding) if finding else None,
+        broken_constraints=[
+            name for name, limit in limits if limit.excess(figures[plan.spec.goal(name).measured]) > 0
+        ],
+        **measured_metrics(timing),
+    )
+
+
+def _part_in_folder(folder: SweepFolder, method: Method | None) -> str | None:
+    kind = method.needs.part if method else None
+    if not kind or file_named_by(method):
+        return None
+    return folder.part_path(kind).relative_to(folder.path).as_posix()
+
+
+def _comparison(finding: statistics.Finding) -> Comparison:
+    paired = finding.comparison
+    return Comparison(
+        difference=paired.difference,
+        interval=astuple(paired.interval),
+        p_value=paired.p_value,
+        wins=paired.wins,
+        losses=paired.losses,
+        better=finding.better,
+        tested=finding.reached,
+        items_to_settle=paired.items_to_settle if finding.verdict == "inconclusive" else None,
+    )
