@@ -14,7 +14,7 @@ def count(spec):
     backbone = load_backbone(plan.model, device="cpu", dtype=plan.spec.dtype)
     engine = Engine(backbone, memo_bytes=plan.spec.workers.memo_mb << 20)
     requests = [
-        Request(case.prompt_ids, recipe, (plan.spec.seed, int(case.id, 16), 0), plan.part_of(recipe))
+        Request(case.prompt_ids, recipe, (plan.spec.seed, int(case.id, 16), 0), plan.part(recipe.rule))
         for case in plan.items.search
         for recipe in draw(plan)
     ]

@@ -1,11 +1,13 @@
 """The Optuna study holds the sweep's real trials, whichever sampler proposes them."""
 
 import json
+import warnings
 
 import optuna
 import pytest
 
 from maskfront.config.spec import read_spec
+from maskfront.records.rows import Trial
 from maskfront.search.study_file import journal_storage, rebuild_study, stored_trials
 from maskfront.sweeps.plan import make_plan
 from tests.search.studies import Driver
@@ -71,3 +73,20 @@ def test_the_folders_trials_win_over_the_study_file(tmp_path, kept):
     assert [(one.values[0], one.params["rule.threshold.tau"]) for one in study.trials] == [
         (trial.trial / 10, json.loads(trial.recipe)["rule"]["tau"]) for trial in driver.trials
     ]
+
+
+def test_a_users_sampler_is_not_shown_the_baseline_that_lies_outside_the_space():
+    plan = plan_of("{rule: {threshold: {tau: [0.7, 0.8, 0.9]}}, block: [8, 16], cache: none}")
+    driver = Driver(plan, optuna.samplers.BruteForceSampler(seed=0))
+    driver.study.add([Trial(99, plan.baseline.key, "baseline", "failed")], {})
+    recipes = {driver.tell(driver.ask(), 1, 1).recipe for _ in range(6)}
+    assert (len(recipes), len(driver.study.study.trials), driver.ask()) == (6, 6, None)
+
+
+def test_a_value_outside_the_space_is_replaced_with_a_warning():
+    sampler = optuna.samplers.PartialFixedSampler(
+        {"rule.threshold.tau": 0.01}, optuna.samplers.RandomSampler(0)
+    )
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        Driver(plan_of("{rule: threshold, block: [8, 16]}"), sampler).ask()
+    assert any("threshold.tau that the space does not hold" in str(one.message) for one in caught)

@@ -182,7 +182,9 @@ def test_every_method_of_a_shipped_spec_decodes_and_is_scored(name, smaller, tmp
     assert_covers(plan.space, [recipe.as_dict() for recipe in recipes])
 
     requests = [
-        Request(case.prompt_ids, recipe, (0,), plan.part_of(recipe), steering_part=plan.part(recipe.steering))
+        Request(
+            case.prompt_ids, recipe, (0,), plan.part(recipe.rule), steering_part=plan.part(recipe.steering)
+        )
         for recipe, case in zip(recipes, cycle(cases))
     ]
     texts = [decoded.text for decoded in Engine(backbone).decode(requests)]

@@ -55,7 +55,7 @@ def test_asha_stops_trials_but_not_the_baseline_and_nothing_more_is_decoded(swep
     folder = swept[0]
     baseline, *others = folder.trials()
     stopped = [trial for trial in others if trial.status == "stopped"]
-    assert (baseline.status, CountingSampler.told) == ("complete", TRIALS)
+    assert (baseline.status, CountingSampler.told) == ("complete", TRIALS - 1)
     assert stopped
     for trial in stopped:
         assert (trial.stopped_by, len(folder.outputs(trial.trial, "search"))) == (None, trial.stopped_at)

@@ -60,7 +60,8 @@ class ParetoArchive:
 
     def is_eligible(self, trial: Trial) -> bool:
         """Whether a trial may be a finalist: it lies in the present space, or the user asked for it."""
-        return trial.origin == "given" or self._plan.admits(trial.recipe)
+        plan = self._plan
+        return plan.admits(trial.recipe) or (trial.origin == "given" and plan.tracks(trial.recipe))
 
     def _is_within_margin(self, trial: Trial) -> bool:
         return trial.status == "complete" and trial.figures["quality"] >= self._least_quality

@@ -41,6 +41,7 @@ class Evaluator:
         self.outputs = OutputStore(plan, self.trials, backend, scorers)
         self.archive = ParetoArchive(plan)
         self.baseline = self.trials.add(plan.baseline, "baseline")
+        manifest.baseline_trial = self.baseline.trial
         if self.baseline.status == "failed":  # Nothing works without it, and its failure may have passed.
             self.trials.update(self.baseline)
         self._baseline_outputs: list[Output] = []
@@ -111,14 +112,17 @@ class Evaluator:
 
     async def _record_stopped(self, trial: Trial, n_items: int, beaten_by: int | None) -> None:
         outputs = await self._search_outputs(trial, n_items)
-        if outputs is not None:
+        if outputs is None:
+            return
+        figures = await self._search_metrics(outputs)
+        if trial.status in ("running", "stopped"):  # Another Tune trial of its recipe may have completed it.
             cause = "stopped early" if beaten_by is None else f"beaten by trial {beaten_by}"
             self.record(
                 trial,
                 outputs,
                 status="stopped",
                 reason=f"{cause} on {n_items} items",
-                figures=await self._search_metrics(outputs),
+                figures=figures,
                 stopped_by=beaten_by,
                 stopped_at=n_items,
             )

@@ -7,14 +7,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from maskfront import plugins
 from maskfront.engine.request import Decoded, DecodeError, Request
 from maskfront.evaluation.splits import Case
 from maskfront.evaluation.trial_store import TrialStore
 from maskfront.fingerprints import fingerprint
-from maskfront.fitting.store import file_named_by
 from maskfront.methods import Recipe
-from maskfront.methods.sources import with_nested
 from maskfront.records.rows import Output, Split, Trial
 from maskfront.runtime.backend import CHUNK, Backend, Scorers
 
@@ -61,7 +58,9 @@ class OutputStore:
     def request(self, recipe: Recipe, case: Case, repeat: int = 0, *, memo: bool = False) -> Request:
         plan = self._plan
         seed = (plan.spec.seed, int(case.id, 16), repeat)
-        return Request(case.prompt_ids, recipe, seed, plan.part_of(recipe), memo, plan.part(recipe.steering))
+        return Request(
+            case.prompt_ids, recipe, seed, plan.part(recipe.rule), memo, plan.part(recipe.steering)
+        )
 
     async def _read(self, trial: Trial, split: Split) -> _Known:
         """The stored outputs, scored again wherever the scorer or the item's reference has changed."""
@@ -79,7 +78,8 @@ class OutputStore:
         self, trial: Trial, recipe: Recipe, split: Split, missing: Sequence[tuple[Case, int]], chunk: int
     ) -> list[Output]:
         """Decode, score and store. Results that arrive close together are stored as one chunk."""
-        self._check_is_hashed(recipe)
+        if refusal := self._plan.untracked(recipe):
+            raise DecodeError(refusal)
         requests = [self.request(recipe, case, repeat, memo=split == "search") for case, repeat in missing]
         arrived: list[Output] = []
         storing: list[asyncio.Task[list[Output]]] = []
@@ -103,15 +103,6 @@ class OutputStore:
             flush()
             await asyncio.gather(*storing, return_exceptions=True)
         return [output for task in storing for output in task.result()]
-
-    def _check_is_hashed(self, recipe: Recipe) -> None:
-        """Refuse a user's code or part that the spec does not name, since a change to it would go unseen."""
-        for method in with_nested(recipe.methods):
-            names = [] if plugins.is_built_in(method.group, type(method)) else [method.name]
-            names += [getattr(method, "part", "")] if file_named_by(method) else []
-            for name in names:
-                if name not in self._plan.sources:
-                    raise DecodeError(f"the spec does not name '{name}'. List it under `space` to run it.")
 
     def _output(self, trial: Trial, split: Split, case: Case, repeat: int, decoded: Decoded) -> Output:
         return Output(

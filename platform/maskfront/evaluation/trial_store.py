@@ -58,6 +58,11 @@ class TrialStore:
             self._folder.write_trial(updated)
             vars(trial).update(vars(updated))
 
+    def mark_given(self, trial: Trial) -> None:
+        if trial.origin != "given":
+            trial.origin = "given"
+            self._folder.write_trial(trial)
+
     def fail(self, trial: Trial, reason: str) -> None:
         self.update(trial, status="failed", reason=reason)
 

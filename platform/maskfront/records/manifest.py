@@ -8,7 +8,7 @@ import pydantic
 from maskfront.records.front import FORMAT, WorkerUsage
 
 
-class Look(pydantic.BaseModel):
+class HoldoutUse(pydantic.BaseModel):
     """One use of held-out items."""
 
     question: str
@@ -53,9 +53,12 @@ class Manifest(pydantic.BaseModel):
     """By kind, the digest of the fitted part that the outputs were decoded with."""
     stage: str | None = None
     """What the latest run was doing."""
+    search: dict[str, str] | None = {}
+    """The sampler and the scheduler of the latest run. None if a user's own Tuner ran its trials."""
+    baseline_trial: int = 0
     best_trial: int | None = None
     """The one that the search items would recommend."""
-    looks: list[Look] = []
+    looks: list[HoldoutUse] = []
     concluded: str | None = None
     """A hash of the spec, scorer and items that `front.json` is the finished result of."""
     chunks: int | None = None

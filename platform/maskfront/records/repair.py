@@ -38,5 +38,8 @@ def repair(folder: SweepFolder, manifest: Manifest) -> list[str]:
         folder.write_trial(trial)
     repairs = [f"{folder.shown(path)} was damaged, and is made again." for path in damaged]
     if rebuilt:
-        repairs.append(f"the record of {len(rebuilt)} trials was lost, and is rebuilt from their outputs.")
+        repairs.append(
+            f"the record of {len(rebuilt)} trials was lost, and is rebuilt from their outputs. One that lies "
+            "outside the space is no finalist until a Tuner of yours asks for it again."
+        )
     return repairs

@@ -47,8 +47,7 @@ def read_status(path: Path | str) -> Status:
     trials, is_running = folder.trials(), folder.is_locked()
     front = folder.front() if manifest.concluded else None
     counts = Counter(trial.status for trial in trials)
-    complete = [trial for trial in trials if trial.status == "complete" and trial.figures]
-    baselines = [trial for trial in complete if trial.origin == "baseline"]
+    complete = {trial.trial: trial for trial in trials if trial.status == "complete" and trial.figures}
     return Status(
         name=manifest.name,
         folder=folder.location,
@@ -63,12 +62,14 @@ def read_status(path: Path | str) -> Status:
             for worker in manifest.shifts
         ],
         gpu_hours=manifest.gpu_hours,
-        baseline=_summary(baselines[-1]) if baselines else None,
-        best=next((_summary(trial) for trial in complete if trial.trial == manifest.best_trial), None),
+        baseline=_summary(complete, manifest.baseline_trial),
+        best=_summary(complete, manifest.best_trial),
         advice=front.advice if front else None,
     )
 
 
-def _summary(trial: Trial) -> TrialSummary:
+def _summary(complete: dict[int, Trial], number: int | None) -> TrialSummary | None:
+    if number is None or not (trial := complete.get(number)):
+        return None
     figures = {name: trial.figures[name] for name in ("quality", "latency_est_s")}
     return TrialSummary(trial=trial.trial, recipe=json.loads(trial.recipe), **figures)

@@ -16,15 +16,16 @@ from maskfront.storage.lease import Lease, is_held
 from maskfront.storage.scratch import scratch_folder
 
 MANIFEST = "sweep.json"
-_FILES: tuple[str, ...] = (
+_FILES = (
     MANIFEST,
     "front.json",
     "replay.json",
     "trials.parquet",
     "items.parquet",
     "report.html",
+    "study.log",
+    "sweep.log",
 )
-_FILES += ("study.log", "sweep.log")
 
 
 class Disk:

@@ -1,6 +1,7 @@
 """Every use of Ray's private parts. Each goes through `private`, which fails if Ray no longer has it."""
 
 import json
+import math
 import os
 import pkgutil
 import uuid
@@ -98,6 +99,12 @@ def autoscaler_is_launching() -> bool:
         return True
     v2 = private("ray.autoscaler.v2.sdk:get_cluster_status")(ray.get_runtime_context().gcs_address)
     return bool(v2.pending_nodes or v2.pending_launches or v2.failed_launches)
+
+
+def scheduler_clock(scheduler: object) -> tuple[str | None, float]:
+    """The `time_attr` and `max_t` of one of Tune's schedulers, where it has them."""
+    known = getattr(scheduler, "__dict__", {})
+    return known.get("_time_attr"), known.get("_max_t") or known.get("_max_t_attr") or math.inf
 
 
 def start_head(options: Sequence[str]) -> None:

@@ -38,6 +38,9 @@ class SpaceSampler(samplers.BaseSampler):
     and one distribution for a range whose ends depend on other values, as multivariate TPE needs.
     """
 
+    reads_recipes = True
+    """It learns from each trial's recipe, so it is also shown those outside the space."""
+
     def __init__(
         self, name: str, space: Space, backbone: BackboneInfo, seed: int, constant_liar: bool = False
     ) -> None:

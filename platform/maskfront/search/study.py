@@ -58,7 +58,7 @@ class RecipeStudy:
 
     def add(self, trials: Iterable[Trial], earlier: Mapping[str, FrozenTrial]) -> None:
         """Take in trials that have ended. `earlier` has what a stored study knew of them, by recipe."""
-        for trial in trials:
+        for trial in filter(self._is_shown, trials):
             self.study.add_trial(frozen(self._spec, trial, self._params_of(trial), earlier.get(trial.recipe)))
 
     def ask(self, is_wanted: Callable[[Recipe], bool]) -> Recipe | None:
@@ -75,7 +75,7 @@ class RecipeStudy:
 
     def start(self, trial: Trial) -> None:
         """Bind a trial to the Optuna trial that was asked for it, or to a new one if none was."""
-        if trial.trial in self._running:
+        if trial.trial in self._running or not self._is_shown(trial):
             return
         params = self._params_of(trial)
         if self._asked is None:
@@ -89,12 +89,20 @@ class RecipeStudy:
         self._running[trial.trial] = started
 
     def tell(self, trial: Trial) -> None:
+        if trial.trial not in self._running:
+            return
         started, ended = self._running.pop(trial.trial), frozen(self._spec, trial, {})
         for key in ended.user_attrs.keys() - started.user_attrs.keys():
             started.set_user_attr(key, ended.user_attrs[key])
         for name, excess in ended.constraints.items():
             started.set_constraint(name, excess)
         self.study.tell(started, ended.values, ended.state)
+
+    def _is_shown(self, trial: Trial) -> bool:
+        """Optuna's samplers model the parameters that all trials share, so they see only the space's."""
+        if getattr(self.study.sampler, "reads_recipes", False):
+            return True
+        return self._space.admits(json.loads(trial.recipe), self._backbone)
 
     def _suggest_fns(self, asked: optuna.Trial) -> Iterator[SuggestFn]:
         """A few tries with the sampler, and then many at random.
@@ -119,6 +127,12 @@ class RecipeStudy:
                 param = sampler.sample_independent(study, draft, name, distribution)
             draft.params[name], draft.distributions[name] = param, distribution
             domain = parameter.domain
+            if parameter.name not in relative and not _holds(distribution, param):
+                warnings.warn(
+                    f"sampler: it proposes values of {name} that the space does not hold, and others run in "
+                    "their place. Widen the spec's `space`.",
+                    stacklevel=1,
+                )
             if isinstance(domain, Range):
                 return parameter.rounded(parameter.nearest(param), domain)
             allowed = [value for value in domain.values if as_param(value) == param]
@@ -195,6 +209,12 @@ def frozen(spec: "Spec", trial: Trial, params: Params, earlier: FrozenTrial | No
 def as_param(value: Any) -> Any:
     """Optuna stores only scalars, so any other value becomes JSON."""
     return value if value is None or isinstance(value, int | float | str) else json.dumps(value)
+
+
+def _holds(distribution: BaseDistribution, param: Any) -> bool:
+    if isinstance(distribution, FloatDistribution | IntDistribution):
+        return bool(distribution.low <= param <= distribution.high)
+    return isinstance(distribution, CategoricalDistribution) and param in distribution.choices
 
 
 def _user_attrs(trial: Trial) -> dict[str, Any]:

@@ -41,12 +41,13 @@ def journal_storage(file: BinaryIO) -> BaseStorage:
 
 
 def stored_trials(path: Path) -> dict[str, FrozenTrial]:
-    """The trials of a study file, by recipe. None if it is missing or damaged."""
+    """The trials of a study file, by recipe. Empty if it is missing or damaged."""
     if not path.is_file():
         return {}
     try:
         storage = JournalStorage(JournalFileBackend(str(path)))
-        trials = optuna.load_study(study_name=None, storage=storage).get_trials(False)
+        (name,) = optuna.get_all_study_names(storage)
+        trials = optuna.load_study(study_name=name, storage=storage).get_trials(False)
     except (ValueError, KeyError):
         return {}
     return {json.dumps(trial.user_attrs["recipe"]): trial for trial in trials if "recipe" in trial.user_attrs}

@@ -21,7 +21,7 @@ from maskfront.evaluation.metrics import item_qualities
 from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
 from maskfront.records.front import Environment, Front, Holdout, NoiseFloor, Point, Replay
-from maskfront.records.manifest import Look, Timing
+from maskfront.records.manifest import HoldoutUse, Timing
 from maskfront.records.rows import Output, Trial
 from maskfront.runtime.backend import CHUNK
 from maskfront.sweeps.cautions import cautions
@@ -155,7 +155,7 @@ class Confirmation:
         recipes = [trial.recipe for trial in (self._baseline, *rivals)]
         question = fingerprint(recipes, plan.margin, plan.scorer_fingerprint, plan.data_fingerprint)
         if all(look.question != question for look in manifest.looks):
-            manifest.looks.append(Look(question=question, items=items))
+            manifest.looks.append(HoldoutUse(question=question, items=items))
             plan.folder.write_manifest(manifest)
         looks = sum(not set(items).isdisjoint(look.items) for look in manifest.looks)
         return Holdout(items=len(items), margin=plan.margin, looks=looks, exploratory=looks > 1)

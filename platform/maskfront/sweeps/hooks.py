@@ -9,11 +9,15 @@ from typing import Any
 
 from optuna.samplers import BaseSampler
 from ray import tune
-from ray.tune.schedulers import TrialScheduler
+from ray.tune.schedulers import PopulationBasedTraining, TrialScheduler
 
 from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import SAMPLERS, Spec
-from maskfront.errors import UserError
+from maskfront.errors import UserError, suggest
+from maskfront.evaluation.metrics import COSTS
+from maskfront.runtime.ray_compat import scheduler_clock
+
+_CLOCKS = ("items", "training_iteration", "time_total_s", "iterations_since_restore", "time_since_restore")
 
 
 @dataclass(frozen=True)
@@ -24,26 +28,64 @@ class Hooks:
     tune_callbacks: Sequence[tune.Callback]
     sweep_callbacks: Sequence[SweepCallback]
 
+    @property
+    def names(self) -> dict[str, str]:
+        """The sampler and any scheduler, as the folder records them."""
+        chosen = {"sampler": self.sampler, "scheduler": self.scheduler}
+        return {
+            key: one if isinstance(one, str) else f"{type(one).__module__}:{type(one).__qualname__}"
+            for key, one in chosen.items()
+            if one
+        }
 
-def load_hooks(
-    spec: Spec, sampler: Any = None, scheduler: Any = None, callbacks: Sequence[Any] = ()
-) -> Hooks:
+    def cautions(self, items: int) -> list[str]:
+        time_attr, max_t = scheduler_clock(self.scheduler)
+        if time_attr != "items" or max_t >= items:
+            return []
+        return [
+            f"scheduler: it stops trials at {max_t} of the {items} search items, and a stopped trial is no "
+            f"finalist. Give it max_t={items}."
+        ]
+
+
+def load_hooks(spec: Spec, sampler: Any = None, scheduler: Any = None, callbacks: Any = ()) -> Hooks:
     """A sampler or scheduler that is given replaces the spec's. Callbacks are added to the spec's."""
     sampler, scheduler = sampler or spec.sampler, scheduler or spec.scheduler
+    callbacks = callbacks if isinstance(callbacks, list | tuple) else [callbacks]
     if sampler not in SAMPLERS:
+        if isinstance(sampler, str) and not {":", "."} & set(sampler):
+            raise UserError(f"sampler: '{sampler}' is unknown. {suggest(sampler, SAMPLERS)}")
         sampler = _instance("sampler", sampler, BaseSampler)
     if scheduler:
         if "racing" in spec.model_fields_set and spec.racing:
             raise UserError("scheduler: it takes the place of racing. Remove it, or the spec's `racing`.")
         scheduler = _instance("scheduler", scheduler, TrialScheduler)
-        if not scheduler.metric:
-            goal = spec.goals[0]
-            scheduler.set_search_properties(goal.estimated, "min" if goal.sign > 0 else "max")
+        _aim(scheduler, spec)
     loaded = [
         _instance("callbacks", one, tune.Callback, SweepCallback) for one in (*spec.callbacks, *callbacks)
     ]
     of_tune = [one for one in loaded if isinstance(one, tune.Callback)]
     return Hooks(sampler, scheduler, of_tune, [one for one in loaded if isinstance(one, SweepCallback)])
+
+
+def _aim(scheduler: TrialScheduler, spec: Spec) -> None:
+    """Give a scheduler the metric and mode that it lacks, and refuse one that could never act."""
+    if isinstance(scheduler, PopulationBasedTraining):
+        raise UserError("scheduler: a trial's recipe cannot change while it runs, as in PBT. Try ASHA.")
+    costs = [name for name in COSTS if name != "throughput" or spec.wants_throughput]
+    samples = [f"pass@{k}" for k in (1, spec.repeats) if spec.repeats > 1]
+    names = (*spec.task.metrics, *spec.task.summary_metrics, *costs, *samples, *spec.constraints)
+    signs = {goal.estimated: goal.sign for goal in (*spec.goals, *map(spec.goal, names))}
+    signs |= {"token_rows": 1, "answer_tokens": 1}
+    metric, (time_attr, _) = scheduler.metric or spec.goals[0].estimated, scheduler_clock(scheduler)
+    if metric not in signs:
+        raise UserError(f"scheduler: no trial reports the metric '{metric}'. {suggest(metric, signs)}")
+    if time_attr and time_attr not in _CLOCKS:
+        raise UserError(
+            f"scheduler: no trial reports the time_attr '{time_attr}'. {suggest(time_attr, _CLOCKS)}"
+        )
+    scheduler.set_search_properties(metric, None)  # Each call does nothing where the user has chosen.
+    scheduler.set_search_properties(None, "min" if signs[metric] > 0 else "max")
 
 
 def _instance(key: str, given: Any, *kinds: type) -> Any:
@@ -60,6 +102,6 @@ def _instance(key: str, given: Any, *kinds: type) -> Any:
             "function that needs no arguments, as module:attr."
         ) from error
     if not isinstance(found, kinds):
-        wanted = " or a ".join(f"{kind.__module__.partition('.')[0]} {kind.__name__}" for kind in kinds)
-        raise UserError(f"{key}: {given!r} is a {type(found).__name__}. Give a {wanted}.")
+        wanted = " or ".join(f"{kind.__module__.partition('.')[0]}'s {kind.__name__}" for kind in kinds)
+        raise UserError(f"{key}: {given!r} is a {type(found).__name__}. Give an instance of {wanted}.")
     return found

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from maskfront import plugins
 from maskfront.backbones.description import Description, describe
 from maskfront.backbones.prompt_format import PromptFormat
 from maskfront.config.spec import Spec
@@ -16,7 +17,7 @@ from maskfront.evaluation.splits import Case, Splits, divide, fingerprint
 from maskfront.fitting.fitter import Texts
 from maskfront.fitting.store import file_named_by
 from maskfront.methods import Choice, Method, Part, Range, Recipe
-from maskfront.methods.sources import CodeHash
+from maskfront.methods.sources import CodeHash, with_nested
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
 from maskfront.search.space import InvalidRecipe, Space
@@ -127,12 +128,26 @@ class Plan:
             self._admitted[recipe] = in_space or recipe == self.baseline.key
         return self._admitted[recipe]
 
+    def tracks(self, recipe: str) -> bool:
+        """Whether a stored recipe can be built, and a change to its code or its parts would be seen."""
+        try:
+            return not self.untracked(Recipe.model_validate(json.loads(recipe)))
+        except (ValueError, UserError):
+            return False
+
+    def untracked(self, recipe: Recipe) -> str | None:
+        """The refusal of a recipe that holds a user's method or part which `sources` has no hash of."""
+        for method in with_nested(recipe.methods):
+            names = [] if plugins.is_built_in(method.group, type(method)) else [method.name]
+            names += [getattr(method, "part", "")] if file_named_by(method) else []
+            for name in names:
+                if name not in self.sources:
+                    return f"the spec does not name '{name}'. List it under `space` to run it."
+        return None
+
     def conflict(self, recipe: Recipe) -> str | None:
         """Why a recipe cannot run on this model with these parts, if it cannot."""
         return recipe.conflict(self.model.info, self.part(recipe.rule), self.part(recipe.steering))
-
-    def part_of(self, recipe: Recipe) -> Part | None:
-        return self.part(recipe.rule)
 
     def part(self, method: Method | None) -> Part | None:
         kind, path = method and method.needs.part, file_named_by(method)

@@ -79,7 +79,8 @@ def logging_to(folder: SweepFolder) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        _logger.error("The sweep ended with %r", error, exc_info=not isinstance(error, UserError))
+        is_expected = isinstance(error, UserError | KeyboardInterrupt)
+        _logger.error("The sweep ended with %r", error, exc_info=not is_expected)
         raise
     finally:
         logger.removeHandler(handler)

@@ -1,10 +1,12 @@
 """Opens a sweep folder for a run, and marks it as finished. To resume is to run again."""
 
+import json
 from collections.abc import Sequence
 
 from maskfront.fingerprints import fingerprint
 from maskfront.records.front import Front
 from maskfront.records.manifest import Manifest
+from maskfront.records.rows import Trial
 from maskfront.sweeps.plan import Plan
 
 _NOT_OF_THE_RESULT = ("workers", "model", "callbacks", "max_concurrent_trials")
@@ -21,6 +23,7 @@ def open_manifest(plan: Plan) -> Manifest:
         task=spec.task.name,
         search_fingerprint=plan.search_fingerprint,
     )
+    _reopen_failures(plan, manifest)
     manifest.spec, manifest.task = spec.as_dict(), spec.task.name
     if plan.changed_sources(manifest):
         manifest.forget_timings()
@@ -28,6 +31,22 @@ def open_manifest(plan: Plan) -> Manifest:
     if manifest.concluded != _fingerprint(plan, manifest):
         manifest.concluded = None
     return manifest
+
+
+def _reopen_failures(plan: Plan, stored: Manifest) -> None:
+    """Let failed trials run again if their own code is new or has changed, or if the timeout is longer."""
+    timeout_s = plan.spec.workers.timeout_seconds
+    is_longer = timeout_s > stored.spec.get("workers", {}).get("timeout_seconds", timeout_s)
+    names = [*plan.changed_sources(stored), *(plan.sources.keys() - stored.sources.keys())]
+    if not stored.spec or not (is_longer or names):
+        return
+    for trial in plan.folder.trials(damaged=[]):
+        if trial.status == "failed" and (
+            is_longer or any(json.dumps(name) in trial.recipe for name in names)
+        ):
+            stored.concluded = None
+            plan.folder.write_manifest(stored)
+            plan.folder.write_trial(Trial(trial.trial, trial.recipe, trial.origin))
 
 
 def conclude(plan: Plan, manifest: Manifest, front: Front) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from itertools import product
 
 from maskfront.callbacks import SweepCallback, SweepProgress
 from maskfront.evaluation.evaluator import Evaluator
@@ -42,7 +43,8 @@ def run_sweep(
 ) -> Front:
     """Search and confirm, unless the folder holds the result already. `worker` is the actors' class."""
     with _open_run(plan, callback, hooks) as run:
-        front = plan.folder.front() if run.manifest.concluded else None
+        is_unsearched = plan.space and run.manifest.search is None
+        front = plan.folder.front() if run.manifest.concluded and not is_unsearched else None
         if front is None:
             with _open_session(run, worker) as session:
                 if plan.space:
@@ -81,7 +83,7 @@ def _open_run(plan: Plan, callback: SweepCallback | None, hooks: Hooks | None) -
         repairs = repair(folder, manifest)
         reporter = Reporter(manifest, [callback or PythonWarnings(), *hooks.sweep_callbacks])
         with logging_to(folder), closing(SyncThread(folder, manifest, reporter.on_warning)) as mlflow:
-            for text in (*repairs, *cautions_before(plan)):
+            for text in (*repairs, *cautions_before(plan), *hooks.cautions(len(plan.items.search))):
                 reporter.on_warning(text)
             yield _Run(plan, manifest, hooks, reporter, mlflow)
 
@@ -117,6 +119,9 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
         def finish(front: Front) -> None:
             conclude(plan, manifest, front)
             write_report(plan.folder)
+            for callback, text in product(run.hooks.sweep_callbacks, front.warnings):
+                if text not in manifest.warnings:  # Those were passed on as they arose.
+                    callback.on_warning(text)
 
         yield stack.enter_context(SweepSession(evaluator, run.hooks, reporter, finish, until_quiet))
 

@@ -39,7 +39,7 @@ _LIAR_FROM = 9
 
 
 class SweepSession:
-    """What `maskfront.open_sweep` yields. Users need `trainable`, `searcher`, `scheduler` and `confirm`."""
+    """What `maskfront.open_sweep` yields. It can be used only within its `with` block."""
 
     def __init__(
         self,
@@ -56,7 +56,8 @@ class SweepSession:
         self._service: EvaluationService | None = None
         self._front: Front | None = None
         self._device = ""
-        self._has_searched = False
+        self._is_open = False
+        evaluator.manifest.search = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -65,7 +66,8 @@ class SweepSession:
             stack.callback(self.loop.close)
             self.loop.spawn(self._usage.run(self._reporter))
             self._prepare()
-            self._stack = stack.pop_all()
+            stack.callback(setattr, self, "_is_open", False)
+            self._stack, self._is_open = stack.pop_all(), True
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -81,14 +83,60 @@ class SweepSession:
     @property
     def trainable(self) -> type[RecipeTrainable]:
         """For a `Tuner` of your own. A config is a recipe, and the keys it leaves out are the baseline's."""
-        if self._front:
-            raise UserError("this sweep is confirmed. To run more trials, open it again.")
+        self._check_is_open()
         if self._service is None:
-            self._service = EvaluationService(self.evaluator, self.loop, self._rungs())
-        return self._service.trainable(raises=True)
+            self._service = EvaluationService(self.evaluator, self.loop, self._rungs(), is_for_user=True)
+        return self._service.trainable()
 
-    def searcher(self, reopened: tuple[Trial, ...] = ()) -> RecipeSearcher:
+    def searcher(self) -> RecipeSearcher:
         """The sweep's own searcher, over the spec's `space` and within its `budget`."""
+        return self._searcher(reopened=[])
+
+    def scheduler(self) -> RacingScheduler:
+        """The sweep's own scheduler, which races trials as the spec's `racing` says."""
+        self._check_is_open()
+        return RacingScheduler(self.evaluator, self.loop, self._plan.spec.race_within(self._plan.margin))
+
+    def search(self) -> None:
+        """Run the search that the spec describes."""
+        self._check_is_open()
+        self.evaluator.manifest.search = self._hooks.names
+        scheduler: TrialScheduler | None = self._hooks.scheduler
+        reopened: list[Trial] = []
+        if scheduler is None:
+            scheduler = self.scheduler()
+            reopened = self.loop.run(scheduler.no_longer_beaten())
+        searcher = self._searcher(reopened)
+        if reopened:
+            fate = "they run on" if searcher.has_work else "raise the budget to let them"
+            self._reporter.note(f"{len(reopened)} stopped trials are no longer beaten; {fate}")
+        if searcher.has_work:
+            self._run_tune(searcher, scheduler)
+
+    def confirm(self) -> Front:
+        """Time the finalists, test them on the held-out items, and write `front.json` and the report."""
+        while self._front is None:
+            self._check_is_open()
+            self._end_trials()
+            self._until_quiet()
+            try:
+                self._front = self.loop.run(Confirmation(self.evaluator, self._reporter).run(self._device))
+            except HardwareChanged as change:  # As a resume on other hardware: nothing is decoded again.
+                self._reporter.on_warning(f"{change}. All latencies are taken again, on what there is now.")
+                self._prepare()
+                if self.evaluator.manifest.search is not None:
+                    self.search()
+            else:
+                self._stack.close()
+                self._conclude(self._front)
+        return self._front
+
+    def _check_is_open(self) -> None:
+        if not self._is_open:
+            raise UserError("this sweep is confirmed, or its `with` block has ended. Open it again.")
+
+    def _searcher(self, reopened: list[Trial]) -> RecipeSearcher:
+        self._check_is_open()
         plan, trials, sampler = self._plan, self.evaluator.trials, self._hooks.sampler
         assert plan.space, "fixed recipes are compared without a search"
         if isinstance(sampler, str):
@@ -102,42 +150,6 @@ class SweepSession:
         study.add((one for one in trials if one.status != "running" and one.trial not in again), earlier)
         budget = BudgetStopper(self.evaluator, self.loop, self._usage, self._reporter)
         return RecipeSearcher(self.evaluator, self.loop, study, budget, self._reporter, reopened)
-
-    def scheduler(self) -> RacingScheduler:
-        """The sweep's own scheduler, which races trials as the spec's `racing` says."""
-        return RacingScheduler(self.evaluator, self.loop, self._plan.spec.race_within(self._plan.margin))
-
-    def search(self) -> None:
-        """Run the search that the spec describes."""
-        self._has_searched = True
-        scheduler: TrialScheduler | None = self._hooks.scheduler
-        reopened: list[Trial] = []
-        if scheduler is None:
-            scheduler = self.scheduler()
-            reopened = self.loop.run(scheduler.no_longer_beaten())
-        searcher = self.searcher(tuple(reopened))
-        if reopened:
-            fate = "they run on" if searcher.has_work else "raise the budget to let them"
-            self._reporter.note(f"{len(reopened)} stopped trials are no longer beaten; {fate}")
-        if searcher.has_work:
-            self._run_tune(searcher, scheduler)
-
-    def confirm(self) -> Front:
-        """Time the finalists, test them on the held-out items, and write `front.json` and the report."""
-        while self._front is None:
-            self._end_trials()
-            self._until_quiet()
-            try:
-                self._front = self.loop.run(Confirmation(self.evaluator, self._reporter).run(self._device))
-            except HardwareChanged as change:  # As a resume on other hardware: nothing is decoded again.
-                self._reporter.on_warning(f"{change}. All latencies are taken again, on what there is now.")
-                self._prepare()
-                if self._has_searched:
-                    self.search()
-            else:
-                self._stack.close()
-                self._conclude(self._front)
-        return self._front
 
     def _prepare(self) -> None:
         while True:
@@ -157,7 +169,7 @@ class SweepSession:
             if not users_callbacks:
                 storage = stack.enter_context(scratch_folder("tune"))
             run_search(
-                partial(EvaluationService, self.evaluator, self.loop, sizes, has_barrier=True),
+                partial(EvaluationService, self.evaluator, self.loop, sizes),
                 searcher,
                 scheduler,
                 FailureStopper(self.evaluator, self.loop, self._reporter),

@@ -60,7 +60,7 @@ def run_search(
         finished, searcher.has_lost_a_trial = searcher.finished, False
         with closing(start_service()) as service, _quiet_tune():
             tuner = tune.Tuner(
-                service.trainable(raises=False),
+                service.trainable(),
                 tune_config=tune.TuneConfig(
                     search_alg=searcher,
                     scheduler=scheduler,

@@ -8,6 +8,7 @@ from typing import Any
 from ray.tune.search import Searcher
 
 from maskfront.callbacks import SweepCallback
+from maskfront.errors import UserError
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.methods import Recipe
 from maskfront.records.rows import Origin, Trial
@@ -64,7 +65,8 @@ class RecipeSearcher(Stateless, Searcher):
     def on_trial_complete(self, trial_id: str, result: Result | None = None, error: bool = False) -> None:
         trial = self._running.pop(trial_id)
         with self._loop.catching():
-            if not error and result and result["status"] == "running":  # A scheduler or a stopper ended it.
+            # A scheduler or a stopper ended it. Tune gives no result for one that was paused.
+            if not error and (result is None or result["status"] == "running"):
                 self._loop.run(self._evaluator.stop(trial))
             if trial.status == "running":
                 self._unfinished.append(trial)
@@ -74,7 +76,9 @@ class RecipeSearcher(Stateless, Searcher):
                 self.finished += 1
             self.budget.record_time()
 
-    def set_search_properties(self, *args: Any, **kwargs: Any) -> bool:
+    def set_search_properties(self, metric: Any, mode: Any, config: dict[str, Any], **spec: Any) -> bool:
+        if config:
+            raise UserError("param_space: the sweep's searcher follows the spec's `space`. Give it there.")
         return True
 
     def save(self, checkpoint_path: str) -> None:

@@ -21,16 +21,20 @@ from maskfront.search.tune.trainable import RecipeTrainable
 
 class EvaluationService:
     def __init__(
-        self, evaluator: Evaluator, loop: BackgroundLoop, rungs: Sequence[int], has_barrier: bool = False
+        self, evaluator: Evaluator, loop: BackgroundLoop, rungs: Sequence[int], is_for_user: bool = False
     ) -> None:
-        """`rungs` are the numbers of items after each step of a trial. The last is all of them."""
+        """`rungs` are the numbers of items after each step of a trial. The last is all of them.
+
+        A user's own Tuner has no start barrier, and its trials raise their failures.
+        """
+        self._is_for_user = is_for_user
         self._evaluator, self._loop, self._rungs = evaluator, loop, rungs
         actor = ray.remote(EvaluationQueue).options(num_cpus=0, resources=on_this_node())
-        self.queue: Any = actor.remote(has_barrier)
+        self.queue: Any = actor.remote(has_barrier=not is_for_user)
         self._serving = loop.spawn(self._serve())
 
-    def trainable(self, raises: bool) -> type[RecipeTrainable]:
-        bound = {"queue": self.queue, "resources": on_this_node(), "raises": raises}
+    def trainable(self) -> type[RecipeTrainable]:
+        bound = {"queue": self.queue, "resources": on_this_node(), "raises": self._is_for_user}
         return type(RecipeTrainable.__name__, (RecipeTrainable,), bound)
 
     def close(self) -> None:
@@ -51,11 +55,12 @@ class EvaluationService:
         result = {"status": "lost", "reason": "the sweep has failed", "done": True}
         with self._loop.catching():  # Not the recipe's fault: a lost pool, a broken scorer, a full disk.
             self._loop.raise_failure()
-            result = await step(self._evaluator, config, self._rungs[min(rung, len(self._rungs) - 1)])
+            n_items = self._rungs[min(rung, len(self._rungs) - 1)]
+            result = await step(self._evaluator, config, n_items, is_given=self._is_for_user)
         self.queue.reply.remote(ticket, result)
 
 
-async def step(evaluator: Evaluator, config: Config, n_items: int) -> Result:
+async def step(evaluator: Evaluator, config: Config, n_items: int, is_given: bool = False) -> Result:
     """What a trial reports to Tune. The baseline takes all items at once, so no scheduler can stop it."""
     try:
         recipe = _recipe_of(evaluator, config)
@@ -65,6 +70,8 @@ async def step(evaluator: Evaluator, config: Config, n_items: int) -> Result:
         recipe, None if recipe.key == evaluator.baseline.recipe else n_items
     )
     trial = evaluation.trial
+    if is_given and not evaluator.plan.admits(trial.recipe):  # The folder had it from an earlier space.
+        evaluator.trials.mark_given(trial)
     if trial.status == "failed":
         return {"trial": trial.trial, "status": "failed", "reason": trial.reason, "done": True}
     done = evaluation.items == len(evaluator.plan.items.search)
@@ -80,6 +87,6 @@ def _recipe_of(evaluator: Evaluator, config: Config) -> Recipe:
     plan = evaluator.plan
     document = Document(plan.spec.baseline_recipe().as_dict() | json.loads(text), "param_space")
     recipe = document.parse_as(Recipe).aimed(plan.spec.task.steering_targets())
-    if conflict := plan.conflict(recipe):
+    if conflict := plan.untracked(recipe) or plan.conflict(recipe):
         raise UserError(f"{recipe.label}: {conflict}")
     return recipe.resolved(plan.model.info)
