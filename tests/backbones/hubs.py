@@ -11,6 +11,8 @@ import pytest
 class Hub:
     def __init__(self):
         self.commits, self.main, self.gated, self.fetched, self.is_up = {}, {}, set(), [], True
+        self.listed = {}
+        """By branch, a commit that its listing names in place of the true one."""
 
     def push(self, repository, folder):
         """Make a folder's files the newest commit, and return that."""
@@ -27,13 +29,17 @@ class Hub:
         if repository not in self.main:
             return httpx2.Response(404, headers={"X-Error-Code": "RepoNotFound"})
         commit = self.main[repository] if revision in (None, "main") else revision
+        if commit in self.listed.values():
+            return httpx2.Response(404)
         if (repository, commit) not in self.commits:
             return httpx2.Response(404, headers={"X-Error-Code": "RevisionNotFound"})
         files = self.commits[repository, commit]
         if kind == "tree":
             return httpx2.Response(200, json=[listing(name, data) for name, data in files.items()])
         if kind != "resolve":
-            return httpx2.Response(200, json={"id": repository, "sha": commit})
+            return httpx2.Response(
+                200, json={"id": repository, "sha": self.listed.get(revision or "main", commit)}
+            )
         if repository in self.gated:
             return httpx2.Response(401, headers={"X-Error-Code": "GatedRepo"})
         if request.method == "GET":

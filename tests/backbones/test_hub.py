@@ -44,6 +44,12 @@ def test_the_weights_are_fetched_last_and_at_the_commit_that_was_described(hub, 
     assert describe(f"lab/model@{later}", measured=model.info.identity).checkpoint.revision == later
 
 
+def test_a_mirror_whose_listing_is_ahead_of_its_files_gives_the_commit_that_it_holds(hub):
+    commit, hub.listed["main"] = hub.push("lab/model", TINY), "f" * 40
+    for hub.is_up in (True, True, False):
+        assert describe("lab/model").info.identity == f"lab/model@{commit}"
+
+
 def test_each_failure_names_its_own_cause(hub):
     hub.push("lab/closed", TINY)
     hub.gated.add("lab/closed")

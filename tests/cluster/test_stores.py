@@ -149,7 +149,7 @@ class TestOneWriter:
         assert sum(won) <= 1
 
     def test_one_that_stood_still_is_replaced_and_then_writes_nothing(self, uri, monkeypatch):
-        monkeypatch.setattr(lease.Lease, "_keep", lambda self: None)
+        monkeypatch.setattr(lease.Lease, "_heartbeat", lambda self: None)
         stalled, began = SweepFolder(uri), time.monotonic()
         with stalled.locked():
             finished(uri, trials := searched_trials(3))

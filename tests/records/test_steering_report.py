@@ -100,7 +100,7 @@ def test_the_tables_show_each_objective_once(folder, capsys):
         "trial",
         "quality",
         "latency",
-        "speed",
+        "speed-up",
         "perplexity",
         "passes",
     ]

@@ -8,7 +8,7 @@ from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
 from maskfront.sweeps.plan import make_plan
-from maskfront.sweeps.run import _open
+from maskfront.sweeps.resume import open_manifest
 from tests.backbones.folders import copied
 from tests.commands import assert_refused, run
 from tests.models import GOLDEN
@@ -88,7 +88,7 @@ def test_a_sweep_resumes_at_its_stored_commit_after_the_hubs_branch_has_moved(ha
     first, parsed = hub.push("lab/model", model), read_spec({**spec("sdar"), "model": "lab/model"})
     begun = make_plan(parsed, out)
     with begun.folder.locked():
-        begun.folder.write_manifest(_open(begun))
+        begun.folder.write_manifest(open_manifest(begun))
     (model / "README.md").write_text("Edited.")
     second = hub.push("lab/model", model)
 

@@ -23,6 +23,11 @@ def holdout(folder):
     return json.loads((folder / "front.json").read_text())["holdout"]
 
 
+def unpriced(row):
+    """Without the estimates of latency, which are taken again on other hardware."""
+    return {name: value for name, value in row.items() if not name.startswith("latency")}
+
+
 def columns(rows, *names):
     return [[row[name] for name in names] for row in rows]
 
@@ -35,7 +40,7 @@ def test_a_released_folder_goes_on(tmp_path, ray_cluster):
     result = extend(folder, 3)
     assert result.returncode == 0, result.stderr
     *old, new = trials(folder)
-    assert within(trials(stored), old)
+    assert within([*map(unpriced, trials(stored))], old)
     assert new["status"] == "complete"
     assert chunks(stored).items() < chunks(folder).items()
     assert pq.read_table(folder / "outputs", filters=[("split", "=", "search")]).num_rows == 3 * 6
@@ -50,8 +55,7 @@ def test_a_released_race_keeps_its_trials_and_its_verdict(tmp_path, ray_cluster)
     assert columns(new, "trial", "recipe") == columns(old, "trial", "recipe")
     # Other hardware may let a narrow loser run on. Trial 3 lost by far.
     for number in (0, 1, 3, 5):
-        kept = {name: value for name, value in old[number].items() if not name.startswith("latency")}
-        assert within(kept, new[number])
+        assert within(unpriced(old[number]), new[number])
     assert chunks(stored).items() <= chunks(folder).items()
     assert json.loads((folder / "front.json").read_text())["recommended"]["trial"] == 1
 

@@ -88,7 +88,7 @@ def small_models(tmp_path_factory):
         folder = tmp_path_factory.mktemp(name) / name
         folders[name] = copied(GOLDEN / name, folder, max_position_embeddings=4096)
     folders["causal_lm"] = copied(
-        GOLDEN / "sdar", tmp_path_factory.mktemp("qwen") / "qwen", model_type="qwen3"
+        GOLDEN / "sdar", tmp_path_factory.mktemp("qwen") / "qwen", ["auto_map"], model_type="qwen3"
     )
     return folders
 

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -74,10 +75,11 @@ class Tokenizer:
         )
         pieces = self._special_pattern.split(rendered)
         if _BREAK not in rendered:
-            ids = _encoded(self._backend, rendered)
-            # A normaliser can make a special token of other text, such as its spelling in lower case.
-            if sum(id_ in self._special_ids for id_ in ids) == len(pieces) // 2:
-                return ids
+            with suppress(UserError):  # Piece by piece, the error quotes the text without the markers.
+                ids = _encoded(self._backend, rendered)
+                # A normaliser can make a special token of other text, such as its spelling in lower case.
+                if sum(id_ in self._special_ids for id_ in ids) == len(pieces) // 2:
+                    return ids
         ids = []
         for piece in filter(None, pieces):
             ids += (

@@ -12,12 +12,22 @@ _GIT_DIGITS = 40
 
 def download(repository: str, revision: str | None, patterns: list[str], *, progress: bool = False) -> Path:
     """Fetch the files that match, and return their folder in the hub's cache. Its name is the commit."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
     from huggingface_hub.utils import disable_progress_bars, enable_progress_bars  # type: ignore[attr-defined]
 
     (enable_progress_bars if progress else disable_progress_bars)()
     with _asking(repository, revision):
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
+        try:
+            return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
+        except LocalEntryNotFoundError as error:
+            if not (
+                isinstance(error.__cause__, HfHubHTTPError) and error.__cause__.response.status_code == 404
+            ):
+                raise
+        # A mirror's listing can name a commit that it lacks. Its files name the one that it holds.
+        held = Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
+        return Path(snapshot_download(repository, revision=held, allow_patterns=patterns))
 
 
 def file_names(repository: str, commit: str) -> set[str]:
