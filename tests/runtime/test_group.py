@@ -5,6 +5,7 @@ from itertools import count
 from types import SimpleNamespace
 
 import pytest
+from ray.exceptions import NodeDiedError
 
 from maskfront.config.workers import Workers
 from maskfront.errors import UserError
@@ -33,13 +34,15 @@ def remote(method):
 
 
 def make_group(loads, limits, *, answers=lambda number: True, **options):
-    """The nth actor takes `loads[n]` seconds to load, or raises it. All are on one node."""
+    """The nth actor takes `loads[n]` seconds to load, or raises it. With None it never starts."""
     numbers, resources = count(), WorkerResources(0, 1)
 
     def new_actor(config):
         number = next(numbers)
 
         async def location():
+            if loads[number] is None:
+                raise NodeDiedError("its node is gone")
             return WorkerLocation("node", number, None)
 
         async def load(config):
@@ -93,6 +96,18 @@ def test_a_server_keeps_trying_to_load_once_it_has_started(monkeypatch):
 
     assert run(scenario()).location.pid == 5
     assert sum("the disk is gone" in text for text in warnings) == 4
+
+
+def test_workers_that_ray_places_on_a_lost_node_are_no_failed_loads():
+    workers = make_group([NodeDiedError("killed while loading"), *[None] * 6, 0], Workers(max=1))
+    assert run(workers.wait_for(lambda: workers.ready)).location.pid == 7
+
+
+@pytest.mark.parametrize("loads", [[None] * 3, [NodeDiedError("too large")] * 3])
+def test_workers_that_never_start_or_always_die_loading_end_the_sweep(loads):
+    workers = make_group(loads, Workers(max=1))
+    with pytest.raises(UserError, match="no worker could load the model"):
+        run(workers.wait_for(lambda: workers.ready))
 
 
 def test_a_server_that_cannot_load_at_first_does_not_start():

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -28,6 +29,8 @@ logger = logging.getLogger(__name__)
 _TICK_S = 0.25
 _MAX_FAILED_LOADS, _BACKOFF_S = 3, 600
 """After so many failed loads in a row, a sweep makes do for so long with the workers that it has."""
+_NODE_LOSS_S = 60
+"""For up to so long after a node has died, Ray still places actors on it."""
 RETRY_S = 3
 """How long a server waits after a failed load."""
 _HEARTBEAT_GRACE_S = 30
@@ -77,7 +80,7 @@ class WorkerGroup:
         self._changed = asyncio.Event()
         self._first_info: WorkerInfo | None = None
         self.peak = self._waiters = self._failed_loads = 0
-        self._failed_at, self._needed_at = 0.0, time.monotonic()
+        self._failed_at, self._needed_at, self._died_at = 0.0, time.monotonic(), -math.inf
 
     @property
     def ready(self) -> list[WorkerHandle]:
@@ -198,12 +201,18 @@ class WorkerGroup:
             while not worker.ended:
                 await self._heartbeat(worker)
         except _WORKER_ERRORS as error:
-            if isinstance(error, DEATHS) and not worker.ended:
+            has_died, now = isinstance(error, DEATHS), time.monotonic()
+            if has_died and not worker.ended:
                 logger.error("Ray reports the death of %s: %s", worker, error)
-            is_lost = worker.info or (worker.location and await self.node_is_gone(worker, error))
-            if is_lost:
+            if has_died and worker.location:
+                self._died_at = now
+            if worker.info or (worker.location and await self.node_is_gone(worker, error)):
                 self.replace(worker, one_line(error))
-            elif not worker.ended:
+            elif worker.ended:
+                return
+            elif has_died and not worker.location and now - self._died_at < _NODE_LOSS_S:
+                self._stop(worker, "lost", "It may have been placed on a lost node")
+            else:
                 self._on_failed_load(worker, error)
 
     async def _load(self, worker: WorkerHandle) -> None:
