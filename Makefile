@@ -45,6 +45,9 @@ bench-blocks: install
 	$(BIN)/python -m benchmarks.blocks prefix --device $(DEVICE)
 
 bench-racing: install
+	$(BIN)/python -m benchmarks.racing.ship searches --scratch runs/racing
+	$(BIN)/python -m benchmarks.racing.ship warm --scratch runs/racing
+	$(BIN)/python -m benchmarks.racing.ship false --scratch runs/racing
 	$(BIN)/python -m benchmarks.racing racing --scratch runs/racing
 	$(BIN)/python -m benchmarks.racing samplers --scratch runs/racing
 

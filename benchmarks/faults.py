@@ -73,6 +73,7 @@ class Ordeal:
             "seed": seed,
             "dtype": "float32",
             "items": f"{{search: {SEARCH}, holdout: {HOLDOUT}, timing: 8}}",
+            "aim": "front",  # Its trials run long enough for the kills to be spread over the outputs.
             "finalists": FINALISTS,
             "space.rule": "[threshold, factor, eb]",
             "space.guidance": "none",

@@ -51,7 +51,7 @@ def tree_seconds():
     return sum(sum(process.cpu_times()[:4]) for process in (driver, *driver.children(recursive=True)))
 
 
-def sweep(workers, trials, items, seconds, racing=False):
+def sweep(workers, trials, items, seconds, racing, aim):
     """Runs in the child. For each trial that ends it notes the clock and the driver's processor time."""
     from benchmarks.waiting import TASK, waiting
     from maskfront.callbacks import SweepCallback
@@ -84,6 +84,7 @@ def sweep(workers, trials, items, seconds, racing=False):
         "budget": {"trials": trials},
         "workers": {"min": workers, "max": workers, "gpus": 1},
         "racing": racing,
+        "aim": aim,
     }
     plan = make_plan(read_spec(spec), None)
     front = run_sweep(plan, Stopwatch(), waiting(seconds))
@@ -94,14 +95,19 @@ def sweep(workers, trials, items, seconds, racing=False):
     return times | {"peak": peak, "items": [trial.stopped_at or items for trial in plan.folder.trials()]}
 
 
-def measured(workers, trials, items, seconds=0.0, racing=False):
+def measured(workers, trials, items, seconds=0.0, racing=False, aim="front"):
     with tempfile.TemporaryDirectory() as home:
         gpus = json.dumps({"GPU": max(8, workers)})
         variables = {"MASKFRONT_HOME": home, "RAY_OVERRIDE_RESOURCES": gpus, "PYTHONPATH": str(ROOT)}
         inherited = {
             key: value for key, value in os.environ.items() if not key.startswith(("RAY_ADD", "MLFLOW_"))
         }
-        command = [sys.executable, __file__, "--child", json.dumps([workers, trials, items, seconds, racing])]
+        command = [
+            sys.executable,
+            __file__,
+            "--child",
+            json.dumps([workers, trials, items, seconds, racing, aim]),
+        ]
         printed = subprocess.run(
             command, env=inherited | variables, stdout=subprocess.PIPE, check=True
         ).stdout
@@ -110,11 +116,11 @@ def measured(workers, trials, items, seconds=0.0, racing=False):
     return result
 
 
-def by_workers(scale):
+def by_workers(scale, aim):
     print(f"{ITEMS} items a trial, {1000 * DECODE_S:.0f} ms a decode. Decodes a second:")
     rates = []
     for workers, trials in ((1, max(4, round(10 * scale))), (8, max(18, round(160 * scale)))):
-        clock = measured(workers, trials, ITEMS, DECODE_S)["clock"]
+        clock = measured(workers, trials, ITEMS, DECODE_S, aim=aim)["clock"]
         under_way = workers + 2  # The first wave waits for all of Tune's workers to start.
         whole = trials * ITEMS / (clock[-1] - clock[0])
         rates.append((whole, (trials - under_way) * ITEMS / (clock[-1] - clock[under_way])))
@@ -124,10 +130,10 @@ def by_workers(scale):
     )
 
 
-def busy(scale, workers=32, items=300):
+def busy(scale, aim, workers=32, items=300):
     """Busy is the time that the search's decodes take, as a share of all workers' time during the search."""
     trials = max(2 * workers, round(256 * scale))
-    run = measured(workers, trials, items, LLADA_DECODE_S, racing=True)
+    run = measured(workers, trials, items, LLADA_DECODE_S, racing=True, aim=aim)
     seconds, stopped = run["clock"][-1] - run["clock"][0], sum(taken < items for taken in run["items"])
     share = sum(run["items"]) * LLADA_DECODE_S / (workers * seconds)
     print(
@@ -137,11 +143,11 @@ def busy(scale, workers=32, items=300):
     )
 
 
-def by_trials(scale):
+def by_trials(scale, aim):
     print("One worker, 16 items a trial, no wait. Over the last 100 trials:")
     rows = []
     for trials in (200, max(200, round(2000 * scale))):
-        run = measured(1, trials, 16)
+        run = measured(1, trials, 16, aim=aim)
         clock, cpu, mirror = (10 * (run[kind][-1] - run[kind][-101]) for kind in ("clock", "cpu", "mirror"))
         rows.append((clock, cpu, run["peak"]))
         print(
@@ -152,7 +158,7 @@ def by_trials(scale):
     print("Ratios: time {:.2f}, CPU {:.2f}, memory {:.2f}".format(*np.divide(*rows[::-1])))
 
 
-def overheads(scale, runs=3):
+def overheads(scale, aim, runs=3):
     """Orchestration is the wall time of a trial whose decodes take none: proposing it, Tune, sending its 16
     decodes and scoring them, the folder, and MLflow. The clock runs until MLflow has the last trial."""
     helps = []
@@ -166,7 +172,7 @@ def overheads(scale, runs=3):
     print(f"maskfront --help: {seconds:.2f} s, the median of 9 {verdict(seconds, HELP_TARGET_S, 's')}")
     trials, rows = UNDER_WAY + max(50, round(250 * scale)), []
     for _ in range(max(1, round(runs * scale))):
-        run = measured(1, trials, 16, racing=True)
+        run = measured(1, trials, 16, racing=True, aim=aim)
         steady = np.subtract(run["mirrored"], run["marks"][UNDER_WAY]) / (trials - UNDER_WAY)
         whole = (run["mirrored"][0] - run["clock"][0]) / trials
         rows.append([*steady, np.ptp(run["trees"]) / (trials - 10 - UNDER_WAY), whole])
@@ -189,8 +195,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--scale", type=float, default=1.0, help="Below 1, fewer trials, for a quick look.")
+    parser.add_argument("--aim", choices=["front", "ship"], default="front")
     options = parser.parse_args()
-    studies[options.study](options.scale)
+    studies[options.study](options.scale, options.aim)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""A whole sweep as a user runs it: its wall time, the peak memory of all its processes, and its front.
+"""A whole sweep as a user runs it: its wall time, the peak memory of all its processes, and its pick.
 
-    python benchmarks/sweep.py demo
+    python benchmarks/sweep.py demo --seeds 5
     python benchmarks/sweep.py modernbert-text --out runs/text
 
 It starts from an empty MASKFRONT_HOME. Download any models first, or the time includes that. It also times
@@ -20,6 +20,7 @@ from pathlib import Path
 import psutil
 
 MASKFRONT = [sys.executable, "-m", "maskfront"]
+DEMO_GAIN, DEMO_DECODES, DEMO_SECONDS, DEMO_SHARE = 1.08, 6000, 90, 0.8
 BAD_SPECS = {
     "a misspelt key": "budget.trails=3",
     "an unknown rule": "space.rule=treshold",
@@ -51,22 +52,38 @@ def measured(command, environment):
             peak = max(peak, memory_of(process))
 
 
+def swept(spec, seed, out):
+    """Prints a row, and returns whether it meets the demo's targets."""
+    with tempfile.TemporaryDirectory() as home:
+        out = Path(out or f"{home}/sweep")
+        if out.exists():
+            sys.exit(f"{out} exists, and a resumed sweep would look fast. Give a new folder.")
+        command = [*MASKFRONT, "sweep", spec, "--out", str(out), "--set", f"seed={seed}"]
+        seconds, peak = measured(command, os.environ | {"MASKFRONT_HOME": home})
+        front = json.loads((out / "front.json").read_text())
+    point, gain = front["recommended"], front["gain_over_defaults"] or 1
+    decodes = sum(worker["decodes"] for worker in front["shifts"])
+    print(
+        f"\n| {spec} | {seed} | {front['trials']} | {decodes:,} | {seconds:.0f} s | {peak / 1e9:.1f} GB "
+        f"| {point['label']} | {point['quality']:.3f} against {front['baseline']['quality']:.3f} "
+        f"| {point['speedup']:.1f}x | {gain:.2f}x |\n",
+        flush=True,
+    )
+    return gain >= DEMO_GAIN and decodes <= DEMO_DECODES and seconds < DEMO_SECONDS
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("spec")
-    parser.add_argument("--out", help="A new folder, to keep the sweep.")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--out", help="A new folder, to keep the sweep of seed 0.")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home:
-        out = Path(options.out or f"{home}/sweep")
-        if out.exists():
-            sys.exit(f"{out} exists, and a resumed sweep would look fast. Give a new folder.")
-        command = [*MASKFRONT, "sweep", options.spec, "--out", str(out)]
-        seconds, peak = measured(command, os.environ | {"MASKFRONT_HOME": home})
-        front = json.loads((out / "front.json").read_text())
-    close = [point for point in front["front"] if point["quality"] >= front["baseline"]["quality"] - 0.02]
-    print(f"\n{front['trials']} trials in {seconds:.0f} s, at most {peak / 1e9:.2f} GB")
-    print(f"{len(front['front'])} points on the front")
-    print(f"Fastest within 2 points of the baseline: {max((p['speedup'] for p in close), default=1):.2f}x")
+    met = sum(swept(options.spec, seed, None if seed else options.out) for seed in range(options.seeds))
+    if options.spec == "demo":
+        print(
+            f"{'met' if met >= DEMO_SHARE * options.seeds else 'MISSED'}: {met} of {options.seeds} seeds "
+            f"gain {DEMO_GAIN}x on the best default, within {DEMO_DECODES:,} decodes and {DEMO_SECONDS} s"
+        )
     for fault, assignment in BAD_SPECS.items():
         began = time.perf_counter()
         status = subprocess.run([*MASKFRONT, "sweep", options.spec, "--set", assignment], capture_output=True)

@@ -7,6 +7,4 @@ margin: 0.04
 space:
   block: [4, 8, 16, 32]
   rule: [threshold, factor, quota, eb, edit, axon, asrd]
-budget: {trials: 32}
-finalists: 5
 workers: {max: 2, gpus: 0}

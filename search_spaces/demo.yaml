@@ -10,7 +10,5 @@ space:
   cache: [none, dual]
   rule: all
   guidance: all
-budget: {trials: 64}
-finalists: 8
 # The model is so small that two single-threaded CPU workers beat one GPU, or one worker with two threads.
 workers: {max: 2, gpus: 0}

@@ -118,7 +118,7 @@ def prefix(options, device, dtype):
         for block, per_step in ((4, 1), (4, 2), (4, 4), (8, 2), (8, 4), (16, 4))
     ]
     requests = [Request(shots + question, recipe) for recipe in recipes for question in questions]
-    wave = ITEMS * concurrent_trials(1, ITEMS, is_raced_on_gpus=False)
+    wave = ITEMS * concurrent_trials(1, ITEMS, ITEMS, has_gpus=False)
     waves = [requests[start : start + wave] for start in range(0, len(requests), wave)]
     ids, rows = {}, {}
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.racing.replay import Replay
 from benchmarks.racing.table import load
-from maskfront.config.spec import SAMPLERS, Budget, Spec
+from maskfront.config.spec import EDGE, SAMPLERS, Budget, Spec
 
 TRIALS, RANDOM_TRIALS, SHARE = 200, 500, 0.99
 DEFAULT = Spec.model_fields["sampler"].default
@@ -80,7 +80,7 @@ def samplers(searches):
     print(
         f"| Sampler | Hypervolume, {budget} trials | Items | {TRIALS} trials | Items |\n|---|---|---|---|---|"
     )
-    for name in SAMPLERS:
+    for name in (name for name in SAMPLERS if name != EDGE):
         trials = budget if name == "gp" else TRIALS  # Its cost grows with the cube of the trials.
         courses, cells = searches(trials, name, True), [f"`{name}`"]
         for at in (budget - 1, TRIALS - 1):

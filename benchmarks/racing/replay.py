@@ -1,17 +1,15 @@
 """One search, with the product's study, front and race, in which decoding is a look into the table."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import moocore
 import numpy as np
 
+from benchmarks.racing.index import Index
 from benchmarks.racing.table import Table
 from maskfront.evaluation.archive import ParetoArchive
 from maskfront.evaluation.racing import Race, rungs
-from maskfront.methods import Range
 from maskfront.records.rows import Trial
-from maskfront.search.parameters import lookup
 from maskfront.search.samplers import SpaceSampler
 from maskfront.search.study import RecipeStudy
 
@@ -40,13 +38,7 @@ class Course:
 
 class Replay:
     def __init__(self, table: Table) -> None:
-        self._table, self._plan = table, table.plan
-        self._keys = [recipe.key for recipe in table.recipes]
-        self._places = [self._place(recipe.as_dict()) for recipe in table.recipes]
-        self.starts = len({recipe.key for recipe in (table.plan.baseline, *table.plan.first)})
-        self._by_rule = defaultdict(list)
-        for row, recipe in enumerate(table.recipes):
-            self._by_rule[recipe.rule.name].append(row)
+        self._table, self._plan, self._index = table, table.plan, Index(table)
 
     def search(self, seed: int, trials: int, sampler: str, raced: bool) -> Course:
         """The seed shuffles the items, of which the first half is searched and the second held out.
@@ -55,14 +47,14 @@ class Replay:
         """
         table, plan, spec = self._table, self._plan, self._plan.spec
         racing = spec.race_within(plan.margin) if raced else None
-        searched, held = np.split(np.random.default_rng(seed).permutation(table.quality.shape[1]), 2)
+        searched, held = table.divided(seed)
         losses = np.stack([1 - table.quality[:, searched], table.seconds[:, searched]], 1)
         held_out = np.stack([-table.quality[:, held].mean(1), table.seconds[:, held].mean(1)], 1)
         held_out[:, 1] /= held_out[0, 1]
         info, front = plan.model.info, ParetoArchive(plan)
         study = RecipeStudy(spec, plan.space, info, SpaceSampler(sampler, plan.space, info, seed))
         done, items, volumes, wrongly, finalists = {}, [], [], 0, []
-        starts = self.starts
+        starts = table.starts
 
         def conclude(trial):
             study.tell(trial)
@@ -75,8 +67,8 @@ class Replay:
 
         before = None
         while len(done) < trials:
-            row = len(done) if len(done) < starts else self._proposed(study, done)
-            trial, taken = Trial(row, self._keys[row], "search", "complete"), len(searched)
+            row = len(done) if len(done) < starts else self._index.proposed(study, done)
+            trial, taken = Trial(row, table.recipes[row].key, "search", "complete"), len(searched)
             study.start(trial)
             if racing and finalists:
                 race = Race(racing, spec.objectives, {one: losses[one] for one in finalists})
@@ -97,33 +89,3 @@ class Replay:
         speedup = 1 / held_out[close, 1].min()
         stopped = sum(trial.status == "stopped" for trial in done.values())
         return Course(starts, np.cumsum(items), np.array(volumes), speedup, stopped, wrongly)
-
-    def _proposed(self, study, done) -> int:
-        """The table's nearest recipe of the same rule that has not yet run."""
-        recipe = study.ask(lambda one: any(row not in done for row in self._by_rule[one.rule.name]))
-        wanted = self._place(recipe.as_dict())
-
-        def distance(row):
-            place = self._places[row]
-            return sum(_gap(place.get(name), wanted.get(name)) for name in sorted(place | wanted))
-
-        return min((row for row in self._by_rule[recipe.rule.name] if row not in done), key=distance)
-
-    def _place(self, recipe):
-        """By parameter, a fraction of its range or else its choice as text."""
-        place = {}
-
-        def note(parameter):
-            value = parameter.nearest(lookup(recipe, parameter))
-            is_range = isinstance(parameter.domain, Range)
-            place[parameter.name] = (
-                parameter.fraction_of(value, parameter.domain) if is_range else repr(value)
-            )
-            return value
-
-        self._plan.space.draw(note, self._plan.model.info)
-        return place
-
-
-def _gap(one, other):
-    return (one - other) ** 2 if isinstance(one, float) and isinstance(other, float) else float(one != other)

@@ -1,7 +1,7 @@
-"""The stored table: every one of 1,000 recipes on every one of 600 puzzles.
+"""The stored tables: every one of some hundred recipes on every item.
 
-The recipes are the baseline, the starting points and a uniform draw from the space that a spec searches by
-default. Each item is a file, so a build that is cut short goes on where it was.
+The recipes are the baseline, the starting points and a uniform draw from the spec's space. Each item is a
+file, so a build that is cut short goes on where it was.
 """
 
 import io
@@ -25,13 +25,26 @@ from maskfront.search.space import InvalidRecipe
 from maskfront.storage.atomic import write_atomically
 from maskfront.sweeps.plan import Plan, make_plan
 
-RECIPES, ITEMS = 1000, 600
-SPEC = {
-    "model": "tiny",
-    "task": "puzzles",
-    "items": {"search": ITEMS, "holdout": 0},
-    "baseline": {"rule": {"name": "quota", "per_step": 1}, "length": 16},
-    "margin": 0.04,
+
+@dataclass(frozen=True)
+class Shape:
+    spec: str
+    """A shipped spec."""
+    overrides: tuple[str, ...]
+    recipes: int
+    items: int
+    drift: float = 0
+    """The noise on each weight matrix, as a share of its own spread."""
+
+
+_AT_32 = ("space=null", "baseline.length=32", "task={name: puzzles, size: 32}")
+SHAPES = {
+    "tiny": Shape("demo", ("space=null",), 1000, 600),
+    "tiny-16": Shape("demo", ("space=null",), 500, 600),
+    "tiny-16-drifted": Shape("demo", ("space=null",), 500, 300, drift=0.05),
+    "tiny-32": Shape("demo", _AT_32, 300, 400),
+    "tiny-block": Shape("demo-block", ("task=chains",), 150, 256),
+    "modernbert": Shape("modernbert-text", ("dtype=bfloat16",), 80, 48),
 }
 
 
@@ -45,23 +58,32 @@ class Table:
     seconds: np.ndarray
     """[recipe, item], as the search estimates them."""
 
+    @property
+    def starts(self) -> int:
+        """How many of the first recipes are the baseline and the methods at their defaults."""
+        return len({recipe.key for recipe in (self.plan.baseline, *self.plan.first)})
 
-def load(scratch: Path, processes: int) -> Table:
+    def divided(self, seed: int) -> list[np.ndarray]:
+        """The items, shuffled and halved: those to search, and those to hold out."""
+        return np.split(np.random.default_rng(seed).permutation(self.quality.shape[1]), 2)
+
+
+def load(scratch: Path, processes: int, name: str = "tiny") -> Table:
     """Whatever `scratch` lacks is decoded first."""
-    plan, recipes = _drawn()
-    folder = scratch / fingerprint(
-        plan.model.info.identity, plan.search_fingerprint, [r.key for r in recipes]
-    )
+    shape = SHAPES[name]
+    plan, recipes = _drawn(shape)
+    keys = [recipe.key for recipe in recipes]
+    folder = scratch / f"{name}-{fingerprint(plan.model.info.identity, plan.search_fingerprint, keys)}"
     whole, prices = folder / "table.npz", folder / "prices.json"
     if not whole.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        paths = [folder / f"{item}.npz" for item in range(ITEMS)]
+        paths = [folder / f"{item}.npz" for item in range(len(plan.items.search))]
         missing = [path for path in paths if not path.exists()]
         with ProcessPoolExecutor(processes) as pool:
-            for done, _ in enumerate(pool.map(_decode_item, missing), 1):
-                print(f"Decoded {done} of {len(missing)} items", end="\r", file=sys.stderr)
+            for done, _ in enumerate(pool.map(_decode_item, [shape] * len(missing), missing), 1):
+                print(f"{name}: decoded {done} of {len(missing)} items", end="\r", file=sys.stderr)
             if not prices.exists():
-                write_atomically(prices, json.dumps(pool.submit(_calibrated).result()).encode())
+                write_atomically(prices, json.dumps(pool.submit(_calibrated, shape).result()).encode())
         rows = np.stack([np.load(path)["rows"] for path in paths], 1)
         priced = json.loads(prices.read_bytes())
         seconds = [CostModel(priced).estimate([Work(*work) for work in own[:, 1:].tolist()]) for own in rows]
@@ -70,43 +92,57 @@ def load(scratch: Path, processes: int) -> Table:
 
 
 @cache
-def _drawn():
-    plan, random = make_plan(read_spec(SPEC), None), Random(0)
+def _drawn(shape):
+    spec = read_spec(shape.spec, [*shape.overrides, f"items={{search: {shape.items}, holdout: 0}}"])
+    plan, random = make_plan(spec, None), Random(0)
     recipes = {recipe.key: recipe for recipe in (plan.baseline, *plan.first)}
-    while len(recipes) < RECIPES:
+    while len(recipes) < shape.recipes:
         with suppress(InvalidRecipe):
-            recipe = plan.space.draw(lambda question: question.at(random.random()), plan.model.info)
+            recipe = plan.space.draw(lambda parameter: parameter.at(random.random()), plan.model.info)
             recipes.setdefault(recipe.key, recipe)
     return plan, list(recipes.values())
 
 
 @cache
-def _engine():
+def _engine(shape):
     import torch
 
     from maskfront.backbones.backbone import load_backbone
     from maskfront.engine.engine import Engine
 
     torch.set_num_threads(1)
-    return Engine(load_backbone("tiny", device="cpu", dtype="float32"), memo_bytes=64 << 20)
+    spec = _drawn(shape)[0].spec
+    backbone = load_backbone(spec.model, device="cpu", dtype=spec.dtype)
+    if shape.drift:
+        torch.manual_seed(0)
+        for weight in backbone.network.parameters():
+            if weight.ndim == 2:
+                weight.data += shape.drift * weight.data.std() * torch.randn_like(weight)
+    return Engine(backbone, memo_bytes=256 << 20)
 
 
-def _calibrated():
+@cache
+def _scorer(shape):
+    return _drawn(shape)[0].spec.task.scorer()
+
+
+def _calibrated(shape):
     from maskfront.engine.timing import calibrate
 
-    plan, _ = _drawn()
+    plan, _ = _drawn(shape)
     prompts = [case.prompt_ids for case in plan.items.search]
-    return CostModel.fit(calibrate(_engine(), prompts, plan.longest, 1)).prices
+    return CostModel.fit(calibrate(_engine(shape), prompts, plan.longest, 1)).prices
 
 
-def _decode_item(path):
+def _decode_item(shape, path):
     """All recipes on one item, where they can share passes."""
-    plan, recipes = _drawn()
+    plan, recipes = _drawn(shape)
     case = plan.items.search[int(path.stem)]
-    decodes = list(_engine().decode(Request(case.prompt_ids, one, (0, int(case.id, 16))) for one in recipes))
-    scores = plan.spec.task.scorer().score([case.item] * len(decodes), [one.text for one in decodes])
-    rows = [(score["quality"], *astuple(one.work)) for score, one in zip(scores, decodes, strict=True)]
-    _save(path, rows=np.array(rows))
+    requests = (Request(case.prompt_ids, one, (0, int(case.id, 16))) for one in recipes)
+    decodes = list(_engine(shape).decode(requests))
+    texts = list(dict.fromkeys(one.text for one in decodes))
+    scores = dict(zip(texts, _scorer(shape).score([case.item] * len(texts), texts), strict=True))
+    _save(path, rows=np.array([(scores[one.text]["quality"], *astuple(one.work)) for one in decodes]))
 
 
 def _save(path, **arrays):

@@ -110,7 +110,8 @@ def _run_trials(session, searcher, scheduler, random):
         failures(name, result)
         is_lost = random.random() < 0.03  # Its actor died before it could report.
         trial = MagicMock(trial_id=name)
-        if is_lost or result["done"] or scheduler.on_trial_result(None, trial, result) == scheduler.STOP:
+        is_over = is_lost or result["done"] or searcher.budget(name, result)
+        if is_over or scheduler.on_trial_result(None, trial, result) == scheduler.STOP:
             searcher.on_trial_complete(name, None if is_lost else result, error=is_lost)
             del running[name]
     session.loop.raise_failure()

@@ -45,6 +45,7 @@ class History:
     def __init__(self, seed, root):
         self._random, self._root, self._out = Random(seed), root, root / "sweep"
         self._versions, self._budget, self._hardware = dict.fromkeys(CODE, 0), 4, 1
+        self._aim = ("ship", "front")[seed % 2]
         self._may_refuse = set()
         """What has happened that justifies a refusal."""
         self.events, self.counts = [], Counter()
@@ -135,6 +136,7 @@ class History:
             "budget": {"trials": self._budget},
             "racing": {"first": 8, "risk": 0.5},
             "margin": 0.5,
+            "aim": self._aim,
         }
         return make_plan(read_spec(spec), out)
 
@@ -181,14 +183,14 @@ async def _compare(folder, fresh):
     for point in front.points:
         stored, again = trials[point.trial], fresh.trials.find(trials[point.trial].recipe)
         assert (point.recipe, point.search_quality) == (json.loads(stored.recipe), stored.figures["quality"])
-        outputs = await fresh.outputs.get(again, "holdout", plan.items.holdout)
+        outputs = await fresh.outputs.get(again, "holdout", plan.items.holdout[: point.items])
         assert point.metrics == pytest.approx(fresh.means(outputs)), point
         requests = [fresh.outputs.request(fresh.trials.recipe(again), case) for case in plan.timed]
         assert point.latency_s == fmean(seconds for seconds, _ in await fresh.backend.measure(requests)), (
             point
         )
         if point.comparison:
-            difference = point.quality - fresh.means(baseline)["quality"]
+            difference = point.quality - fresh.means(baseline[: point.items])["quality"]
             assert point.comparison.difference == pytest.approx(difference), point
 
 

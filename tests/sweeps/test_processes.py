@@ -56,7 +56,8 @@ def test_after_kill_9_the_same_command_loses_and_repeats_nothing(tmp_path):
     assert {trial.status for trial in after} <= {"complete", "stopped"}
     assert len({trial.recipe for trial in after}) == len(after) == 14
     assert [trial.recipe for trial in after[: len(before)]] == [trial.recipe for trial in before]
-    assert all(old == new for old, new in zip(before, after, strict=False) if old.status != "running")
+    for old, new in zip(before, after, strict=False):  # A stopped trial may have had a second chance.
+        assert old == new if old.status == "complete" else (old.stopped_at or 0) <= (new.stopped_at or 40)
     assert all(path.stat().st_mtime_ns == written for path, written in chunks.items())
     rows = pq.read_table(tmp_path / "outputs", filters=[("split", "=", "search")]).to_pylist()
     assert len(rows) == len({(row["trial"], row["item"]) for row in rows})

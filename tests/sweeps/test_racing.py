@@ -83,7 +83,7 @@ def test_a_stopped_trial_has_run_the_first_items_only_and_is_on_no_front(raced):
         )
         assert folder.trials()[trial.stopped_by].status == "complete"
         assert trial.trial not in [point.trial for point in front.points]
-    assert "that lost a race" in folder.report.read_text()
+    assert "stopped early, on the first items only" in folder.report.read_text()
     client = connect()
     runs = client.search_runs([client.get_experiment_by_name("maskfront/raced").experiment_id])
     assert sorted(run.data.tags["reason"] for run in runs if run.info.status == "KILLED") == sorted(
@@ -119,7 +119,7 @@ def test_a_winner_that_fails_later_is_warned_of_and_stops_nobody_on_a_resume(rac
     (evaluator, loop), front, loser = resumed({}), raced[1], raced[2][0]
     evaluator.trials.fail(evaluator.trials.get(loser.stopped_by), "on a held-out item")
     assert "failed later" in " ".join(
-        cautions(evaluator.plan, evaluator.trials.rows, front.points, front.recommended)
+        cautions(evaluator.plan, evaluator.trials.rows, front.points, front.recommended, is_own_search=True)
     )
     assert loser.trial in reopened(evaluator, loop)
 

@@ -69,7 +69,7 @@ def test_a_tune_logger_gets_every_rung(swept):
         trial.trial: (trial.stopped_at or ITEMS, pytest.approx(trial.figures["quality"]))
         for trial in swept[0].trials()
     }
-    assert max(list(log["items"]) for log in logs if log["trial"].iloc[0]) == [16, 32, 48]
+    assert max(list(log["items"]) for log in logs if log["trial"].iloc[0]) == [4, 8, 12, 18, 27, 40, 48]
 
 
 def test_the_study_and_the_table_hold_the_folders_trials(swept):
@@ -130,7 +130,7 @@ def test_own_tuners_share_the_folder_and_a_sweep_on_the_callers_ray_is_silent(tm
 
     heard = BufferingHandler(1000)
     heard.setLevel(logging.WARNING)
-    with maskfront.open_sweep(SPEC | {"budget": {"trials": 5}}, tmp_path) as sweep:
+    with maskfront.open_sweep(SPEC | {"budget": {"trials": 6}}, tmp_path) as sweep:
         space = {"rule": {"name": "threshold", "tau": tune.uniform(0.5, 1)}}
         found = fit(space, search_alg=OptunaSearch(seed=0), metric="quality", mode="max", num_samples=2)
         (misspelt,) = fit({"rule": {"name": "threshold", "tua": 0.9}}).errors
@@ -145,8 +145,8 @@ def test_own_tuners_share_the_folder_and_a_sweep_on_the_callers_ray_is_silent(tm
         (result.config["rule"]["tau"], result.metrics["quality"]) for result in found
     )
     assert "Did you mean 'tau'" in str(misspelt)
-    assert sorted(result.metrics["trial"] for result in ours) == [0, 3]
-    assert front.trials == len(maskfront.load_study(tmp_path).trials) == 5
+    assert sorted(result.metrics["trial"] for result in ours) == [3, 4]
+    assert front.trials == len(maskfront.load_study(tmp_path).trials) == 6
     assert [record.getMessage() for record in heard.buffer] == []
 
 

@@ -7,49 +7,17 @@ from random import Random
 import pytest
 
 import maskfront
-from benchmarks.waiting import share
 from maskfront.config.spec import read_spec
-from maskfront.engine.request import Decoded, Work
 from maskfront.records.folder import SweepFolder
 from maskfront.sweeps.plan import make_plan
 from tests.commands import assert_refused, run, sets
-from tests.histories.fakes import FakeBackend, without_ray
-
-
-class Scripted(FakeBackend):
-    """`behave` gives a rule's passes, and the share of the items that it gets wrong."""
-
-    def __init__(self, behave):
-        super().__init__(0.01, Random(0))
-        self._behave = behave
-
-    def decoded(self, request):
-        rule = request.recipe.rule
-        passes, wrong = (16, 0) if rule.name == "quota" else self._behave(rule)
-        return Decoded([5], "AB"[share(request.prompt_ids) < wrong], Work(steps=passes, passes=passes), [0])
+from tests.histories.fakes import without_ray
+from tests.sweeps.scripted import Scripted
 
 
 @pytest.fixture
-def spec(tmp_path):
-    (tmp_path / "items.csv").write_text("prompt,answer\n" + "".join(f"shuffle {n},A\n" for n in range(200)))
-    return {
-        "model": "tiny",
-        "task": {"name": "exact_match", "data": str(tmp_path / "items.csv")},
-        "items": {"search": 48, "holdout": 100, "timing": 2},
-        "baseline": {"length": 16},
-        "space": {"rule": {"threshold": {"tau": [0.5, 0.8, 0.9]}, "eb": {"gamma": 0.1, "order": "entropy"}}},
-        "margin": 0.1,
-    }
-
-
-@pytest.fixture
-def command(spec, tmp_path):
-    def swept(behave, *arguments):
-        (tmp_path / "spec.yaml").write_text(json.dumps(spec))
-        with without_ray(Scripted(behave), Random(0)):
-            return run("sweep", tmp_path / "spec.yaml", "--out", tmp_path / "out", *arguments)
-
-    return swept
+def spec(scripted_spec):
+    return scripted_spec | {"aim": "front"}
 
 
 def by_tau(eb, **taus):

@@ -34,7 +34,10 @@ def _lines(status: "Status") -> Iterator[tuple[str, str]]:
     names = {"stopped": "stopped early", "running": "running" if status.state == "running" else "unfinished"}
     counts = ", ".join(f"{count} {names.get(kind, kind)}" for kind, count in status.trials.items() if count)
     done = sum(status.trials.values()) - status.trials["running"]
-    yield "Trials", f"{done} of {max(done, status.budget)} done" + f" ({counts})" * bool(counts)
+    progress = f"{done} of {max(done, status.budget)} done"
+    if status.budget_decodes:
+        progress = f"{done} done, with {status.budget_decodes:,} decodes allowed for the search"
+    yield "Trials", progress + f" ({counts})" * bool(counts)
     kinds = Counter(one.hardware or "loading the model" for one in status.workers if not one.ended)
     yield "Workers", ", ".join(f"{count} x {kind}" for kind, count in kinds.items()) or "none"
     spent = f"{sum(worker.decodes for worker in status.workers):,} decodes"

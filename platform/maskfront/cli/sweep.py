@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from maskfront.records.front import Front
     from maskfront.sweeps.plan import Plan
 
+_AIMS = {
+    "fastest": "ship: the cheapest recipe within the margin",
+    "best": "ship: the best recipe within the constraints",
+    "front": "front: the whole trade-off between the objectives",
+}
+
 
 def sweep(
     spec: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped spec.")] = "demo",
@@ -85,19 +91,24 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
     unraced = "off" + "".join(f", since it cannot judge {name}" for name in plan.spec.unraceable[:1])
     if plan.spec.scheduler:
         unraced = f"by {plan.spec.scheduler}; the time below does not count on it"
+    most = "up to " * bool(plan.spec.budget.decodes) + str(ahead.trials)
     lines = {
         "Folder": ahead.folder,
         "Model": ahead.model,
         "Task": f"{ahead.task}: {ahead.search_items} search items, {ahead.holdout_items} held out",
         "Format": plan.prompt_format,
         "Baseline": f"{plan.baseline.label}, length {plan.baseline.length}",
+        "Aim": _AIMS[ahead.aim if ahead.aim == "front" else plan.spec.recommend],
+        **({"First": "; ".join(ahead.start_from)} if ahead.start_from else {}),
         "Rules": ", ".join(ahead.rules),
         "Guidance": ", ".join(ahead.guidance),
         "Steering": ", ".join(ahead.steering),
-        "Trials": f"{ahead.trials}, of which {ahead.trials_done} are done",
+        "Trials": f"{most}, of which {ahead.trials_done} are done",
         "Decodes": f"up to {ahead.search_decodes:,} more for the search",
         "Sampler": ahead.sampler,
-        "Racing": "on; the time below does not count on it" if ahead.racing else unraced,
+        "Racing": f"on{'; the time below does not count on it' * (not plan.spec.budget.decodes)}"
+        if ahead.racing
+        else unraced,
         "Time": f"roughly {duration(ahead.seconds)}{fitting}, from {ahead.seconds_basis}",
         "Margin": f"{ahead.margin:g}",
     }

@@ -46,6 +46,7 @@ def print_front(front: Front) -> None:
         console.width = _LOG_WIDTH
     columns = _columns(front)
     points = sorted(front.points, key=lambda point: _usefulness(point, front))
+    points += filter(None, [_yardstick(front)])
     rows = [[cell(point) for cell in columns.values()] for point in points]
     with console.capture() as table:
         console.print(_table(list(columns), rows))
@@ -76,6 +77,12 @@ def _columns(front: Front) -> dict[str, Callable[[Point], str]]:
     return columns | {"verdict": partial(_verdict, front=front), "recipe": lambda point: point.label}
 
 
+def _yardstick(front: Front) -> Point | None:
+    """The best untuned recipe, if it was no finalist."""
+    best = front.best_default
+    return best if best and all(point.trial != best.trial for point in front.points) else None
+
+
 def _usefulness(point: Point, front: Front) -> tuple[bool, int, bool, float]:
     rank = ("confirmed", "inconclusive", "worse").index(point.verdict)
     order = point.latency_s if point.verdict == "confirmed" else -point.quality
@@ -98,12 +105,17 @@ def _figure(value: float) -> str:
 def _verdict(point: Point, front: Front) -> str:
     if point.trial == front.baseline.trial:
         return "baseline"
+    if point is _yardstick(front):
+        return "untuned, for comparison"
     paired, remarks = point.comparison, [f"breaks {name}" for name in point.broken_constraints]
     if paired and paired.better:
         remarks.append("better")
+    if point.items:
+        remarks.append(f"stopped at {point.items:,} items")
     if paired and paired.tested and paired.items_to_settle:
         remarks.append(f"{paired.items_to_settle:,} new items would settle it")
-    return ", ".join(["not tested" if point.is_untested else point.verdict, *remarks])
+    verdict = "not going to pass" if point.items and point.verdict == "inconclusive" else point.verdict
+    return ", ".join(["not tested" if point.is_untested else verdict, *remarks])
 
 
 def _notes(front: Front) -> Iterable[str]:
@@ -122,6 +134,10 @@ def _notes(front: Front) -> Iterable[str]:
         )
     if any(point.is_untested for point in front.points):
         yield "Not tested: recipes are tested from the safest on, and the tests stop at the first failure."
+    if any(point.items for point in front.points):
+        yield "A recipe that was stopped has the quality of its own items, which may be easier or harder."
+    if _yardstick(front):
+        yield "For comparison: it passed the test alone, but only a finalist can be recommended."
     if front.gpu_hours:
         yield f"The workers held {_figure(front.gpu_hours)} GPU-hours in all."
     yield from front.notes

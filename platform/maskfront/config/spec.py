@@ -26,7 +26,9 @@ from maskfront.tasks.task import AnyTask
 _USUAL_BLOCK = 32
 _WIDEST_TOLERANCE = 0.04
 _IMPORT_PATH = r"[\w.]+:[\w.]+"
-SAMPLERS = ("tpe", "tpe_independent", "nsga2", "nsga3", "gp", "qmc", "random")
+_FIRST_SCREENED = 4
+EDGE = "edge"
+SAMPLERS = (EDGE, "tpe", "tpe_independent", "nsga2", "nsga3", "gp", "qmc", "random")
 
 
 class Items(Settings):
@@ -46,6 +48,7 @@ class Budget(Settings):
     """The search ends at whichever limit comes first. Each counts all runs of the folder."""
 
     trials: int = pydantic.Field(64, ge=1)
+    """If it is not given, `decodes` takes its place. `aim: ship` has a default for those."""
     decodes: int | None = pydantic.Field(None, ge=1, exclude_if=lambda value: value is None)
     """Of the search items. A trial starts only if all its items would fit, but the baseline always runs."""
     hours: float | None = pydantic.Field(None, gt=0)
@@ -63,7 +66,7 @@ class Racing(Settings):
     risk: float = pydantic.Field(0.2, gt=0, le=0.5)
     """Maximum probability of wrongly stopping a trial that leads every rival by more than the tolerance."""
     first: int = pydantic.Field(16, ge=1)
-    """The items of the first rung."""
+    """The items of the first rung. With `aim: ship` it is 4 by default."""
 
 
 class Limit(Settings):
@@ -101,13 +104,17 @@ class Spec(Settings):
     """The loss of quality that is accepted. By default the least that the holdout can certify."""
     recommend: Literal["fastest", "best"] = "fastest"
     """Which of the confirmed points to recommend. `best` is the one of the highest quality."""
+    aim: Literal["ship", "front"] | None = None
+    """One recipe to ship, or the whole front. Planning settles the default."""
     space: dict[str, Any] | None = None
+    start_from: tuple[NearbyPath | dict[str, Any], ...] = ()
+    """Sweep folders, published versions and recipes to try first and to learn from."""
     fit: dict[str, dict[str, Any]] = pydantic.Field(default_factory=dict)
     """Settings of the fitters, by kind."""
     finalists: int = pydantic.Field(10, ge=2)
     """The most points of the front to time and confirm."""
     sampler: str = "tpe"
-    """One of `SAMPLERS`, or an Optuna sampler as `module:attr`."""
+    """One of `SAMPLERS`, or an Optuna sampler as `module:attr`. With `aim: ship` the default is `edge`."""
     scheduler: str | None = None
     """A Tune scheduler as `module:attr`, which takes the place of racing."""
     callbacks: tuple[str, ...] = ()
@@ -139,7 +146,40 @@ class Spec(Settings):
         """How trials are raced, if they are."""
         if self.unraceable or self.scheduler or not self.racing:
             return None
-        return Racing() if self.racing is True else self.racing
+        return self.racing_settings
+
+    @property
+    def racing_settings(self) -> Racing:
+        """With the aim's defaults, whether or not trials are raced."""
+        racing = self.racing if isinstance(self.racing, Racing) else Racing()
+        if self.aim == "ship" and "first" not in racing.model_fields_set:
+            return racing.model_copy(update={"first": _FIRST_SCREENED})
+        return racing
+
+    def why_not_to_ship(self) -> str | None:
+        """What in this spec only `aim: front` can serve."""
+        others = [name for name in self.objectives if name != "quality"]
+        if len(self.objectives) > 2 or len(others) > 1 or others[0] not in COSTS or self.unraceable:
+            return "`objectives` must be quality and one of latency, throughput, passes and steps"
+        if isinstance(self.racing, Racing) and self.racing.model_fields_set & {"quality", "cost"}:
+            return "`racing.quality` and `racing.cost` have no part in it"
+        return None
+
+    @property
+    def cost_limits(self) -> dict[str, float]:
+        """By metric, the most that the constraints allow of a cost that each item has."""
+        limits: dict[str, float] = {}
+        for name, limit in self.constraints.items():
+            most = (limit.min and 1 / limit.min) if name == "throughput" else limit.max
+            if name in COSTS and most and most > 0:
+                metric = name.removesuffix("_p95")  # A mean over the limit leaves little hope for the tail.
+                limits[metric] = min(most, limits.get(metric, most))
+        return limits
+
+    @property
+    def screened(self) -> list[str]:
+        """The metrics that `aim: ship` screens trials on."""
+        return ["quality", *(name for name in self.objectives if name != "quality"), *self.cost_limits]
 
     def race_within(self, margin: float) -> Racing | None:
         """As `race`, with its tolerance in quality filled in."""
@@ -178,8 +218,8 @@ class Spec(Settings):
 
     def as_dict(self) -> dict[str, Any]:
         # Keys that a finished folder may lack are left out unless given, so that it stays finished.
-        optional = {"sampler", "racing", "scheduler", "callbacks", "max_concurrent_trials"}
-        unsaid = optional - self.model_fields_set
+        optional = {"sampler", "racing", "scheduler", "callbacks", "max_concurrent_trials", "start_from"}
+        unsaid = optional - self.model_fields_set | (set() if self.aim == "ship" else {"aim"})
         rest = self.model_dump(mode="json", exclude={"task", "baseline", *unsaid})
         return {**rest, "task": self.task.as_dict(), "baseline": self.baseline_recipe().as_dict()}
 
@@ -192,6 +232,17 @@ class Spec(Settings):
                 hint = f" {suggest(name, built_in)}" if built_in else ""
                 raise ValueError(f"'{name}' is unknown.{hint} Name an object of your own as module:attr.")
         return [given] if info.field_name == "callbacks" and isinstance(given, str) else given
+
+    @pydantic.field_validator("start_from", mode="before")
+    @classmethod
+    def _as_a_list(cls, given: Any) -> Any:
+        sources = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        for index, source in enumerate(sources):
+            if not (source and isinstance(source, str | Path | Mapping)):
+                raise SettingError(
+                    f"should be a folder, NAME@VERSION or a recipe, not {source!r:.80}.", index
+                )
+        return [str(source) if isinstance(source, Path) else source for source in sources]
 
     @pydantic.field_validator("space", mode="before")
     @classmethod
@@ -220,6 +271,8 @@ class Spec(Settings):
                 "throughput, passes and steps. Make it a constraint, or leave `racing` out.",
                 "racing",
             )
+        if self.aim == "ship" and (reason := self.why_not_to_ship()):
+            raise SettingError(f"for 'ship', {reason}. Change that, or set `aim: front`.", "aim")
         with blaming("space"):
             baseline = self.search_space().baseline
         if conflict := baseline.conflict():

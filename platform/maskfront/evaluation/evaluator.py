@@ -14,6 +14,7 @@ from maskfront.evaluation import metrics
 from maskfront.evaluation.archive import ParetoArchive
 from maskfront.evaluation.cost_model import CostModel
 from maskfront.evaluation.output_store import OutputStore
+from maskfront.evaluation.screen import Screen
 from maskfront.evaluation.trial_store import TrialStore
 from maskfront.methods import Recipe
 from maskfront.records.manifest import Manifest
@@ -39,7 +40,7 @@ class Evaluator:
         self.plan, self.manifest, self.backend, self.scorers = plan, manifest, backend, scorers
         self.trials = TrialStore(plan.folder)
         self.outputs = OutputStore(plan, self.trials, backend, scorers)
-        self.archive = ParetoArchive(plan)
+        self.archive, self.screen = ParetoArchive(plan), _screen_for(plan)
         self.baseline = self.trials.add(plan.baseline, "baseline")
         manifest.baseline_trial = self.baseline.trial
         if self.baseline.status == "failed":  # Nothing works without it, and its failure may have passed.
@@ -61,17 +62,22 @@ class Evaluator:
         if outputs is None:
             return Evaluation(trial, n_items, {})
         found = await self._search_metrics(outputs)
+        if trial is not self.baseline:
+            await self._screen_baseline()
         if n_items == total:
             self.record(trial, outputs, figures=found)
             self.archive.add(trial)
+            self._screen_in(trial, outputs)
         elif trial.status == "running":
             self._partial[trial.trial] = max(n_items, self._partial.get(trial.trial, 0))
         return Evaluation(trial, n_items, found)
 
-    async def stop(self, trial: Trial, beaten_by: int | None = None) -> None:
+    async def stop(self, trial: Trial, beaten_by: int | None = None, cause: str | None = None) -> None:
         """End a running trial with the items that it has been evaluated on."""
         if trial.status == "running" and trial.trial in self._partial:
-            await self._record_stopped(trial, self._partial[trial.trial], beaten_by)
+            cause = cause or ("stopped early" if beaten_by is None else f"beaten by trial {beaten_by}")
+            n_items = self._partial[trial.trial]
+            await self._record_stopped(trial, n_items, beaten_by, f"{cause} on {n_items} items")
 
     async def stop_all(self) -> None:
         for trial in self.trials:
@@ -79,12 +85,13 @@ class Evaluator:
 
     async def refresh(self) -> None:
         """Compute the ended trials' metrics again, under the present scorer, prices and objectives."""
-        self.archive = ParetoArchive(self.plan)
+        self.archive, self.screen = ParetoArchive(self.plan), _screen_for(self.plan)
+        await self._screen_baseline()
         for trial in self.trials:
             if trial.status == "complete":
                 await self.evaluate(self.trials.recipe(trial))
             elif trial.status == "stopped" and trial.stopped_at:
-                await self._record_stopped(trial, trial.stopped_at, trial.stopped_by)
+                await self._record_stopped(trial, trial.stopped_at, trial.stopped_by, trial.reason)
 
     async def item_losses(
         self, trial: Trial, n_items: int | None = None, names: Sequence[str] = ()
@@ -110,22 +117,37 @@ class Evaluator:
         self._partial.pop(trial.trial, None)
         self.outputs.release(trial)
 
-    async def _record_stopped(self, trial: Trial, n_items: int, beaten_by: int | None) -> None:
+    async def _record_stopped(
+        self, trial: Trial, n_items: int, beaten_by: int | None, reason: str | None
+    ) -> None:
         outputs = await self._search_outputs(trial, n_items)
         if outputs is None:
             return
         figures = await self._search_metrics(outputs)
         if trial.status in ("running", "stopped"):  # Another Tune trial of its recipe may have completed it.
-            cause = "stopped early" if beaten_by is None else f"beaten by trial {beaten_by}"
             self.record(
                 trial,
                 outputs,
                 status="stopped",
-                reason=f"{cause} on {n_items} items",
+                reason=reason,
                 figures=figures,
                 stopped_by=beaten_by,
                 stopped_at=n_items,
             )
+            self._screen_in(trial, outputs)
+
+    async def _screen_baseline(self) -> None:
+        """The screen judges every trial beside the baseline, so that must have ended."""
+        if self.screen and self.screen.baseline is None:
+            await self.evaluate(self.plan.baseline)
+            self.check_baseline()
+
+    def _screen_in(self, trial: Trial, outputs: Sequence[Output]) -> None:
+        if self.screen:
+            losses = metrics.item_losses(outputs, self.plan.spec.screened, *self._cost_models())
+            if trial is self.baseline:
+                self.screen.set_baseline(trial.trial, losses)
+            self.screen.add(trial.trial, losses, self.archive.may_stop(trial))
 
     async def _search_outputs(self, trial: Trial, n_items: int) -> list[Output] | None:
         """None if the trial has failed, now or before."""
@@ -155,6 +177,15 @@ class Evaluator:
         prices, spec = self.manifest.prices, self.plan.spec
         under_load = CostModel(prices[str(spec.concurrency)]) if spec.wants_throughput else None
         return CostModel(prices["1"]), under_load
+
+
+def _screen_for(plan: "Plan") -> Screen | None:
+    spec = plan.spec
+    if spec.aim != "ship":
+        return None
+    return Screen(
+        plan.margin, len(plan.items.holdout), spec.recommend == "best", [*spec.cost_limits.values()]
+    )
 
 
 def _scored(outputs: Sequence[Output]) -> list[Scored]:

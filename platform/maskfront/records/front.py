@@ -39,6 +39,8 @@ class Point(_Record):
     quality: float
     """On the held-out items; on the search items if the sweep has no holdout."""
     quality_interval: Bounds
+    items: int | None = None
+    """How many of the held-out items it ran, if its test ended early. A confirmed point has run them all."""
     search_quality: float | None
     latency_s: float
     """Measured: the mean seconds for one request, alone and warm, without the memo."""
@@ -115,7 +117,10 @@ class Holdout(_Record):
     items: int
     margin: float
     looks: int
-    """How many different fronts this folder has tested on any of these items, this one included."""
+    """How many different fronts this folder has tested on any of these items, this one included.
+
+    A folder of `start_from` that searched any of them counts as one more.
+    """
     exploratory: bool
     """True from the second look on: the error of 5% then no longer holds."""
 
@@ -153,6 +158,7 @@ class Front(_Record):
     """The objectives of which less is better."""
     concurrency: int
     recommend: Literal["fastest", "best"] = "fastest"
+    aim: Literal["ship", "front"] = "front"
     trials: int
     search_items: int
     timed_items: int
@@ -165,7 +171,7 @@ class Front(_Record):
     best_default: Point | None = None
     """The cheapest untuned recipe that passes the margin's test alone, else the baseline.
 
-    None without a search or a holdout, and with `recommend: best`.
+    None without a holdout or a search that ran a default, and with `recommend: best`.
     """
     gain_over_defaults: float | None = None
     """Its measured cost over the recommendation's."""
@@ -200,7 +206,9 @@ class Front(_Record):
                 "the baseline." if is_baseline else "a method at its defaults."
             )
         if gain < _LEAST_GAIN:
-            return f"Tuning gained nothing: an untuned recipe within the margin is at least as fast ({name})."
+            return (
+                f"Tuning gained nothing: an untuned recipe within the margin is as fast or faster ({name})."
+            )
         return f"Tuning made it {gain:.2f} times as fast as the best untuned recipe in the margin ({name})."
 
     @property

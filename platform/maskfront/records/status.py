@@ -32,6 +32,8 @@ class Status(pydantic.BaseModel):
     trials: dict[str, int]
     """How many have each status."""
     budget: int
+    """Of trials."""
+    budget_decodes: int | None
     workers: list[WorkerUsage]
     """Of all runs of the folder."""
     gpu_hours: float
@@ -57,6 +59,7 @@ def read_status(path: Path | str) -> Status:
         stage=manifest.stage,
         trials={status: counts[status] for status in ("complete", "stopped", "failed", "running")},
         budget=manifest.spec["budget"]["trials"] if manifest.prices or not trials else len(trials),
+        budget_decodes=manifest.spec["budget"].get("decodes"),
         workers=[
             worker if is_running else worker.model_copy(update={"ended": worker.ended or "lost"})
             for worker in manifest.shifts

@@ -4,12 +4,14 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from maskfront.methods import Recipe
 from maskfront.records.front import Point
 from maskfront.records.rows import Trial
 from maskfront.sweeps.plan import Plan
 
 _UNREADABLE = 0.1
 _WIDE_MARGIN = 0.1
+_LEAST_FULL_TRIALS = 3
 
 
 def cautions_before(plan: Plan) -> list[str]:
@@ -21,18 +23,44 @@ def cautions_before(plan: Plan) -> list[str]:
             f"{100 * plan.margin:.3g} points of the baseline, so that is the margin. Hold out more items, or "
             "set `margin`."
         )
-    starts = list({recipe.key: recipe for recipe in (plan.baseline, *plan.first)}.values())
-    if plan.space and len(starts) > spec.budget.trials:
-        unreached = ", ".join(recipe.label for recipe in starts[spec.budget.trials :])
-        notes.append(
-            f"A budget of {spec.budget.trials} trials tunes nothing, and ends before these defaults have "
+    notes += [
+        f"start_from: {folder} searched {count} of the items that this sweep holds out, so the verdicts are "
+        "exploratory. For fresh items, set items.holdout_offset."
+        for folder, count in plan.start.overlaps.items()
+    ]
+    return notes + _tunes_nothing(plan)
+
+
+def _starts(plan: Plan) -> list[Recipe]:
+    return list({one.key: one for one in (plan.baseline, *plan.start.recipes, *plan.first)}.values())
+
+
+def _tunes_nothing(plan: Plan) -> list[str]:
+    if not plan.space:
+        return []
+    budget, starts, trial = plan.spec.budget, _starts(plan), plan.spec.repeats * len(plan.items.search)
+    if budget.decodes and budget.decodes < _LEAST_FULL_TRIALS * trial:
+        return [
+            f"A budget of {budget.decodes:,} decodes tunes nothing: the baseline takes {trial:,}, as does "
+            f"each trial that is not stopped. Raise `budget.decodes` past {_LEAST_FULL_TRIALS * trial:,}."
+        ]
+    if len(starts) > budget.trials:
+        unreached = ", ".join(recipe.label for recipe in starts[budget.trials :])
+        return [
+            f"A budget of {budget.trials} trials tunes nothing, and ends before these defaults have "
             f"run: {unreached}. Raise `budget.trials` past {len(starts)}, or list fewer under `space`."
-        )
-    return notes
+        ]
+    return []
 
 
-def cautions(plan: Plan, trials: Sequence[Trial], points: Sequence[Point], recommended: Point) -> list[str]:
+def cautions(
+    plan: Plan, trials: Sequence[Trial], points: Sequence[Point], recommended: Point, is_own_search: bool
+) -> list[str]:
     notes = cautions_before(plan) + _idle_mechanisms(plan, trials, recommended)
+    ran = {trial.recipe for trial in trials}
+    unrun = [one.label for one in _starts(plan) if one.key not in ran and not plan.conflict(one)]
+    if unrun and is_own_search and not _tunes_nothing(plan):
+        notes.append(f"The budget ended before these had run: {', '.join(unrun)}. Raise it to try them.")
     if failed := [trial for trial in trials if trial.status == "failed"]:
         notes.append(
             f"{len(failed)} trials failed. The first, trial {failed[0].trial}, said: {failed[0].reason} "

@@ -17,6 +17,7 @@ from maskfront.errors import UserError
 from maskfront.evaluation import pareto
 from maskfront.evaluation.archive import ParetoArchive
 from maskfront.evaluation.evaluator import Evaluator
+from maskfront.evaluation.ladder import ladder
 from maskfront.evaluation.metrics import item_qualities
 from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
@@ -25,11 +26,14 @@ from maskfront.records.manifest import HoldoutUse, Timing
 from maskfront.records.rows import Output, Trial
 from maskfront.runtime.backend import CHUNK
 from maskfront.sweeps.cautions import cautions
-from maskfront.sweeps.defaults import compare_with_defaults, cost_metric
+from maskfront.sweeps.defaults import compare_with_defaults, cost_metric, has_yardstick
+from maskfront.sweeps.holdout import run_until_settled
 from maskfront.sweeps.points import make_point
 from maskfront.sweeps.timing import TimingError, measure_latency, measured_metrics
 
 _PACKAGES = ("torch", "transformers", "ray", "optuna", "mlflow")
+_Tested = tuple[dict[int, list[Output]], Sequence[statistics.Finding | None]]
+"""The final outputs by trial, the baseline's too, and the findings in the order of the tests."""
 
 
 class _FinalistFailed(Exception):
@@ -62,20 +66,17 @@ class Confirmation:
         plan, baseline = self._plan, self._baseline
         try:
             timings, front = await self._freeze()
-            rivals = await self._in_testing_order([trial for trial in front if trial is not baseline])
+            rivals = [trial for trial in front if trial is not baseline]
+            climbs = self._evaluator.screen and self._spec.recommend == "fastest" and plan.items.holdout
+            rivals = rivals if climbs else await self._in_testing_order(rivals)
             holdout = self._note_look(rivals)
-            outputs = await self._final_outputs([baseline, *rivals])
+            outputs, findings = await (self._climb if climbs else self._test_in_full)(rivals)
             noise_floor = await self._noise_floor(outputs[baseline.trial])
         except DecodeError as error:
             raise UserError(f"a finalist could not be decoded: {error}") from error
         if not plan.items.search:
             for trial in (baseline, *rivals):
                 self._evaluator.record(trial, outputs[trial.trial])
-        findings: Sequence[statistics.Finding | None] = [None] * len(rivals)
-        if holdout:
-            qualities = [item_qualities(outputs[trial.trial]) for trial in (baseline, *rivals)]
-            test = statistics.confirm if plan.space else statistics.confirm_each
-            findings = test(qualities[1:], qualities[0], plan.margin)
         points = {
             trial.trial: make_point(self._evaluator, trial, outputs, timings, finding)
             for trial, finding in zip([baseline, *rivals], [None, *findings], strict=True)
@@ -84,10 +85,11 @@ class Confirmation:
         eligible = [p for p in points.values() if p.verdict == "confirmed" and not p.broken_constraints]
         recommended = min(eligible, key=self._loss, default=points[baseline.trial])
         best_default, gain = None, None
-        if plan.space and holdout and self._spec.recommend == "fastest":
+        if holdout and self._spec.recommend == "fastest" and has_yardstick(self._evaluator):
             best_default, gain = await compare_with_defaults(
                 self._evaluator, points, recommended, self._callback
             )
+        is_own_search = bool(plan.space) and self._evaluator.manifest.search is not None
         return Front(
             name=self._spec.name,
             folder=plan.folder.location,
@@ -96,6 +98,7 @@ class Confirmation:
             minimised=[name for name in self._spec.objectives if self._spec.goal(name).sign > 0],
             concurrency=self._spec.concurrency,
             recommend=self._spec.recommend,
+            aim=self._spec.aim or "front",
             trials=len(self._evaluator.trials),
             search_items=len(plan.items.search),
             timed_items=len(plan.timed),
@@ -107,14 +110,20 @@ class Confirmation:
             gain_over_defaults=gain,
             constraints=list(self._spec.constraints),
             front=sorted((points[trial.trial] for trial in front), key=lambda point: point.latency_s),
-            warnings=cautions(plan, self._evaluator.trials.rows, list(points.values()), recommended),
+            warnings=cautions(
+                plan, self._evaluator.trials.rows, list(points.values()), recommended, is_own_search
+            ),
             notes=self._evaluator.manifest.notes,
         )
 
     async def _freeze(self) -> tuple[dict[int, Timing], list[Trial]]:
-        """The front by search quality and measured cost. Fixed recipes are all kept."""
-        evaluator, spec = self._evaluator, self._spec
-        if self._plan.space:
+        """The ladder, or the front by search quality and measured cost. Fixed recipes are all kept."""
+        evaluator, spec, screen = self._evaluator, self._spec, self._evaluator.screen
+        if screen:
+            others = (one for one in evaluator.trials if one is not self._baseline)
+            contenders = [one.trial for one in others if evaluator.archive.may_stop(one)]
+            finalists = [evaluator.trials[number] for number in ladder(screen, contenders, spec.finalists)]
+        elif self._plan.space:
             finalists = ParetoArchive(self._plan, evaluator.trials).finalists()
         else:
             finalists = [evaluator.trials.add(recipe, "given") for recipe in self._plan.first]
@@ -126,7 +135,7 @@ class Confirmation:
                 raise
             self._fail(error.trial, f"while it was timed: {error.reason}")
             raise _FinalistFailed from error
-        if not self._plan.space:
+        if screen or not self._plan.space:
             return timings, timed
         figures = [trial.figures | measured_metrics(timings[trial.trial]) for trial in finalists]
         losses = [[goal.sign * known[goal.measured] for goal in spec.goals] for known in figures]
@@ -158,7 +167,34 @@ class Confirmation:
             manifest.looks.append(HoldoutUse(question=question, items=items))
             plan.folder.write_manifest(manifest)
         looks = sum(not set(items).isdisjoint(look.items) for look in manifest.looks)
+        looks += len(plan.start.overlaps)
         return Holdout(items=len(items), margin=plan.margin, looks=looks, exploratory=looks > 1)
+
+    async def _climb(self, rungs: list[Trial]) -> _Tested:
+        """Test a ladder from its safe end. No recipe runs more items than its verdict needs."""
+        items, findings = self._plan.items.holdout, list[statistics.Finding]()
+        self._callback.on_stage(f"Confirming {len(rungs)} recipes on up to {len(items)} held-out items")
+        outputs = {self._baseline.trial: await self._evaluator.outputs.get(self._baseline, "holdout", items)}
+        for trial in rungs:
+            self._callback.on_progress("recipes", len(findings), len(rungs))
+            is_reached = all(finding.verdict == "confirmed" for finding in findings)
+            try:
+                outputs[trial.trial], finding = await run_until_settled(
+                    self._evaluator, trial, len(rungs), is_reached
+                )
+            except DecodeError as error:
+                self._fail(trial, f"on a held-out item: {error}")
+                raise _FinalistFailed from error
+            findings.append(finding)
+        return outputs, findings
+
+    async def _test_in_full(self, rivals: list[Trial]) -> _Tested:
+        plan, outputs = self._plan, await self._final_outputs([self._baseline, *rivals])
+        if not plan.items.holdout:
+            return outputs, [None] * len(rivals)
+        baseline, *others = (item_qualities(outputs[trial.trial]) for trial in (self._baseline, *rivals))
+        test = statistics.confirm if plan.space else statistics.confirm_each
+        return outputs, test(others, baseline, plan.margin)
 
     async def _final_outputs(self, trials: list[Trial]) -> dict[int, list[Output]]:
         items, outputs = self._plan.items, dict[int, list[Output]]()
@@ -202,7 +238,9 @@ class Confirmation:
     async def _rank(self, points: dict[int, Point], outputs: dict[int, list[Output]]) -> None:
         """Average ranks, for a scorer that compares outputs directly. It costs a call for each pair."""
         texts = [{output.item: output.text for output in reversed(outputs[trial])} for trial in points]
-        cases = (self._plan.items.holdout or self._plan.items.search)[: self._spec.items.ranking]
+        cases = (self._plan.items.holdout or self._plan.items.search)[
+            : min(self._spec.items.ranking, *map(len, texts))
+        ]
         ranks = []
         for case in cases if len(points) > 1 else ():
             if (

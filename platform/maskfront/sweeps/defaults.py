@@ -5,17 +5,16 @@ That recipe is only a yardstick. Unless it is a finalist too, it is tested alone
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
-import numpy as np
-
-from maskfront import statistics
 from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import Spec
 from maskfront.engine.request import DecodeError
 from maskfront.evaluation.evaluator import Evaluator
-from maskfront.evaluation.metrics import item_qualities
+from maskfront.evaluation.screen import Screen
 from maskfront.records.front import Cost, Point
 from maskfront.records.rows import Trial
+from maskfront.sweeps.holdout import run_until_settled
 from maskfront.sweeps.points import make_point
 from maskfront.sweeps.timing import measure_side_by_side
 
@@ -23,6 +22,13 @@ from maskfront.sweeps.timing import measure_side_by_side
 def cost_metric(spec: Spec) -> Cost:
     """What the fastest point is fastest by."""
     return "throughput" if "throughput" in spec.objectives and "latency" not in spec.objectives else "latency"
+
+
+def has_yardstick(evaluator: Evaluator) -> bool:
+    """Whether there was a search, and it ran one of the defaults that it had beside the baseline."""
+    plan = evaluator.plan
+    others = {recipe.key for recipe in plan.first} - {plan.baseline.key}
+    return bool(plan.space) and (not others or any(map(evaluator.trials.find, others)))
 
 
 async def compare_with_defaults(
@@ -34,7 +40,7 @@ async def compare_with_defaults(
     for trial in await _hopeful_defaults(evaluator):
         with suppress(DecodeError):  # A default that fails is no yardstick.
             found = points.get(trial.trial), recommended
-            if found[0] is None:
+            if found[0] is None or (found[0].items and found[0].is_untested):
                 callback.on_stage(f"Measuring the untuned {evaluator.trials.recipe(trial).label}")
                 found = await _measured(evaluator, trial, recommended, callback)
             if found[0] and _passes_alone(found[0], evaluator.plan.margin):
@@ -47,46 +53,42 @@ async def compare_with_defaults(
 
 
 def _passes_alone(point: Point, margin: float) -> bool:
-    return bool(point.comparison and point.comparison.interval[0] > -margin and not point.broken_constraints)
+    is_within = point.comparison and point.comparison.interval[0] > -margin
+    return bool(is_within and not point.items and not point.broken_constraints)
 
 
 async def _hopeful_defaults(evaluator: Evaluator) -> list[Trial]:
     """Those that the search saw within the margin and cheaper than the baseline, the cheapest first."""
-    names, shares = ("quality", cost_metric(evaluator.plan.spec)), {}
-    baseline = await evaluator.item_losses(evaluator.baseline, names=names)
-    for trial in evaluator.trials:
-        is_untuned = trial.origin == "default" and evaluator.archive.is_eligible(trial)
-        if is_untuned and trial.status in ("complete", "stopped"):
-            losses = await evaluator.item_losses(trial, trial.stopped_at, names)
-            (loss, cost), (baseline_loss, baseline_cost) = (
-                losses.mean(1),
-                baseline[:, : losses.shape[1]].mean(1),
-            )
-            if loss - baseline_loss <= evaluator.plan.margin and cost < baseline_cost:
-                shares[trial.trial] = cost / baseline_cost
-    return [evaluator.trials[number] for number in sorted(shares, key=shares.__getitem__)]
+    names, trials = ("quality", cost_metric(evaluator.plan.spec)), evaluator.trials
+    untuned = [one for one in trials if one.origin == "default" and evaluator.archive.is_eligible(one)]
+    ended = [evaluator.baseline, *(one for one in untuned if one.status in ("complete", "stopped"))]
+    screen = Screen(evaluator.plan.margin, 0, seeks_quality=False)
+    for trial in ended:
+        losses = await evaluator.item_losses(trial, trial.stopped_at, names)
+        screen.set_baseline(trial.trial, losses)
+        screen.add(trial.trial, losses)
+
+    def is_hopeful(trial: Trial) -> bool:
+        """One that was stopped for its cost gets the benefit of the doubt."""
+        seen = screen.estimates[trial.trial]
+        doubt = (seen.variance / seen.items) ** 0.5 if trial.stopped_at else 0
+        return seen.loss - doubt <= screen.margin and seen.log_cost < 0
+
+    return sorted(filter(is_hopeful, ended[1:]), key=lambda trial: screen.estimates[trial.trial].log_cost)
 
 
 async def _measured(
     evaluator: Evaluator, trial: Trial, recommended: Point, callback: SweepCallback
 ) -> tuple[Point | None, Point]:
     """A default's point, or None if it misses the margin, and the recommendation as timed beside it."""
-    plan, holdout, baseline = evaluator.plan, evaluator.plan.items.holdout, evaluator.baseline
-    for size in (len(holdout) // 4, len(holdout) // 2, len(holdout)):
-        cases = holdout[: max(1, size)]
-        ours, theirs = [
-            item_qualities(await evaluator.outputs.get(one, "holdout", cases)) for one in (trial, baseline)
-        ]
-        differences = np.subtract(ours, theirs)
-        if differences.mean() + differences.std() / len(cases) ** 0.5 < -plan.margin:
-            return None, recommended  # It can hardly pass any more.
-    comparison = statistics.compare(ours, theirs, plan.margin)
-    if not comparison.non_inferior:
+    holdout, baseline = evaluator.plan.items.holdout, evaluator.baseline
+    _, finding = await run_until_settled(evaluator, trial)
+    if finding.verdict != "confirmed":
         return None, recommended
     trials = {one.trial: one for one in (baseline, evaluator.trials[recommended.trial], trial)}
     timings = await measure_side_by_side(evaluator, list(trials.values()), callback)
     outputs = {number: await evaluator.outputs.get(one, "holdout", holdout) for number, one in trials.items()}
-    finding = statistics.Finding("inconclusive", reached=False, better=False, comparison=comparison)
+    finding = replace(finding, verdict="inconclusive", reached=False, better=False)
     return (
         make_point(evaluator, trial, outputs, timings, finding),
         make_point(evaluator, trials[recommended.trial], outputs, timings, None),

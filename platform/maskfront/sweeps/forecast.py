@@ -15,6 +15,8 @@ _GPU_FLOPS, _GPU_STEP_S, _CPU_STEP_S = 150e12, 0.025, 0.001
 """Assumed: an A100-class GPU at half of its bf16 peak, and the fixed cost of a step that runs alone."""
 _SHARE_OF_BASELINE = 0.4
 """What an average trial is taken to cost, after parallel commits, caches and the memo."""
+_USUAL_LADDER = 4
+"""Its rungs, and the best default."""
 _START_S = 30
 _FINEST_MARGIN = 0.001
 
@@ -43,6 +45,9 @@ class Forecast:
     sampler: str = "tpe"
     racing: bool = False
     """`seconds` does not count on what it saves."""
+    aim: str = "front"
+    start_from: list[str] = field(default_factory=list)
+    """The labels of the recipes that run before the defaults."""
     search_decodes: int = 0
     """The most that the rest of the search takes."""
     disagreement: float = DEFAULT_SPREAD**2
@@ -57,12 +62,18 @@ def forecast(plan: Plan) -> Forecast:
     done = sum(trial.status not in unfinished for trial in plan.folder.trials())
     decode_s, alone_s, basis = _baseline_seconds(plan, plan.baseline)
     repeats = spec.repeats if plan.baseline.is_random else 1
-    decodes = max(0, spec.budget.trials - done) * len(items.search) * repeats
+    trials, whole = spec.budget.trials, len(items.search) * repeats
+    decodes = max(0, trials - done) * whole
     if spec.budget.decodes:
-        spent = spec.repeats * sum(trial.stopped_at or len(items.search) for trial in plan.folder.trials())
-        decodes = min(decodes, max(0, spec.budget.decodes - spent))
+        cap = max(whole, spec.budget.decodes)  # The baseline always runs.
+        decodes = min(decodes, max(0, cap - plan.decodes_of(plan.folder.trials())))
+        least = min(whole, spec.racing_settings.first * repeats) if spec.race or spec.scheduler else whole
+        trials = min(trials, max(1, done, 2 + (cap - 2 * whole) // least))
     search_s, spread = decodes * decode_s * _SHARE_OF_BASELINE, _spread_seen(plan)
-    finalists = 1 + spec.finalists * _SHARE_OF_BASELINE
+    finalists = (
+        1
+        + (min(_USUAL_LADDER, spec.finalists) if spec.aim == "ship" else spec.finalists) * _SHARE_OF_BASELINE
+    )
     finals_s = finalists * (len(items.holdout) * repeats * decode_s + len(plan.timed) * alone_s)
     gpus = (spec.workers.max or spec.workers.min or 1) * (spec.workers.gpus or 1)
     if spec.budget.gpu_hours and _uses_gpus(plan):
@@ -75,7 +86,7 @@ def forecast(plan: Plan) -> Forecast:
         rules=list(plan.space.rules.by_name) if plan.space else [],
         guidance=list(plan.space.entries["guidance"].by_name) if plan.space else [],
         parts_to_fit=plan.parts_to_fit,
-        trials=spec.budget.trials,
+        trials=trials,
         trials_done=done,
         search_items=len(items.search),
         holdout_items=len(items.holdout),
@@ -91,6 +102,8 @@ def forecast(plan: Plan) -> Forecast:
         steering=list(plan.space.entries["steering"].by_name) if plan.space else [],
         sampler=spec.sampler,
         racing=bool(spec.race),
+        aim=spec.aim or "front",
+        start_from=[recipe.label for recipe in plan.start.recipes],
         search_decodes=decodes,
         disagreement=(spread or DEFAULT_SPREAD) ** 2,
         is_disagreement_seen=spread is not None,

@@ -12,7 +12,7 @@ from ray import tune
 from ray.tune.schedulers import PopulationBasedTraining, TrialScheduler
 
 from maskfront.callbacks import SweepCallback
-from maskfront.config.spec import SAMPLERS, Spec
+from maskfront.config.spec import EDGE, SAMPLERS, Spec
 from maskfront.errors import UserError, suggest
 from maskfront.evaluation.metrics import COSTS
 from maskfront.runtime.ray_compat import scheduler_clock
@@ -52,6 +52,8 @@ def load_hooks(spec: Spec, sampler: Any = None, scheduler: Any = None, callbacks
     """A sampler or scheduler that is given replaces the spec's. Callbacks are added to the spec's."""
     sampler, scheduler = sampler or spec.sampler, scheduler or spec.scheduler
     callbacks = callbacks if isinstance(callbacks, list | tuple) else [callbacks]
+    if sampler == EDGE and spec.aim != "ship":
+        raise UserError(f"sampler: '{EDGE}' serves only `aim: ship`. Set that, or choose another sampler.")
     if sampler not in SAMPLERS:
         if isinstance(sampler, str) and not {":", "."} & set(sampler):
             raise UserError(f"sampler: '{sampler}' is unknown. {suggest(sampler, SAMPLERS)}")

@@ -3,7 +3,7 @@
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,10 +20,13 @@ from maskfront.methods import Choice, Method, Part, Range, Recipe
 from maskfront.methods.sources import CodeHash, with_nested
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
+from maskfront.records.rows import Trial
 from maskfront.search.space import InvalidRecipe, Space
+from maskfront.sweeps.aim import with_aim
 from maskfront.sweeps.location import checked_location, default_folder, default_folders
 from maskfront.sweeps.parts.find import find_parts
 from maskfront.sweeps.sources import method_hashes, scorer_hash, warn_of_unrecorded_imports
+from maskfront.sweeps.start_from import WarmStart, read_start_from
 from maskfront.user_code import pins
 
 _MARGIN_STEP = 0.005
@@ -44,6 +47,7 @@ class Plan:
     """By kind, or by the path that a recipe names."""
     texts: dict[str, Texts] = field(default_factory=dict)
     """By kind, the labelled texts that a part is, or must have been, fitted on."""
+    start: WarmStart = field(default_factory=WarmStart)
     _admitted: dict[str, bool] = field(default_factory=dict)
 
     @property
@@ -120,6 +124,15 @@ class Plan:
     @cached_property
     def _scorer_hash(self) -> tuple[str, dict[str, str]]:
         return scorer_hash(self.spec.task, self.folder)
+
+    def decodes_of(self, trials: Iterable[Trial]) -> int:
+        """What these trials take of `budget.decodes`. One that is not stopped counts in full."""
+        return self.spec.repeats * sum(trial.stopped_at or len(self.items.search) for trial in trials)
+
+    def fits_another(self, trials: Iterable[Trial]) -> bool:
+        """Whether `budget.decodes` has room for one more whole trial beside these."""
+        cap = self.spec.budget.decodes
+        return cap is None or self.decodes_of(trials) + self.spec.repeats * len(self.items.search) <= cap
 
     def admits(self, recipe: str) -> bool:
         """Whether a stored recipe may be a finalist. The folder may hold trials of an earlier space."""
@@ -205,6 +218,11 @@ def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | No
     plan = _plan_for(describe(spec.model), spec, location, recipes)
     plan = _resumed_as_measured(plan, location, recipes) or plan
     stored = plan.stored_manifest()
+    if plan.space:
+        plan.spec = with_aim(plan.spec, stored, len(plan.items.search), len(plan.items.holdout))
+        plan.start = read_start_from(plan)
+    elif unused := sorted({"aim", "start_from"} & spec.model_fields_set):
+        raise UserError(f"{unused[0]}: fixed recipes are compared without a search. Leave it out.")
     if not (stored and stored.spec.get("margin") == 0):  # A folder that was begun so still resumes.
         _check_margin(plan)
     for name, code in plan.method_hashes.items():

@@ -27,7 +27,8 @@ def make_point(
     """Both mappings hold the baseline too."""
     plan, baseline, recipe = evaluator.plan, evaluator.baseline, evaluator.trials.recipe(trial)
     timing, outputs = timings[trial.trial], outputs_by_trial[trial.trial]
-    metrics = evaluator.means(outputs, outputs_by_trial[baseline.trial])
+    items = {output.item for output in outputs}
+    metrics = evaluator.means(outputs, [one for one in outputs_by_trial[baseline.trial] if one.item in items])
     figures = metrics | measured_metrics(timing)
     limits = plan.spec.constraints.items()
     untested = "confirmed" if trial is baseline and plan.items.holdout else "inconclusive"
@@ -39,6 +40,7 @@ def make_point(
         steering_part=_part_in_folder(plan.folder, recipe.steering),
         quality=metrics["quality"],
         quality_interval=astuple(statistics.mean_interval(item_qualities(outputs))),
+        items=len(items) if len(items) < len(plan.items.holdout) else None,
         search_quality=trial.figures.get("quality"),
         latency_interval=astuple(statistics.latency_interval(timing.seconds)),
         speedup=fmean(timings[baseline.trial].seconds) / figures["latency_s"],

@@ -71,5 +71,5 @@ def _overspent(plan: Plan, front: Front) -> Sequence[str]:
 
 def _fingerprint(plan: Plan, manifest: Manifest) -> str:
     settings = {key: value for key, value in manifest.spec.items() if key not in _NOT_OF_THE_RESULT}
-    recipes = [recipe.key for recipe in plan.first]
+    recipes = [recipe.key for recipe in (*plan.start.recipes, *plan.first)]
     return fingerprint(settings, recipes, plan.scorer_fingerprint, plan.data_fingerprint, plan.sources)

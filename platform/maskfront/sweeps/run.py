@@ -93,8 +93,13 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
     plan, manifest, reporter, spec = run.plan, run.manifest, run.reporter, run.plan.spec
     manifest.concluded = None
     plan.folder.write_manifest(manifest)
-    if plan.space and len(plan.folder.trials()) >= spec.budget.trials:
-        reporter.note(f"The budget of {spec.budget.trials} trials is spent; raise it to search on")
+    trials, budget = plan.folder.trials(), spec.budget
+    if plan.space and len(trials) >= budget.trials:
+        reporter.note(f"The budget of {budget.trials} trials is spent; raise it to search on")
+    elif plan.space and trials and not plan.fits_another(trials):
+        reporter.note(
+            f"The budget of {budget.decodes:,} decodes is spent; raise `budget.decodes` to search on"
+        )
     reporter.note(plan.prompt_format.removesuffix("."))
     fetch_weights(plan.model)
     reporter.on_stage("Starting Ray")

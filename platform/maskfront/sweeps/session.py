@@ -8,7 +8,7 @@ from typing import Self
 
 from ray.tune.schedulers import TrialScheduler
 
-from maskfront.config.spec import Racing
+from maskfront.config.spec import EDGE
 from maskfront.errors import UserError
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.evaluation.racing import rungs
@@ -17,12 +17,13 @@ from maskfront.records.front import Front
 from maskfront.records.rows import Trial
 from maskfront.runtime.backend import CHUNK, HardwareChanged
 from maskfront.runtime.loop import BackgroundLoop
+from maskfront.search.edge import EdgeSampler
 from maskfront.search.samplers import SpaceSampler
 from maskfront.search.study import RecipeStudy
 from maskfront.search.study_file import journal_storage, rebuild_study, stored_trials
 from maskfront.search.tune.callbacks import ProgressCallback
 from maskfront.search.tune.experiment import concurrent_trials, run_search
-from maskfront.search.tune.scheduler import RacingScheduler
+from maskfront.search.tune.scheduler import RacingScheduler, ScreeningScheduler, StoppingScheduler
 from maskfront.search.tune.searcher import RecipeSearcher
 from maskfront.search.tune.service import EvaluationService
 from maskfront.search.tune.stoppers import BudgetStopper, FailureStopper
@@ -92,21 +93,23 @@ class SweepSession:
         """The sweep's own searcher, over the spec's `space` and within its `budget`."""
         return self._searcher(reopened=[])
 
-    def scheduler(self) -> RacingScheduler:
-        """The sweep's own scheduler, which races trials as the spec's `racing` says."""
+    def scheduler(self) -> StoppingScheduler:
+        """The sweep's own scheduler, which stops trials as the spec's `aim` and `racing` say."""
         self._check_is_open()
-        return RacingScheduler(self.evaluator, self.loop, self._plan.spec.race_within(self._plan.margin))
+        kind = ScreeningScheduler if self.evaluator.screen else RacingScheduler
+        return kind(self.evaluator, self.loop, self._plan.spec.race_within(self._plan.margin))
 
     def search(self) -> None:
         """Run the search that the spec describes."""
         self._check_is_open()
         self.evaluator.manifest.search = self._hooks.names
         scheduler: TrialScheduler | None = self._hooks.scheduler
-        reopened: list[Trial] = []
+        reopened, second_chance = list[Trial](), None
         if scheduler is None:
             scheduler = self.scheduler()
             reopened = self.loop.run(scheduler.no_longer_beaten())
-        searcher = self._searcher(reopened)
+            second_chance = scheduler.second_chance if isinstance(scheduler, ScreeningScheduler) else None
+        searcher = self._searcher(reopened, second_chance)
         if reopened:
             fate = "they run on" if searcher.has_work else "raise the budget to let them"
             self._reporter.note(f"{len(reopened)} stopped trials are no longer beaten; {fate}")
@@ -135,12 +138,17 @@ class SweepSession:
         if not self._is_open:
             raise UserError("this sweep is confirmed, or its `with` block has ended. Open it again.")
 
-    def _searcher(self, reopened: list[Trial]) -> RecipeSearcher:
+    def _searcher(
+        self, reopened: list[Trial], second_chance: Callable[[bool], Trial | None] | None = None
+    ) -> RecipeSearcher:
         self._check_is_open()
         plan, trials, sampler = self._plan, self.evaluator.trials, self._hooks.sampler
         assert plan.space, "fixed recipes are compared without a search"
-        if isinstance(sampler, str):
-            seed, constant_liar = plan.spec.seed + len(trials) - 1, self._concurrency() >= _LIAR_FROM
+        seed, screen = plan.spec.seed + len(trials) - 1, self.evaluator.screen
+        if sampler == EDGE and screen:
+            sampler = EdgeSampler(screen, plan.space, plan.model.info, seed, plan.start.estimates())
+        elif isinstance(sampler, str):
+            constant_liar = self._concurrency() >= _LIAR_FROM
             sampler = SpaceSampler(sampler, plan.space, plan.model.info, seed, constant_liar)
         earlier = stored_trials(plan.folder.study)
         plan.folder.study.unlink(missing_ok=True)  # An earlier searcher may still hold it open.
@@ -148,8 +156,11 @@ class SweepSession:
         study = RecipeStudy(plan.spec, plan.space, plan.model.info, sampler, journal_storage(journal))
         again = {trial.trial for trial in reopened}
         study.add((one for one in trials if one.status != "running" and one.trial not in again), earlier)
-        budget = BudgetStopper(self.evaluator, self.loop, self._usage, self._reporter)
-        return RecipeSearcher(self.evaluator, self.loop, study, budget, self._reporter, reopened)
+        first_rung = self._rungs(self._concurrency())[0] if second_chance and plan.spec.race else None
+        budget = BudgetStopper(self.evaluator, self.loop, self._usage, self._reporter, first_rung)
+        return RecipeSearcher(
+            self.evaluator, self.loop, study, budget, self._reporter, reopened, second_chance
+        )
 
     def _prepare(self) -> None:
         while True:
@@ -181,14 +192,13 @@ class SweepSession:
 
     def _concurrency(self) -> int:
         spec, workers = self._plan.spec, self.evaluator.backend.max_workers
-        is_raced_on_gpus = self._device != "cpu" and bool(spec.race or self._hooks.scheduler)
-        return spec.max_concurrent_trials or concurrent_trials(
-            workers, len(self._plan.items.search), is_raced_on_gpus
-        )
+        is_raced, items = bool(spec.race or self._hooks.scheduler), len(self._plan.items.search)
+        rung = spec.racing_settings.first if is_raced else items
+        return spec.max_concurrent_trials or concurrent_trials(workers, items, rung, self._device != "cpu")
 
     def _rungs(self, concurrency: int | None = None) -> list[int]:
         """On GPUs the first rung grows until the running trials fill the batches, up to a quarter."""
-        first, items = (self._plan.spec.race or Racing()).first, len(self._plan.items.search)
+        first, items = self._plan.spec.racing_settings.first, len(self._plan.items.search)
         if concurrency and self._device != "cpu":
             first = max(first, min(CHUNK * self.evaluator.backend.max_workers // concurrency, items // 4))
         return list(rungs(first, items))

@@ -27,7 +27,8 @@ class ProgressCallback(Stateless, tune.Callback):
     def report(self) -> None:
         trials, spec, times = self._evaluator.trials, self._evaluator.plan.spec, self._end_times
         statuses = Counter(trial.status for trial in trials.rows[:])
-        done, total = statuses.total() - statuses["running"], max(spec.budget.trials, len(trials))
+        done = statuses.total() - statuses["running"]
+        total = max(self._budget.expected_trials(done), len(trials))
         seconds_left = None
         if len(times) > 3:
             seconds_a_trial = (times[-1] - times[0]) / (len(times) - 1)

@@ -25,7 +25,7 @@ _FRUITLESS_EXPERIMENTS = 3
 _BATCH = 32
 """With fewer decodes, of which the memo serves many, a worker's matrix products are too small to be quick."""
 _TRIALS_FOR_BATCHES = 8
-"""The most that run just to fill batches: the sampler and the races learn nothing from a running trial."""
+"""The most that run just to fill batches (on GPUs, for each): nothing is learnt from a running trial."""
 _TRIAL_BYTES = 150 << 20
 """The memory of a running trial's process."""
 _SETTINGS = {
@@ -38,10 +38,14 @@ _SETTINGS = {
 }
 
 
-def concurrent_trials(workers: int, items: int, is_raced_on_gpus: bool) -> int:
-    """One trial for each worker and a spare, or more where each has too few items out to fill a batch."""
-    for_batches = max(math.ceil(_BATCH * workers / items), 4 * workers * is_raced_on_gpus)
-    wanted = max(workers + 1, min(_TRIALS_FOR_BATCHES, for_batches))
+def concurrent_trials(workers: int, items: int, rung: int, has_gpus: bool) -> int:
+    """One trial for each worker and a spare, or more where each has too few items out to fill a batch.
+
+    `rung` is the items of a trial's first step. On GPUs, enough trials run for those to fill the batches.
+    """
+    wanted = max(workers + 1, min(_TRIALS_FOR_BATCHES, math.ceil(_BATCH * workers / items)))
+    if has_gpus and rung < items:
+        wanted = max(wanted, workers * min(_TRIALS_FOR_BATCHES, math.ceil(2 * _BATCH / rung)))
     return max(2, min(wanted, psutil.virtual_memory().available // 2 // _TRIAL_BYTES))
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ray.tune.search import Searcher
@@ -18,9 +18,12 @@ from maskfront.search.tune.queue import Result
 from maskfront.search.tune.stateless import Stateless
 from maskfront.search.tune.stoppers import BudgetStopper
 
+SECOND_CHANCES_FROM = 0.5
+"""The share of the budget that goes to new recipes alone."""
+
 
 class RecipeSearcher(Stateless, Searcher):
-    """Suggests the unfinished trials first, then each method at its defaults, then the study's proposals."""
+    """Suggests the unfinished trials, those of `start_from`, each method's defaults, and then the study's."""
 
     def __init__(
         self,
@@ -30,14 +33,18 @@ class RecipeSearcher(Stateless, Searcher):
         budget: BudgetStopper,
         callback: SweepCallback,
         reopened: Sequence[Trial] = (),
+        second_chance: Callable[[bool], Trial | None] | None = None,
     ) -> None:
-        """`reopened` are stopped trials, which run on while the budget has time."""
+        """`reopened` are stopped trials, which run on while the budget has time.
+
+        Late in the budget, a trial that `second_chance` names comes before any new one.
+        """
         super().__init__()
         self._evaluator, self._trials, self._loop = evaluator, evaluator.trials, loop
         self._study, self.budget, self._callback = study, budget, callback
         unfinished = [trial for trial in self._trials if trial.status == "running"]
         self._unfinished = deque(sorted(unfinished, key=lambda trial: trial is not evaluator.baseline))
-        self._reopened = deque(reopened)
+        self._reopened, self._second_chance = deque(reopened), second_chance
         self._defaults = self._starting_points()
         self._is_exhausted = False
         self._running: dict[str, Trial] = {}
@@ -47,19 +54,20 @@ class RecipeSearcher(Stateless, Searcher):
 
     @property
     def has_work(self) -> bool:
-        may_reopen = self._may_reopen()
-        may_add = not self._is_exhausted and self.budget.has_room()
-        return bool(self._unfinished) or may_reopen or may_add
+        return bool(self._unfinished) or self._may_add() or self._to_reopen() is not None
 
     def suggest(self, trial_id: str) -> Any:
         with self._loop.catching():
-            if self._running and not self._unfinished and not self.budget.has_decodes(running_in_full=True):
+            if self._running and not self._unfinished and not self.budget.has_decodes(running=True):
                 return None  # Tune asks again. There may be room once a running trial has been stopped.
             trial = None if self.has_lost_a_trial else self._next_trial()
             if trial:
+                self.budget.start(trial)
                 self._study.start(trial)
                 self._running[trial_id] = trial
                 return json.loads(trial.recipe)
+            if self._running and self._second_chance and not self.has_lost_a_trial:
+                return None  # A running trial's end may give a stopped one its chance.
         return self.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Result | None = None, error: bool = False) -> None:
@@ -87,30 +95,41 @@ class RecipeSearcher(Stateless, Searcher):
     def restore(self, checkpoint_path: str) -> None:
         pass
 
-    def _may_reopen(self) -> bool:
-        return bool(self._reopened) and self.budget.has_time() and self.budget.has_decodes()
+    def _may_add(self) -> bool:
+        return not self._is_exhausted and self.budget.has_room()
+
+    def _to_reopen(self) -> Trial | None:
+        budget, is_last = self.budget, not self._may_add()
+        if self._reopened:
+            trial: Trial | None = self._reopened[0]
+        elif self._second_chance and (is_last or budget.share_spent() >= SECOND_CHANCES_FROM):
+            trial = self._second_chance(is_last)
+        else:
+            return None
+        return trial if trial and budget.has_time() and budget.has_decodes() else None
 
     def _next_trial(self) -> Trial | None:
         if self._unfinished:
             return self._unfinished.popleft()
-        if self._may_reopen():
-            self._loop.call(self._trials.update, self._reopened[0])
-            return self._reopened.popleft()
-        if not self.has_work:
+        if trial := self._to_reopen():
+            self._loop.call(self._trials.update, trial)
+            return self._reopened.popleft() if self._reopened else trial
+        if not self._may_add():
             return None
         recipe, origin = next(self._defaults, None) or (self._study.ask(self._is_new), "search")
         if recipe is None:
             self._is_exhausted = True
             self._callback.on_stage(f"The space holds no more recipes after {len(self._trials)} trials")
-            return None
+            return self._next_trial()
         return self._loop.call(self._trials.add, recipe, origin)
 
     def _starting_points(self) -> Iterator[tuple[Recipe, Origin]]:
-        """Each method at its defaults. One that the space has moved off them is not marked as a default."""
+        """A method that the space has moved off its defaults is not marked as a default."""
         plan = self._evaluator.plan
         assert plan.space
-        for recipe in filter(self._is_new, plan.first):
-            yield recipe, "default" if plan.space.is_default(recipe, plan.model.info) else "search"
+        for recipe in filter(self._is_new, (*plan.start.recipes, *plan.first)):
+            is_default = recipe in plan.first and plan.space.is_default(recipe, plan.model.info)
+            yield recipe, "default" if is_default else "search"
 
     def _is_new(self, recipe: Recipe) -> bool:
         return not (self._trials.find(recipe.key) or self._evaluator.plan.conflict(recipe))

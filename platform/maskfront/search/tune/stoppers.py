@@ -1,7 +1,9 @@
 """Tune stoppers that end a search: when its budget is spent, and when it cannot go on."""
 
+import math
 import threading
 import time
+from collections.abc import Iterator
 
 from ray.tune import Stopper
 
@@ -9,6 +11,7 @@ from maskfront.callbacks import SweepCallback
 from maskfront.errors import UserError
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.evaluation.usage import UsageTracker
+from maskfront.records.rows import Trial
 from maskfront.runtime.loop import BackgroundLoop
 from maskfront.search.tune.queue import Result
 from maskfront.search.tune.stateless import Stateless
@@ -17,18 +20,44 @@ _FAILURES_IN_A_ROW = 12
 
 
 class BudgetStopper(Stateless, Stopper):
-    """Past `hours`, each trial stops at its next rung. Past any other limit, no new one starts."""
+    """Past `hours`, each trial stops at its next rung. Past any other limit, no new one starts.
+
+    A running trial holds all its items of `budget.decodes`. Given `first_rung`, a new one holds only so many
+    at first, so that many can be screened at once. It is stopped there if the rest no longer fit.
+    """
 
     def __init__(
-        self, evaluator: Evaluator, loop: BackgroundLoop, usage: UsageTracker, callback: SweepCallback
+        self,
+        evaluator: Evaluator,
+        loop: BackgroundLoop,
+        usage: UsageTracker,
+        callback: SweepCallback,
+        first_rung: int | None = None,
     ) -> None:
         self._evaluator, self._loop, self._usage, self._callback = evaluator, loop, usage, callback
         self._budget = evaluator.plan.spec.budget
         self._began = time.monotonic() - evaluator.manifest.search_s
         self._is_out_of_gpu_hours = False
+        self._first_rung, self._on_first_rung = first_rung, set[int]()
 
     def __call__(self, trial_id: str, result: Result) -> bool:
+        if result.get("trial") in self._on_first_rung:
+            if self._decodes_left(running=True) < self._decodes_past_first_rung:
+                return True
+            self._on_first_rung.remove(result["trial"])
         return self.seconds_left() <= 0
+
+    def start(self, trial: Trial) -> None:
+        """The baseline holds all its items, and so does a trial that was stopped and runs on."""
+        screen = self._evaluator.screen
+        self._on_first_rung.discard(trial.trial)
+        if (
+            self._first_rung
+            and screen
+            and trial is not self._evaluator.baseline
+            and trial.trial not in screen.estimates
+        ):
+            self._on_first_rung.add(trial.trial)
 
     def stop_all(self) -> bool:
         return False
@@ -43,14 +72,41 @@ class BudgetStopper(Stateless, Stopper):
         """Whether a new trial may start."""
         return len(self._evaluator.trials) < self._budget.trials and self.has_time() and self.has_decodes()
 
-    def has_decodes(self, running_in_full: bool = False) -> bool:
-        """Whether one more trial fits the decodes, beside the ended trials and perhaps the running ones."""
-        cap, plan = self._budget.decodes, self._evaluator.plan
-        if cap is None:
-            return True
-        counted = (one for one in self._evaluator.trials if running_in_full or one.status != "running")
-        items = len(plan.items.search)
-        return plan.spec.repeats * (items + sum(trial.stopped_at or items for trial in counted)) <= cap
+    def has_decodes(self, running: bool = False) -> bool:
+        """Whether one more whole trial fits, beside the ended trials and perhaps the `running` ones."""
+        plan = self._evaluator.plan
+        return self._decodes_left(running) >= plan.spec.repeats * len(plan.items.search)
+
+    def share_spent(self) -> float:
+        """Of the trials, the decodes or the hours, whichever is nearest its limit."""
+        budget, evaluator = self._budget, self._evaluator
+        decodes = evaluator.plan.decodes_of(self._ended()) / budget.decodes if budget.decodes else 0
+        hours = 1 - self.seconds_left() / (3600 * budget.hours) if budget.hours else 0
+        return max(len(evaluator.trials) / budget.trials, decodes, hours)
+
+    def expected_trials(self, done: int) -> int:
+        """How many trials the budget will hold, if the rest take as many decodes as those that are done."""
+        cap, most = self._budget.decodes, self._budget.trials
+        spent = cap and self._evaluator.plan.decodes_of(self._ended())
+        return min(most, done * cap // spent) if cap and spent else most
+
+    def _decodes_left(self, running: bool) -> float:
+        if self._budget.decodes is None:
+            return math.inf
+        trials = self._evaluator.trials
+        left = self._budget.decodes - self._evaluator.plan.decodes_of(
+            trials.rows if running else self._ended()
+        )
+        screened = sum(running and trials[number].status == "running" for number in self._on_first_rung)
+        return left + screened * self._decodes_past_first_rung
+
+    @property
+    def _decodes_past_first_rung(self) -> int:
+        plan = self._evaluator.plan
+        return plan.spec.repeats * (len(plan.items.search) - (self._first_rung or 0))
+
+    def _ended(self) -> Iterator[Trial]:
+        return (trial for trial in self._evaluator.trials.rows if trial.status != "running")
 
     def has_time(self) -> bool:
         cap = self._budget.gpu_hours
