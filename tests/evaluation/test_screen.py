@@ -37,6 +37,14 @@ def test_a_fast_trial_on_the_margin_does_not_shut_out_safer_ones():
     assert (screen.leader, screen.drop(losses(8)[:, :32], RISK)) == (0, None)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sure_trial_leads_a_doubtful_one_that_is_a_little_faster(order):
+    sure, doubtful = losses(8), losses(7, range(0, ITEMS, 34))
+    screen = screen_of(*[sure, doubtful][::order])
+    assert 0.45 < min(screen.chance(1), screen.chance(2)) < 0.8
+    assert screen.drop(losses(7.5)[:, :64], RISK) is None
+
+
 def test_first_items_that_are_hard_or_slow_for_all_are_allowed_for():
     rivals = [losses(cost, range(2)) for cost in range(6, 15)]
     for own in rivals:

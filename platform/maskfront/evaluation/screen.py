@@ -24,7 +24,7 @@ _LEAST_SCALE = 0.02
 _LEAST_GAIN = 0.03
 """A trial that is cheaper by a smaller share is not worth its items."""
 _SAFE = 0.45
-"""The chance of confirmation from which a trial is the one to beat."""
+"""The chance of confirmation from which a trial may be the one to beat."""
 _SECOND_RISK, _LAST_RISK = 0.75, 0.25
 """As a share of the risk, the least hope of being within the margin for which a stopped trial runs on."""
 MOST_GAIN = 0.2
@@ -171,10 +171,16 @@ class Screen:
         return min(gain, MOST_GAIN) * _NORMAL.cdf((self.margin - loss) / math.sqrt(doubt))
 
     def _takes_the_lead(self, trial: int) -> bool:
-        ours, theirs = self.estimates[trial], None if self.leader is None else self.estimates[self.leader]
         if self.seeks_quality:
-            return theirs is None or ours.loss < theirs.loss
-        return self.chance(trial) >= _SAFE and (theirs is None or ours.log_cost < theirs.log_cost)
+            return self.leader is None or self.estimates[trial].loss < self.estimates[self.leader].loss
+        return self.chance(trial) >= _SAFE and (
+            self.leader is None or self._worth(trial) > self._worth(self.leader)
+        )
+
+    def _worth(self, trial: int) -> tuple[float, float]:
+        """The expected gain on the baseline, so that a doubtful trial does not shut out safer ones."""
+        speed = -self.estimates[trial].log_cost
+        return self.chance(trial) * max(speed, 0), speed
 
 
 def _least_log_ratio(ours: Floats, theirs: Floats, z: float) -> float:
