@@ -13,5 +13,6 @@ space:
     quota: {per_step: [1, 2, 3, 4], order: confidence}
     threshold: {tau: {low: 0.05, high: 0.6, log: true}}
     factor: {factor: {low: 1, high: 4}}
+aim: front  # So few items can show the trade-off, but confirm little.
 budget: {trials: 24}
 finalists: 6
