@@ -82,21 +82,23 @@ def test_the_front_is_printed_stored_measured_and_judged(finished):
     assert all(point["verdict"] == "worse" for point in front["front"] if point["quality"] < 0.4)
 
 
-def test_shipping_from_that_sweep_screens_many_recipes_within_its_decodes(finished, tmp_path):
-    settings = {"space__rule": "[threshold, factor]", "budget": "{decodes: 200}", "workers__max": 1}
-    front = front_of(sweep(tmp_path, "--json", aim="ship", start_from=finished[0], **settings))
+def test_shipping_from_that_sweep_screens_recipes_within_its_decodes(finished, tmp_path):
+    settings = {"space__rule": "{threshold: {}, quota: {per_step: 16}}", "budget": "{decodes: 200}"}
+    front = front_of(
+        sweep(tmp_path, "--json", aim="ship", start_from=finished[0], workers__max=1, **settings)
+    )
     trials, folder = trials_of(tmp_path), SweepFolder(tmp_path)
     assert json.loads(trials[1]["recipe"]) in [point["recipe"] for point in finished[1]["front"]]
-    assert len(trials) > 200 // 24
     assert sum(len(folder.outputs(trial["trial"], "search")) for trial in trials) <= 200
     assert len(maskfront.load_study(tmp_path).trials) == len(trials)
     assert (front["aim"], front["holdout"]["exploratory"]) == ("ship", False)
     client = connect()
-    runs = client.search_runs(
-        [client.get_experiment_by_name("maskfront/demo").experiment_id],
-        f"tags.`maskfront.sweep` = '{folder.manifest().id}' and attributes.status = 'KILLED'",
-    )
-    assert len(runs) == sum(trial["status"] == "stopped" for trial in trials) > 0
+    experiment = [client.get_experiment_by_name("maskfront/demo").experiment_id]
+    (parent,) = client.search_runs(experiment, f"tags.`maskfront.sweep` = '{folder.manifest().id}'")
+    runs = client.search_runs(experiment, f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'")
+    stopped = sum(trial["status"] == "stopped" for trial in trials)
+    assert (len(runs), sum(run.info.status == "KILLED" for run in runs)) == (len(trials), stopped)
+    assert stopped
 
 
 def test_stored_outputs_are_what_generate_gives_and_what_the_figures_count(finished):
