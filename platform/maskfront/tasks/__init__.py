@@ -1,6 +1,7 @@
 """The interface that tasks are written against. It loads without torch."""
 
 from maskfront.config.settings import NearbyPath
+from maskfront.tasks.prompt_template import PromptTemplate
 from maskfront.tasks.tables import Row, read_lines, read_table
 from maskfront.tasks.task import Item, Labelled, Pools, Published, Score, Scored, Scorer, Task
 
@@ -9,6 +10,7 @@ __all__ = [
     "Labelled",
     "NearbyPath",
     "Pools",
+    "PromptTemplate",
     "Published",
     "Row",
     "Score",

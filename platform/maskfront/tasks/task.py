@@ -9,6 +9,7 @@ import pydantic
 from maskfront import plugins, user_code
 from maskfront.backbones.tokenizer import Prompt
 from maskfront.config.settings import Settings, named
+from maskfront.tasks.prompt_template import PromptTemplate
 
 Score = Mapping[str, float]
 """One output's marks by metric. `unreadable` is 1 where no answer could be found in the output."""
@@ -99,6 +100,10 @@ class Task(Settings):
     def load(self, *, chat: bool, seed: int) -> Pools:
         """Read and check the items. `chat` says which prompt protocol applies; `seed` draws any shots."""
         raise NotImplementedError
+
+    def prompt_template(self, *, chat: bool, seed: int) -> PromptTemplate | None:
+        """What `load` makes of a question, for a server to apply or to check. None if the task cannot say."""
+        return None
 
     def scorer(self) -> Scorer:
         raise NotImplementedError

@@ -12,9 +12,10 @@ import pydantic
 
 from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
-from maskfront.tasks import Item, NearbyPath, Row, Score, Scorer, read_table
+from maskfront.fingerprints import fingerprint, item_id
+from maskfront.tasks import Item, NearbyPath, Pools, PromptTemplate, Row, Score, Scorer, read_table
 from maskfront_workloads.tasks import answers
-from maskfront_workloads.tasks.prompt_table import PromptTable, Text
+from maskfront_workloads.tasks.prompt_table import PromptTable, Shot, Text
 from maskfront_workloads.tasks.user_function import UserFunction
 
 ANSWER_NAMES = (
@@ -55,6 +56,29 @@ class OwnData(PromptTable):
     """Splits a cell into several accepted answers, for formats that have no lists."""
     stop: Annotated[tuple[Text, ...], pydantic.BeforeValidator(_one_or_more)] = ()
     """An output is marked up to the first of these."""
+    shots: int | tuple[dict[str, Any], ...] | None = None
+    """Worked examples before every prompt: how many to draw from the table, or rows written out."""
+
+    @pydantic.field_validator("shots", mode="before")
+    @classmethod
+    def _a_count_or_rows(cls, shots: object) -> object:
+        is_count = type(shots) is int and shots >= 0
+        are_rows = isinstance(shots, list | tuple) and all(isinstance(row, dict) for row in shots)
+        if not (shots is None or is_count or are_rows):
+            raise ValueError("should be a count, or a list of rows such as {prompt: 2 + 2, answer: 4}.")
+        return shots
+
+    @pydantic.model_validator(mode="after")
+    def _check_written_shots(self) -> Self:
+        wanted = [*self.prompt_columns, self.answer_key]
+        for index, row in enumerate(self.shots if isinstance(self.shots, tuple) else ()):
+            if set(row) != set(wanted):
+                raise SettingError(f"give it just the keys {', '.join(wanted)}.", "shots", index)
+            for key, value in row.items():
+                # YAML would turn 3.10 into 3.1, and the model would be shown that.
+                if type(value) not in (str, int):
+                    raise SettingError("should be text. Put it in quotes.", "shots", index, key)
+        return self
 
     @pydantic.model_validator(mode="after")
     def _keep_the_answer_out_of_the_prompt(self) -> Self:
@@ -99,6 +123,37 @@ class OwnData(PromptTable):
         if not accepted:
             raise UserError(f"{row.place}: '{self.answer_key}' holds no answer. Fill it in.")
         return accepted
+
+    def prompt_template(self, *, chat: bool, seed: int) -> PromptTemplate:
+        return super().prompt_template(chat=chat, seed=seed).model_copy(update={"stop": self.stop})
+
+    def choose_shots(self, seed: int, questions: Callable[[], Pools]) -> list[Shot]:
+        if not self.shots:
+            return []
+        if isinstance(self.shots, int):
+            return self._draw_shots(self.shots, seed, questions())
+        rows = [Row(row, f"task.shots.{index}") for index, row in enumerate(self.shots)]
+        return [(str(self.question(row, self.template_columns)), row.text(self.answer_key)) for row in rows]
+
+    def _draw_shots(self, count: int, seed: int, questions: Pools) -> list[Shot]:
+        """From the training items if there are any. The order of the rows does not matter."""
+        pool = questions.train or questions.test
+        usable: dict[str, Shot] = {}
+        for item in pool:
+            if isinstance(item.prompt, str) and (answer := self.shot_answer(item)):
+                usable.setdefault(item_id(item.prompt), (item.prompt, answer))
+        if count > len(usable) or count >= len({item_id(item.prompt) for item in pool}):
+            raise UserError(
+                f"task.shots: {count} are wanted, with items left over, but {len(usable)} of the "
+                f"{len(pool)} rows have their own text prompt and an answer that can be shown as a reply. "
+                "Lower it, or write the shots out as a list."
+            )
+        order = sorted(usable, key=lambda id_: fingerprint("shots", seed, id_))
+        return [usable[id_] for id_ in order[:count]]
+
+    def shot_answer(self, item: Item) -> str | None:
+        """The reply to show for an item as a shot, if its answer is one."""
+        return self.ideal_output(item)
 
     def mark(self, item: Item, output: str) -> float | None:
         raise NotImplementedError
@@ -228,6 +283,12 @@ class Pattern(TextComparison):
     def ideal_output(self, item: Item) -> None:
         """No text that matches follows from a pattern."""
 
+    def shot_answer(self, item: Item) -> str | None:
+        """An answer in which `pattern` finds nothing would teach the model a form that scores 0."""
+        if self.pattern is None or item.reference is None:
+            return None
+        return next((answer for answer in _accepted(item) if self.mark(item, answer)), None)
+
 
 def _fault_of(pattern: str) -> str | None:
     try:
@@ -274,6 +335,10 @@ class Function(OwnData):
 
     def ideal_output(self, item: Item) -> None:
         """Only the function knows what it wants."""
+
+    def shot_answer(self, item: Item) -> str | None:
+        answer = item.reference[0] if item.reference and self.answer_separator else item.reference
+        return answer if answer is None or isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
 
     def scorer_source(self) -> bytes:
         return super().scorer_source() + UserFunction(self.function).source()

@@ -1,8 +1,8 @@
 """The base of the tasks that take their prompts from a table of the user's."""
 
-import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -10,13 +10,14 @@ import pydantic
 
 from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
-from maskfront.tasks import Item, NearbyPath, Pools, Row, Task
+from maskfront.fingerprints import item_id
+from maskfront.tasks import Item, NearbyPath, Pools, PromptTemplate, Row, Task
 
 Text = Annotated[str, pydantic.Field(min_length=1)]
+Shot = tuple[str, str]
+"""A question and its answer."""
 
 PROMPT_NAMES = ("question", "input", "instruction", "problem", "query", "text", "messages")
-# Not `str.format`, which would follow `{row.attribute}` and `{row[key]}`.
-_TEMPLATE_PART = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 
 
 class PromptTable(Task):
@@ -31,6 +32,8 @@ class PromptTable(Task):
     prompt_column: Text | None = None
     template: Text | None = None
     """A prompt with `{column}` fields. `{{` and `}}` are plain braces."""
+    system: Text | None = None
+    """A system message before every prompt. Without a chat format it is the first paragraph."""
 
     @pydantic.model_validator(mode="after")
     def _check_table_keys(self) -> Self:
@@ -47,7 +50,7 @@ class PromptTable(Task):
 
     @property
     def template_columns(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, _TEMPLATE_PART.findall(self.template or ""))))
+        return PromptTemplate(template=self.template).fields if self.template else []
 
     @property
     def prompt_columns(self) -> list[str]:
@@ -59,12 +62,34 @@ class PromptTable(Task):
         return {} if self.template or self.prompt_column else {"prompt": PROMPT_NAMES}
 
     def load(self, *, chat: bool, seed: int) -> Pools:
+        questions = self.questions()
+        shots = self.choose_shots(seed, lambda: questions)
+        template = self._template_with(shots, chat)
+        shown = {item_id(question) for question, _ in shots}
+
+        def prompted(items: Sequence[Item]) -> list[Item]:
+            kept = (item for item in items if not shown or item_id(item.prompt) not in shown)
+            return [replace(item, prompt=template.wrap(item.prompt)) for item in kept]
+
+        if not (self.system or shots):
+            return questions
+        return Pools(prompted(questions.test), prompted(questions.train))
+
+    def prompt_template(self, *, chat: bool, seed: int) -> PromptTemplate:
+        return self._template_with(self.choose_shots(seed, self.questions), chat)
+
+    def questions(self) -> Pools:
+        """The table's items, without the system prompt and the shots."""
         if self.data is None:
             raise UserError(f"the task '{self.name}' needs items. Set `data` to a file or a hub data set.")
         test = self._items(self.data, self.split)
         if self.train_data or self.train_split:
             return Pools(test, self._items(self.train_data or self.data, self.train_split, default="train"))
         return Pools(test)
+
+    def choose_shots(self, seed: int, questions: Callable[[], Pools]) -> list[Shot]:
+        """The worked examples. `questions` reads the table, so it is called only to draw from it."""
+        return []
 
     def rows(self, source: str, split: str | None) -> list[Row]:
         raise NotImplementedError
@@ -75,7 +100,7 @@ class PromptTable(Task):
     def _items(self, source: str, split: str | None, default: str | None = None) -> list[Item]:
         rows = self.rows(source, split or default)
         columns = self.template_columns
-        items = [Item(self._prompt(row, columns), self.reference(row), place=row.place) for row in rows]
+        items = [Item(self.question(row, columns), self.reference(row), place=row.place) for row in rows]
         for column in columns:
             if places := [row.place for row in rows if row.is_empty(column)]:
                 warnings.warn(
@@ -85,19 +110,32 @@ class PromptTable(Task):
                 )
         return items
 
-    def _prompt(self, row: Row, template_columns: Sequence[str]) -> str | list[dict[str, str]]:
+    def question(self, row: Row, template_columns: Sequence[str]) -> str | list[dict[str, str]]:
+        """A row's own part of the prompt: the filled template, or else its text or its messages."""
         if self.template is None:
             column = self.prompt_column or "prompt"
-            return _messages(row, column) if isinstance(row[column], list) else row.text(column)
+            if not isinstance(row[column], list):
+                return row.text(column)
+            messages = _messages(row, column)
+            if self.system and messages[0]["role"] == "system":
+                raise UserError(f"{row.place}: it has a system message already. Remove that, or `system`.")
+            return messages
         if all(map(row.is_empty, template_columns)):
             raise UserError(f"{row.place}: '{template_columns[0]}' is empty. Fill it in, or remove the row.")
+        cells = {column: "" if row.is_empty(column) else row.text(column) for column in template_columns}
+        return PromptTemplate(template=self.template).question(cells)
 
-        def fill(part: re.Match[str]) -> str:
-            if part[1] is None:
-                return part[0][0]
-            return "" if row.is_empty(part[1]) else row.text(part[1])
-
-        return _TEMPLATE_PART.sub(fill, self.template)
+    def _template_with(self, shots: Sequence[Shot], chat: bool) -> PromptTemplate:
+        """In a chat the system prompt and the shots are turns. Otherwise they are paragraphs."""
+        paragraphs = [self.system] if self.system else []
+        paragraphs += [question + " " * (not question[-1].isspace()) + answer for question, answer in shots]
+        return PromptTemplate(
+            template=self.template or "{prompt}",
+            system=(self.system or "") if chat else "",
+            shots=tuple(shots) if chat else (),
+            prefix="" if chat else "".join(f"{paragraph}\n\n" for paragraph in paragraphs),
+            conversations=self.template is None,
+        )
 
 
 def _messages(row: Row, column: str) -> list[dict[str, str]]:
