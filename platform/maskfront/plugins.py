@@ -11,7 +11,16 @@ from maskfront import checkout, user_code
 from maskfront.errors import UserError, suggest
 
 Group = Literal[
-    "rules", "guidance", "steering", "tasks", "architectures", "backbones", "baselines", "fit", "defaults"
+    "rules",
+    "guidance",
+    "steering",
+    "tasks",
+    "architectures",
+    "backbones",
+    "baselines",
+    "fit",
+    "defaults",
+    "targets",
 ]
 T = TypeVar("T")
 _modules_used: set[str] = set()

@@ -100,6 +100,7 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         "Baseline": f"{plan.baseline.label}, length {plan.baseline.length}",
         "Aim": _AIMS[ahead.aim if ahead.aim == "front" else plan.spec.recommend],
         **({"First": "; ".join(ahead.start_from)} if ahead.start_from else {}),
+        **({"Target": f"{ahead.target}: only recipes that export to it"} if ahead.target else {}),
         "Rules": ", ".join(ahead.rules),
         "Guidance": ", ".join(ahead.guidance),
         "Steering": ", ".join(ahead.steering),

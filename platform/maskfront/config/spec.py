@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import pydantic
 
+from maskfront import plugins
 from maskfront.backbones.description import Description
 from maskfront.backbones.info import DType
 from maskfront.config.settings import Document, NearbyPath, SettingError, Settings, read_yaml
@@ -107,6 +108,8 @@ class Spec(Settings):
     aim: Literal["ship", "front"] | None = None
     """One recipe to ship, or the whole front. Planning settles the default."""
     space: dict[str, Any] | None = None
+    target: str | None = pydantic.Field(None, exclude_if=lambda value: value is None)
+    """A serving engine, such as `sglang` or `vllm`. Only recipes that export to it are run."""
     start_from: tuple[NearbyPath | dict[str, Any], ...] = ()
     """Sweep folders, published versions and recipes to try first and to learn from."""
     fit: dict[str, dict[str, Any]] = pydantic.Field(default_factory=dict)
@@ -232,6 +235,13 @@ class Spec(Settings):
                 hint = f" {suggest(name, built_in)}" if built_in else ""
                 raise ValueError(f"'{name}' is unknown.{hint} Name an object of your own as module:attr.")
         return [given] if info.field_name == "callbacks" and isinstance(given, str) else given
+
+    @pydantic.field_validator("target")
+    @classmethod
+    def _is_a_known_target(cls, given: str | None) -> str | None:
+        if given is not None and given not in plugins.names("targets"):
+            raise ValueError(f"'{given}' is unknown. {suggest(given, plugins.names('targets'))}")
+        return given
 
     @pydantic.field_validator("start_from", mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """The conditional space of recipes. Drawing one suggests only the parameters that have an effect in it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple, get_args
@@ -28,6 +28,10 @@ class InvalidRecipe(Exception):
     """The values so far lead to no recipe that can run."""
 
 
+class ExcludedRecipe(InvalidRecipe):
+    """The recipe can run, but the space's `objection` refuses it."""
+
+
 class RecipeValues(NamedTuple):
     values: list[tuple[Parameter, Any]]
     has_known_methods: bool
@@ -46,6 +50,8 @@ class Space:
     ) -> None:
         """`model_block` is the size that a block model was trained for."""
         self.baseline, self.targets = baseline, targets or {}
+        self.objection: Callable[[Recipe], str | None] = lambda recipe: None
+        """Why a resolved recipe may not be drawn, though it can run."""
         self._defaults = {key: value for key, value in dict(baseline).items() if key not in _METHOD_KEYS}
         self._defaults["block"] = baseline.block or baseline.length
         if given is None:
@@ -164,9 +170,12 @@ class Space:
 
     def draw(self, suggest_fn: SuggestFn, backbone: BackboneInfo) -> Recipe:
         try:
-            return _Walk(self, suggest_fn, backbone, self._defaults).recipe().resolved(backbone)
+            recipe = _Walk(self, suggest_fn, backbone, self._defaults).recipe().resolved(backbone)
         except pydantic.ValidationError as error:  # Values that are each allowed, but not together.
             raise InvalidRecipe(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        if objection := self.objection(recipe):
+            raise ExcludedRecipe(objection)
+        return recipe
 
 
 def _default_space(length: int, model_block: int | None) -> dict[str, Any]:

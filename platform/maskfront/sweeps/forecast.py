@@ -48,6 +48,7 @@ class Forecast:
     aim: str = "front"
     start_from: list[str] = field(default_factory=list)
     """The labels of the recipes that run before the defaults."""
+    target: str | None = None
     search_decodes: int = 0
     """The most that the rest of the search takes."""
     disagreement: float = DEFAULT_SPREAD**2
@@ -104,6 +105,7 @@ def forecast(plan: Plan) -> Forecast:
         racing=bool(spec.race),
         aim=spec.aim or "front",
         start_from=[recipe.label for recipe in plan.start.recipes],
+        target=spec.target,
         search_decodes=decodes,
         disagreement=(spread or DEFAULT_SPREAD) ** 2,
         is_disagreement_seen=spread is not None,

@@ -3,10 +3,11 @@
 import json
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from maskfront import plugins
 from maskfront.backbones.description import Description, describe
@@ -14,6 +15,7 @@ from maskfront.backbones.prompt_format import PromptFormat
 from maskfront.config.spec import Spec
 from maskfront.errors import UserError
 from maskfront.evaluation.splits import Case, Splits, divide, fingerprint
+from maskfront.export.target import load_target
 from maskfront.fitting.fitter import Texts
 from maskfront.fitting.store import file_named_by
 from maskfront.methods import Choice, Method, Part, Range, Recipe
@@ -27,6 +29,7 @@ from maskfront.sweeps.location import checked_location, default_folder, default_
 from maskfront.sweeps.parts.find import find_parts
 from maskfront.sweeps.sources import method_hashes, scorer_hash, warn_of_unrecorded_imports
 from maskfront.sweeps.start_from import WarmStart, read_start_from
+from maskfront.sweeps.target import narrow
 from maskfront.user_code import pins
 
 _MARGIN_STEP = 0.005
@@ -142,7 +145,9 @@ class Plan:
         return self._admitted[recipe]
 
     def tracks(self, recipe: str) -> bool:
-        """Whether a stored recipe can be built, and a change to its code or its parts would be seen."""
+        """Whether a stored recipe can be built and exported, and a change to its code or parts be seen."""
+        if self.off_target(json.loads(recipe)):
+            return False
         try:
             return not self.untracked(Recipe.model_validate(json.loads(recipe)))
         except (ValueError, UserError):
@@ -159,8 +164,14 @@ class Plan:
         return None
 
     def conflict(self, recipe: Recipe) -> str | None:
-        """Why a recipe cannot run on this model with these parts, if it cannot."""
-        return recipe.conflict(self.model.info, self.part(recipe.rule), self.part(recipe.steering))
+        """Why a recipe cannot run on this model with these parts, or on the target, if it cannot."""
+        info = self.model.info
+        conflict = recipe.conflict(info, self.part(recipe.rule), self.part(recipe.steering))
+        return conflict or _off_target(self.spec, self.model, recipe)
+
+    def off_target(self, recipe: Mapping[str, Any]) -> str | None:
+        """Why the spec's `target` cannot run a stored recipe, if it has one and that cannot."""
+        return self.spec.target and load_target(self.spec.target).objection(recipe, self.model.info)
 
     def part(self, method: Method | None) -> Part | None:
         kind, path = method and method.needs.part, file_named_by(method)
@@ -248,11 +259,13 @@ def _plan_for(
     model: Description, spec: Spec, location: Path | str | None, recipes: Sequence[Recipe] | None
 ) -> Plan:
     spec, info = spec.for_model(model), model.info
+    if spec.target and (objection := load_target(spec.target).model_objection(model)):
+        raise UserError(f"target: {objection} Leave `target` out to serve it with maskfront.")
     items = divide(spec.task, model, spec.items, spec.seed)
     baseline = spec.baseline_recipe()
     recipes = recipes and [recipe.aimed(spec.task.steering_targets()) for recipe in recipes]
     for recipe in (baseline, *(recipes or ())):
-        conflict = recipe.conflict(info)
+        conflict = recipe.conflict(info) or _off_target(spec, model, recipe)
         if conflict:
             raise UserError(f"{'baseline' if recipe is baseline else recipe.label}: {conflict}")
     space = None if recipes is not None else _viable_space(spec, model)
@@ -299,13 +312,16 @@ def _resumed_as_measured(
 def _viable_space(spec: Spec, model: Description) -> Space:
     """The space without the rules that no choice in it lets run on this model."""
     space, reasons = spec.search_space(model.info.block_size), {}
+    space.objection = partial(_off_target, spec, model)
     for name in list(space.rules.by_name):
         try:
             space.near({"rule": {"name": name}}, model.info)
         except InvalidRecipe as reason:
             reasons[name] = f"space.rule.{name}: {reason}"
     if len(reasons) == len(space.rules.by_name):
-        raise UserError(next(iter(reasons.values())))
+        # With a target, the baseline's rule is one that it has, so its reason says what else is wrong.
+        telling = reasons.get(space.baseline.rule.name) if spec.target else None
+        raise UserError(telling or next(iter(reasons.values())))
     for name, message in reasons.items():
         space.drop_rule(name)
         if space.names_its_rules:
@@ -316,7 +332,14 @@ def _viable_space(spec: Spec, model: Description) -> Space:
             f"space.cache: '{model.info.name}' always has an exact cache, so no other is searched.",
             stacklevel=2,
         )
+    if spec.target:
+        narrow(space, model.info)
     return space
+
+
+def _off_target(spec: Spec, model: Description, recipe: Recipe) -> str | None:
+    info = model.info
+    return spec.target and load_target(spec.target).objection(recipe.resolved(info).as_dict(), info)
 
 
 def _largest(domain: Range | Choice) -> int:

@@ -109,6 +109,9 @@ def _hopeful(points: list[Point], baseline: int, holdout: Holdout | None) -> lis
 def _within_space(plan: "Plan", wanted: Data, place: str) -> Recipe | None:
     assert plan.space
     rule = wanted["rule"]["name"]
+    if objection := plan.off_target(_filled(plan, wanted)):
+        warnings.warn(f"{place}: {objection} It is left out of the search.", stacklevel=3)
+        return None
     try:
         if rule not in plan.space.rules.by_name:
             raise InvalidRecipe(f"the space has no rule '{rule}'")
@@ -122,6 +125,11 @@ def _within_space(plan: "Plan", wanted: Data, place: str) -> Recipe | None:
             stacklevel=3,
         )
     return recipe
+
+
+def _filled(plan: "Plan", wanted: Data) -> Data:
+    """With the baseline's block where a recipe leaves it open."""
+    return {**wanted, "block": wanted.get("block") or plan.baseline.block}
 
 
 def _given(wanted: Data) -> Data:
