@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from maskfront.engine.request import Decoded, DecodeError, Request
+from maskfront.errors import UserError
 from maskfront.evaluation.splits import Case
 from maskfront.evaluation.trial_store import TrialStore
 from maskfront.fingerprints import fingerprint
@@ -32,6 +33,9 @@ class OutputStore:
         self._locks = WeakValueDictionary[tuple[int, Split], asyncio.Lock]()
         self._cache: dict[int, _Known] = {}
         """The search outputs of running trials, so that a rung does not read the earlier ones again."""
+        self._baseline_key = plan.baseline.key
+        self._baseline_texts: dict[tuple[str, int], str] = {}
+        """By item and repeat, for a task that compares outputs with the baseline's."""
 
     async def get(
         self, trial: Trial, split: Split, cases: Sequence[Case], chunk: int = CHUNK
@@ -45,6 +49,7 @@ class OutputStore:
             known = known or await self._read(trial, split)
             missing = [(case, repeat) for case, repeat in wanted if (case.id, repeat) not in known]
             if missing:
+                await self._fetch_references(trial, split, [case.id for case, _ in missing])
                 known |= _by_item(await self._decode(trial, recipe, split, missing, chunk))
             if split == "search" and trial.status == "running":
                 self._cache[trial.trial] = known
@@ -65,14 +70,49 @@ class OutputStore:
     async def _read(self, trial: Trial, split: Split) -> _Known:
         """The stored outputs, scored again wherever the scorer or the item's reference has changed."""
         folder, known = self._plan.folder, _Known()
-        for path, outputs in folder.chunks(trial.trial, split).items():
-            stale = [o for o in outputs if o.item in self._cases and o.scorer != self._scorer_of(o.item)]
+        chunks = folder.chunks(trial.trial, split)
+        await self._fetch_references(trial, split, [one.item for chunk in chunks.values() for one in chunk])
+        for path, outputs in chunks.items():
+            stale = [one for one in outputs if self._is_in_use(one) and one.scorer != self._scorer_of(one)]
             if stale:
                 await self._score(stale)
                 keyed = [replace(output, recipe=trial.recipe) for output in outputs]
                 await asyncio.to_thread(folder.write_chunk, keyed, path)
             known |= _by_item(outputs)
         return known
+
+    def _is_in_use(self, output: Output) -> bool:
+        """The folder may also hold outputs from a spec with other items or more repeats."""
+        return output.item in self._cases and output.repeat < self._plan.spec.repeats
+
+    async def _fetch_references(self, trial: Trial, split: Split, items: Sequence[str]) -> None:
+        """If the task compares outputs with the baseline's, read or decode those first."""
+        plan, texts = self._plan, self._baseline_texts
+        if not plan.spec.task.compares_with_baseline or self._is_reference(trial.recipe, split):
+            return
+        cases = [self._cases[id_] for id_ in dict.fromkeys(items) if id_ in self._cases]
+        cases = [case for case in cases if (case.id, 0) not in texts]
+        if not cases:
+            return
+        baseline = self._trials.add(plan.baseline, "baseline")
+        try:
+            outputs = await self.get(baseline, "search" if split == "search" else "holdout", cases)
+        except DecodeError as error:  # It is no fault of this trial's.
+            raise UserError(f"the baseline failed, so nothing can be scored. It said: {error}") from error
+        texts.update({(output.item, output.repeat): output.text for output in outputs})
+
+    def _is_reference(self, recipe: str, split: Split) -> bool:
+        """Whether these outputs are the baseline's first. Its rerun is scored against them too."""
+        return recipe == self._baseline_key and split != "rerun"
+
+    def _reference(self, output: Output) -> Any:
+        if not self._plan.spec.task.compares_with_baseline:
+            return self._cases[output.item].item.reference
+        if self._is_reference(self._trials[output.trial].recipe, output.split):
+            return output.text
+        # A baseline that samples has an output for each repeat. A greedy one has just one.
+        texts = self._baseline_texts
+        return texts.get((output.item, output.repeat), texts[output.item, 0])
 
     async def _decode(
         self, trial: Trial, recipe: Recipe, split: Split, missing: Sequence[tuple[Case, int]], chunk: int
@@ -143,16 +183,16 @@ class OutputStore:
             await asyncio.wait([writing])
 
     async def _score(self, outputs: Sequence[Output]) -> None:
-        items = [self._cases[output.item].item for output in outputs]
+        items = [replace(self._cases[one.item].item, reference=self._reference(one)) for one in outputs]
         # As with passes, only the search shares. The noise floor must include the scorer's own noise.
         shares = self._plan.spec.workers.memo_mb and outputs[0].split == "search"
         scorer = self._scorers.score_once if shares else self._scorers.score
         scores = await scorer(items, [output.text for output in outputs])
         for output, score in zip(outputs, scores, strict=True):
-            output.scores, output.scorer = dict(score), self._scorer_of(output.item)
+            output.scores, output.scorer = dict(score), self._scorer_of(output)
 
-    def _scorer_of(self, item: str) -> str:
-        return fingerprint(self._plan.scorer_fingerprint, self._cases[item].item.reference)
+    def _scorer_of(self, output: Output) -> str:
+        return fingerprint(self._plan.scorer_fingerprint, self._reference(output))
 
 
 def _by_item(outputs: Sequence[Output]) -> _Known:

@@ -31,6 +31,8 @@ async def check_scorer(
     score: Callable[[Sequence[Item], Sequence[str]], Awaitable[list[Score]]],
 ) -> list[str]:
     """References must get full marks, and empty answers must not. Returns warnings about rare exceptions."""
+    if task.compares_with_baseline:  # There are no references yet, and an empty one is allowed.
+        return []
     sample = items[:_SAMPLE]
     ideal = [(item, output) for item in sample if (output := task.ideal_output(item)) is not None]
     of_ideal = await score([item for item, _ in ideal], [output for _, output in ideal]) if ideal else []

@@ -81,6 +81,8 @@ class Task(Settings):
     """Every `Score` has these. `quality` runs from 0 to 1. A recipe's figure is the mean over the items."""
     summary_metrics: ClassVar[Mapping[str, Literal["max", "min"]]] = {}
     """Figures of all of a recipe's outputs together, which `summarise` gives. They can be objectives too."""
+    compares_with_baseline: ClassVar[bool] = False
+    """Whether the scorer is given the text of the baseline's output on an item as that item's `reference`."""
     published: ClassVar[Sequence[Published]] = ()
 
     @property
