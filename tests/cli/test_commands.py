@@ -152,6 +152,22 @@ def test_list_names_what_is_installed():
     assert all(name in names[group] for group, name in wanted.items())
 
 
+def test_a_dry_run_shows_the_files_first_item_as_the_model_sees_it(tmp_path):
+    rows = [{"prompt": f"shuffle {letter}B", "answer": [f"B{letter}", "\x9b2J"]} for letter in "CADEF"]
+    task = json.dumps({"name": "exact_match", "data": str(write_lines(tmp_path / "a.jsonl", rows))})
+    command = ["sweep", "--dry-run", *sets(task=task, items="{}")]
+    seen = "<|startoftext|>shuffleCB<|answer|>"
+    assert json.loads(run(*command, "--json").stdout)["first_item"] == {
+        "place": "a.jsonl, line 1",
+        "text": seen,
+        "tokens": 5,
+        "written": "shuffle CB",
+        "answer": ["BC", "\x9b2J"],
+    }
+    lines = run(*command).stdout.splitlines()
+    assert {seen, "shuffle CB", r'Its answer: ["BC", "\x9b2J"]'} <= set(lines)
+
+
 def test_a_dry_run_writes_nothing_and_sizes_the_holdout(tmp_path):
     def forecast(**overrides):
         return json.loads(

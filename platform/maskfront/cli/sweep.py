@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,7 @@ from maskfront.cli.options import Json, Out, Overrides
 
 if TYPE_CHECKING:
     from maskfront.records.front import Front
+    from maskfront.sweeps.forecast import FirstItem
     from maskfront.sweeps.plan import Plan
 
 _AIMS = {
@@ -122,5 +124,17 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         lines["Margin"] += f", if the scores differ on {ahead.disagreement:.1%} of the items ({basis})"
     for label, text in lines.items():
         typer.echo(f"{label:9} {text}")
+    _print_item(ahead.first_item, plan.spec.task.compares_with_baseline)
     for caution in cautions_before(plan):
         typer.echo(f"warning: {caution}", err=True)
+
+
+def _print_item(item: "FirstItem", is_compared_with_baseline: bool) -> None:
+    place = f" ({item.place})" if item.place else ""
+    lines = [f"\nThe first item{place}, as the model sees it, in {item.tokens:,} tokens:", item.text]
+    if item.written:
+        lines += ["\nThe tokenizer or the chat template has changed it from:", item.written]
+    answer = "none" if item.answer is None else json.dumps(item.answer, ensure_ascii=False)
+    lines.append("\nIts answer: " + ("the baseline's output" if is_compared_with_baseline else answer))
+    # A terminal would obey control characters, so they are spelt out.
+    typer.echo(re.sub(r"[\0-\b\v-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], "\n".join(lines)))

@@ -27,6 +27,8 @@ class Case:
     item: Item
     model: Description
     chat: bool
+    position: int = 0
+    """Among the task's items, in the order of its file."""
 
     @cached_property
     def prompt_ids(self) -> list[int]:
@@ -113,7 +115,7 @@ def _distinct(items: Sequence[Item], seen: dict[str, Item], model: Description, 
             repeats.append((item, seen[id_]))
         else:
             seen[id_] = item
-            yield Case(id_, item, model, chat)
+            yield Case(id_, item, model, chat, len(seen))
     if repeats:
         differing = [pair for pair in repeats if pair[0].reference != pair[1].reference]
         again, first = (differing or repeats)[0]

@@ -3,6 +3,7 @@
 import shutil
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,19 @@ _USUAL_LADDER = 4
 """Its rungs, and the best default."""
 _START_S = 30
 _FINEST_MARGIN = 0.001
+
+
+@dataclass(frozen=True)
+class FirstItem:
+    """The first of the file's items that the sweep runs."""
+
+    place: str
+    text: str
+    """Its token ids as text, with the chat template's markers."""
+    tokens: int
+    written: str | None
+    """The prompt before the chat template and the tokenizer, if they change or drop any of it."""
+    answer: Any
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,7 @@ class Forecast:
     """The size at which `margin` is confirmed that often."""
     seconds: float
     seconds_basis: str
+    first_item: FirstItem
     steering: list[str] = field(default_factory=list)
     sampler: str = "tpe"
     racing: bool = False
@@ -100,6 +115,7 @@ def forecast(plan: Plan) -> Forecast:
         else None,
         seconds=_START_S + min(search_s, 3600 * (spec.budget.hours or np.inf)) + finals_s,
         seconds_basis=basis,
+        first_item=_first_item(plan),
         steering=list(plan.space.entries["steering"].by_name) if plan.space else [],
         sampler=spec.sampler,
         racing=bool(spec.race),
@@ -110,6 +126,16 @@ def forecast(plan: Plan) -> Forecast:
         disagreement=(spread or DEFAULT_SPREAD) ** 2,
         is_disagreement_seen=spread is not None,
     )
+
+
+def _first_item(plan: Plan) -> FirstItem:
+    case = min((*plan.items.search, *plan.items.holdout), key=lambda case: case.position)
+    item, tokenizer = case.item, plan.model.tokenizer
+    assert tokenizer, "a model without one cannot run a task"
+    text = tokenizer.decode(case.prompt_ids, keep_special=True)
+    turns = [item.prompt] if isinstance(item.prompt, str) else [turn["content"] for turn in item.prompt]
+    written = None if all(turn.strip() in text for turn in turns) else case.prompt_text
+    return FirstItem(item.place, text, len(case.prompt_ids), written, item.reference)
 
 
 def _spread_seen(plan: Plan) -> float | None:
