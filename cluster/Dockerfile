@@ -3,9 +3,9 @@
 # torch's wheels bring CUDA, so a host needs only a driver that is new enough for CUDA 13.
 FROM python:3.11-slim-bookworm
 
-# `ray up` reaches workers with ssh and rsync, and KubeRay's probes use wget.
+# `ray up` reaches workers with ssh and rsync, and KubeRay's probes use wget. Triton compiles C when it first runs.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends openssh-client procps rsync sudo wget \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev openssh-client procps rsync sudo wget \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/maskfront

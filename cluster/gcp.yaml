@@ -20,8 +20,12 @@ docker:
   run_options:
     - --ulimit=nofile=65536:65536
     - --volume=/models:/models
+    - --env=HF_TOKEN_PATH=/tmp/maskfront/hf_token  # Read in place of HF_TOKEN, if it is there.
     # - --env=MLFLOW_TRACKING_URI=http://YOUR_MLFLOW_HOST:5000
   worker_run_options: [--gpus=all]
+
+# For a gated or private model, send every node the token that `hf auth login` stored on your machine:
+# file_mounts: {/tmp/maskfront/hf_token: ~/.cache/huggingface/token}
 
 head_node_type: head
 available_node_types:

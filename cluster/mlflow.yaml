@@ -32,6 +32,8 @@ services:
       MLFLOW_ENABLE_AI_GATEWAY: "false"
       MLFLOW_DISABLE_TELEMETRY: "true"
       MLFLOW_MODEL_CATALOG_URI: ""
+      # The page's own address, or its requests get 403. If you reach it by a host name, give that URL.
+      MLFLOW_SERVER_CORS_ALLOWED_ORIGINS: ${MLFLOW_SERVER_CORS_ALLOWED_ORIGINS:-http://${PRIVATE_IP:-127.0.0.1}:5000}
       # Passed on if you have set them. A host name, unlike a private address, gets 403 until it is allowed.
       MLFLOW_SERVER_ALLOWED_HOSTS:
       AWS_ENDPOINT_URL:

@@ -22,6 +22,8 @@ import pytest
 import yaml
 
 HOST, BUCKET = "127.0.0.1", "results"
+PRIVATE_IP = "10.0.0.5"
+"""Only ever a value in settings and headers. Nothing listens on it or connects to it."""
 _COMPOSE = Path(__file__).parents[1] / "cluster" / "mlflow.yaml"
 
 
@@ -136,13 +138,25 @@ def object_store():
             }
 
 
+def _interpolated(value, given):
+    """As Compose fills in `${NAME:-default}` and `${NAME:?message}`, the innermost first."""
+    while found := re.search(r"\$\{(\w+):([-?])([^${}]*)\}", value):
+        name, kind, default = found.groups()
+        value = value.replace(found[0], given.get(name, default) if kind == "-" else given[name])
+    return value
+
+
 @contextlib.contextmanager
 def mlflow_server(database, store):
     """Yields its URL."""
     service, (port,) = yaml.safe_load(_COMPOSE.read_text())["services"]["mlflow"], free_ports(1)
-    given = {"ARTIFACTS": f"s3://{BUCKET}/mlflow", "POSTGRES_PASSWORD": database["PGPASSWORD"]}
+    given = {
+        "ARTIFACTS": f"s3://{BUCKET}/mlflow",
+        "POSTGRES_PASSWORD": database["PGPASSWORD"],
+        "PRIVATE_IP": PRIVATE_IP,
+    }
     settings = {
-        name: re.sub(r"\$\{(\w+).*\}", lambda found: given[found[1]], value)
+        name: _interpolated(value, given)
         for name, value in service["environment"].items()
         if value is not None
     }

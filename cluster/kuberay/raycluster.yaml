@@ -32,7 +32,9 @@ spec:
       replicas: 0
       minReplicas: 0
       maxReplicas: 8
-      rayStartParams: {}
+      rayStartParams:
+        # Ray's name for the GPU chosen below, such as A100. `workers.accelerator` starts only groups that declare it.
+        resources: '"{\"accelerator_type:YOUR_GPU\": 1}"'
       template:
         spec:
           # Choose one kind of GPU, and spot nodes, by your cloud's labels.

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import tomllib
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -18,6 +19,7 @@ import pytest
 import yaml
 
 from maskfront.config.spec import read_spec
+from maskfront.runtime.workers.placement import WorkerResources
 
 ROOT = Path(__file__).parents[2]
 CLUSTER = ROOT / "cluster"
@@ -68,6 +70,15 @@ def test_a_cloud_has_a_bare_head_and_spot_workers_from_zero_and_no_public_addres
             assert [list(interface) for interface in node["networkInterfaces"]] == [["subnetwork"]]
 
 
+@pytest.mark.parametrize("cloud", ["aws", "gcp"])
+def test_the_hubs_token_is_sent_to_where_the_nodes_read_it(cloud):
+    config = yaml.safe_load((CLUSTER / f"{cloud}.yaml").read_text().replace("# file_mounts:", "file_mounts:"))
+    jsonschema.validate(config, json.loads((files("ray") / "autoscaler" / "ray-schema.json").read_text()))
+    (on_nodes,) = config["file_mounts"]
+    assert f"--env=HF_TOKEN_PATH={on_nodes}" in config["docker"]["run_options"]
+    assert '"HF_TOKEN_PATH"' in (files("huggingface_hub") / "constants.py").read_text()
+
+
 def test_aws_nodes_are_valid_requests_to_ec2():
     """Ray's schema does not look into `node_config`. botocore carries EC2's."""
     ec2 = botocore.model.ServiceModel(botocore.loaders.Loader().load_service_model("ec2", "service-2"))
@@ -113,6 +124,24 @@ def test_a_kuberay_cluster_scales_from_zero_asks_for_a_token_and_stays_inside(ki
         assert f"HF_HOME={mount['mountPath']} " in (CLUSTER / "Dockerfile").read_text()
 
 
+@pytest.mark.parametrize("kind", ["raycluster", "rayjob"])
+def test_rays_autoscaler_starts_a_pod_for_a_worker_that_names_its_accelerator(kind):
+    from ray.autoscaler._private.kuberay.autoscaling_config import _node_type_from_group_spec
+    from ray.autoscaler._private.resource_demand_scheduler import _default_utilization_scorer, get_nodes_for
+
+    resource = yaml.safe_load((CLUSTER / "kuberay" / f"{kind}.yaml").read_text().replace("YOUR_GPU", "A100"))
+    (group,) = resource["spec"].get(KUBERAY[kind], resource["spec"])["workerGroupSpecs"]
+    types = {"gpu": _node_type_from_group_spec(group, is_head=False)}
+    scorer = partial(_default_utilization_scorer, node_availability_summary=None)
+
+    def started(accelerator):
+        options = WorkerResources(1, 0, accelerator).options
+        demand = {"GPU": options["num_gpus"], **(options["resources"] or {})}
+        return get_nodes_for(types, {}, "head", 8, [demand], scorer)[0]
+
+    assert [started(accelerator) for accelerator in ("A100", None, "H100")] == [{"gpu": 1}, {"gpu": 1}, {}]
+
+
 def test_the_rayjob_runs_a_valid_spec_into_a_bucket():
     program, command, spec, *options = shlex.split(load("kuberay/rayjob")["spec"]["entrypoint"])
     options = dict(zip(options[::2], options[1::2], strict=True))
@@ -136,6 +165,11 @@ def test_the_image_copies_all_that_the_package_is_built_from():
     wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
     needed = [project["project"]["readme"], *wheel["packages"], *wheel["force-include"]]
     assert copied == {"pyproject.toml", "requirements.lock", *(name.split("/")[0] for name in needed)}
+
+
+def test_the_image_has_the_compiler_and_headers_that_triton_needs():
+    (packages,) = re.findall(r"apt-get install (.*)", (CLUSTER / "Dockerfile").read_text())
+    assert {"gcc", "libc6-dev"} <= set(packages.split())
 
 
 def test_only_mlflow_is_published_and_by_default_on_loopback():
