@@ -39,11 +39,19 @@ def load(model: str, *, device: str = "auto", dtype: str = "auto") -> "Model":
     return load_model(model, device, dtype)
 
 
-def publish(folder: str | Path, name: str | None = None, *, allow_unconfirmed: bool = False) -> str:
+def publish(
+    folder: str | Path,
+    name: str | None = None,
+    *,
+    allow_unconfirmed: bool = False,
+    apply_prompt: bool = False,
+) -> str:
     """Register a sweep's front, as `maskfront publish` does. Returns the new version, as `NAME@3`."""
     from maskfront.registry import publish as publishing
 
-    return str(publishing.publish(folder, name, allow_unconfirmed=allow_unconfirmed)[0])
+    return str(
+        publishing.publish(folder, name, allow_unconfirmed=allow_unconfirmed, apply_prompt=apply_prompt)[0]
+    )
 
 
 def sweep(

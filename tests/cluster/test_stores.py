@@ -2,6 +2,8 @@
 
 import http.server
 import json
+import os
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +16,8 @@ import psycopg2
 import pyarrow.parquet as pq
 import pytest
 
+import maskfront
+from maskfront.backbones.description import describe
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder, finished_sweep
 from maskfront.storage import lease
@@ -24,7 +28,8 @@ from maskfront.tracking.sync_thread import SyncThread
 from tests import services
 from tests.commands import assert_refused, run, sets
 from tests.records.sweeps import finished, searched_trials
-from tests.services import BUCKET, HOST, wait_until
+from tests.services import BUCKET, HOST, PRIVATE_IP, wait_until
+from tests.serving.fronts import SUDOKU, load_pyfunc, point, swept
 
 pytestmark = pytest.mark.cluster
 
@@ -174,7 +179,7 @@ def line_to(server, fate):
                 self.end_headers()
                 self.wfile.write(reply.content)
 
-        do_GET = do_POST = do_PUT = relay
+        do_GET = do_POST = do_PUT = do_PATCH = relay
 
         def log_message(self, *arguments):
             pass
@@ -188,6 +193,35 @@ def line_to(server, fate):
             yield f"http://{HOST}:{line.server_port}"
         finally:
             line.shutdown()
+
+
+def test_mlflows_page_works_on_the_private_address_and_other_pages_do_not(server):
+    def status(origin):
+        headers = {"Host": f"{PRIVATE_IP}:5000", "Origin": origin}
+        url = f"{server}/ajax-api/2.0/mlflow/experiments/search"
+        return httpx.post(url, json={"max_results": 1}, headers=headers, trust_env=False).status_code
+
+    assert [status(origin) for origin in (f"http://{PRIVATE_IP}:5000", "http://page.example")] == [200, 403]
+
+
+def test_weights_may_take_longer_than_any_other_request(server, tmp_path, monkeypatch):
+    model, slow = shutil.copytree(describe("tiny").checkpoint.folder, tmp_path / "model"), []
+    folder = swept(tmp_path / "sweep", [point(0, {})], model=model, name="slow")
+
+    def fate(path, deliver):
+        if "/artifacts/" in path and path.endswith("model.safetensors"):
+            slow.append(path)
+            time.sleep(3.2)
+        return deliver()
+
+    with line_to(server, fate) as url:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "3")
+        monkeypatch.setenv("MLFLOW_ENABLE_PROXY_MULTIPART_DOWNLOAD", "false")
+        assert maskfront.publish(folder) == "slow@1"
+        shutil.rmtree(model)
+        assert load_pyfunc("slow@recommended").predict(SUDOKU)[0].startswith("12")
+    assert (len(slow), os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"]) == (2, "3")
 
 
 def test_mlflow_catches_up_by_itself_once_it_is_back(server, database, tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from maskfront.serving.catalog import Catalog
 from maskfront.serving.options import Options
 from maskfront.tracking.client import connect
 from maskfront.tracking.server import tracking_server
+from maskfront_workloads.tasks.own_data import ExactMatch
 from tests.commands import assert_refused, run
 from tests.serving import fronts
 from tests.serving.fronts import SUDOKU, point, swept, usual_points
@@ -80,6 +81,66 @@ def test_rolling_back_returns_to_what_was_served_before(tmp_path):
     assert "puzzles@2" in run("rollback", "puzzles").stdout
     assert_refused(run("rollback", "puzzles", "--to", 7), "no version 7")
     assert_refused(run("rollback", "puzles"), "Did you mean 'puzzles'")
+
+
+def test_rolling_back_does_not_guess_after_a_change_in_mlflow(tmp_path):
+    folder, client = swept(tmp_path / "sweep", usual_points()[:1]), connect()
+    for _ in range(3):
+        maskfront.publish(folder)
+    for moved_to in ("1", "2"):
+        client.set_registered_model_alias("puzzles", "recommended", moved_to)
+        assert_refused(run("rollback", "puzzles"), f"moved to puzzles@{moved_to} in MLflow", "--to")
+    client.delete_registered_model_tag("puzzles", "maskfront.promoted")  # As release 0.1.0 left it.
+    assert_refused(run("rollback", "puzzles"), "moved to puzzles@2 in MLflow", "--to")
+    assert maskfront.publish(folder) == "puzzles@4"
+    assert "puzzles@2" in run("rollback", "puzzles").stdout
+    assert_refused(run("rollback", "puzzles"), "served before puzzles@2", "--to")  # Not 1, by its old tag.
+    run("rollback", "puzzles", "--to", 3)
+    client.delete_model_version("puzzles", "2")
+    assert_refused(run("rollback", "puzzles"), "puzzles@2, which came before puzzles@3, is gone", "--to")
+
+
+def test_a_server_warns_once_of_a_deleted_version_and_goes_on(tmp_path):
+    folder = swept(tmp_path / "sweep", usual_points()[:1])
+    for _ in range(2):
+        maskfront.publish(folder)
+    by_alias, by_number, messages = Catalog(Options(name="puzzles")), Catalog(Options(name="puzzles@1")), []
+
+    def refreshed(catalog):
+        messages.clear()
+        for _ in range(2):
+            asyncio.run(catalog.refresh(messages.append))
+        return catalog.problem
+
+    assert asyncio.run(by_alias.find("puzzles@1"))[0].version.number == 1
+    connect().delete_model_version("puzzles", "1")
+    assert "puzzles@1 has been deleted" in refreshed(by_number)
+    assert refreshed(by_alias) is None
+    with pytest.raises(UserError, match="has no version 1"):
+        asyncio.run(by_alias.find("puzzles@1"))
+    connect().delete_model_version("puzzles", "2")
+    assert "puzzles@2 is still served" in refreshed(by_alias)
+    assert messages == [f"warning: {by_alias.problem}"]
+    assert [asyncio.run(one.find("puzzles"))[0].version.number for one in (by_number, by_alias)] == [1, 2]
+    maskfront.publish(folder)
+    assert refreshed(by_alias) is None
+
+
+def test_publish_says_who_applies_the_prompt(tmp_path):
+    (data := tmp_path / "items.csv").write_text("grid,answer\n1200000000000021,1\n")
+    task = ExactMatch(data=str(data), template="sudoku {grid}", stop="\n")
+    folder = swept(tmp_path / "own", usual_points()[:1], task=task)
+    assert "Clients must apply the scored template, stop strings." in run("publish", folder).stdout
+    assert_refused(run("serve", "puzzles", "--apply-prompt", "--port", 0), "published without --apply-prompt")
+    result = run("publish", folder, "--apply-prompt")
+    assert "The server applies the scored template, stop strings. Send just the question." in result.stdout
+    assert "puzzles@2 takes the question alone, unlike puzzles@1" in result.stderr
+    with pytest.warns(UserWarning, match="Here, give whole prompts"):
+        maskfront.load("puzzles")
+    assert Catalog(Options(name=str(folder), apply_prompt=True)).first.release.apply_prompt
+    folder = swept(tmp_path / "puzzles", usual_points()[:1])
+    assert "Prompts are passed on as they come." in run("publish", folder).stdout
+    assert_refused(run("publish", folder, "--apply-prompt"), "'puzzles' has no prompt template")
 
 
 def test_a_published_name_brings_its_model_recipe_dtype_and_prompt_format(tmp_path):
@@ -217,7 +278,7 @@ def test_a_release_of_format_1_still_opens():
 
 @pytest.mark.parametrize(
     ("old", "new", "phrase"),
-    [('"format": 1', '"format": 2', "later maskfront"), ("parts/", "../", "damaged"), ("{", "", "damaged")],
+    [('"format": 1', '"format": 3', "later maskfront"), ("parts/", "../", "damaged"), ("{", "", "damaged")],
 )
 def test_a_later_or_damaged_release_is_refused(tmp_path, old, new, phrase):
     (path := tmp_path / "release.json").write_text((STORED / path.name).read_text().replace(old, new))

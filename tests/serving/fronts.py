@@ -1,13 +1,17 @@
 """Finished sweeps of `tiny` whose recipes are real and whose figures are made up."""
 
+from unittest.mock import patch
+
 from maskfront import plugins
 from maskfront.backbones.description import describe
-from maskfront.fingerprints import fingerprint
+from maskfront.evaluation.splits import Case
+from maskfront.fingerprints import fingerprint, item_id
 from maskfront.fitting.store import file_named_by, find_part
 from maskfront.methods import Recipe
 from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Environment, Front, Holdout, Point, Replay
 from maskfront.records.manifest import Manifest
+from maskfront.tracking.client import tracking_uri
 from tests.steering.parts import random_part
 
 SUDOKU = "sudoku 1200000000000021"
@@ -47,7 +51,9 @@ def usual_points():
     ]
 
 
-def swept(path, points=None, *, model="tiny", name="puzzles", dtype="float32", chat=None, held_out=True):
+def swept(
+    path, points=None, *, model="tiny", name="puzzles", dtype="float32", chat=None, held_out=True, task=None
+):
     """The first point is the baseline, and the second is recommended if it is confirmed."""
     points, description, folder = points or usual_points(), describe(str(model)), SweepFolder(path)
     identity, sources = description.info.identity, {}
@@ -72,11 +78,12 @@ def swept(path, points=None, *, model="tiny", name="puzzles", dtype="float32", c
             if code := plugins.own_source("rules", type(recipe.rule)):
                 sources[recipe.rule.name] = fingerprint(code.hex())
         folder.write_manifest(manifest.model_copy(update={"sources": sources}))
-        folder.write_replay(Replay(trial=0, prompt=SUDOKU, frames=[]))
+        prompts = _write_items(folder, task, description) if task else [SUDOKU]
+        folder.write_replay(Replay(trial=0, prompt=prompts[0], frames=[]))
         environment = Environment(
             model=str(model),
             model_identity=identity,
-            task={"name": "puzzles"} | ({} if chat is None else {"chat": chat}),
+            task=(task.as_dict() if task else {"name": "puzzles"}) | ({} if chat is None else {"chat": chat}),
             data_fingerprint="",
             scorer_fingerprint="",
             hardware="Abacus 9000",
@@ -103,3 +110,26 @@ def swept(path, points=None, *, model="tiny", name="puzzles", dtype="float32", c
         )
         folder.write_front(front)
     return path
+
+
+def _write_items(folder, task, model):
+    chat = model.chats if task.chat is None else task.chat
+    prompts = {
+        item_id(one.prompt): Case("", one, model, chat).prompt_text
+        for one in task.load(chat=chat, seed=5).test
+    }
+    folder.write_items(
+        [
+            {"item": id_, "split": "holdout", "prompt": text, "reference": "null"}
+            for id_, text in prompts.items()
+        ]
+    )
+    return list(prompts.values())
+
+
+def load_pyfunc(name, **more):
+    """As a user of the local store does it."""
+    import mlflow.pyfunc
+
+    with patch.dict("os.environ", MLFLOW_TRACKING_URI=tracking_uri()):
+        return mlflow.pyfunc.load_model(f"models:/{name}", **more)

@@ -48,13 +48,18 @@ def prepared(edition, trial=0, dtype="float32", **fields):
         ({"logprobs": 0}, "logprobs", "cannot honour"),
         ({"echo": True}, "echo", "cannot honour"),
         ({"frequency_penalty": 0.5}, "frequency_penalty", "cannot honour"),
-        ({"messages": [USER], "tools": [{}]}, "tools", "cannot honour"),
+        ({"messages": [USER], "tools": [{}], "tool_choice": "required"}, "tool_choice", "cannot honour"),
+        ({"repetition_penalty": 1.1}, "repetition_penalty", "cannot honour"),
+        ({"repetition_penalty": True}, "repetition_penalty", "cannot honour"),
+        ({"top_k": 5, "temperature": 1}, "top_k", "cannot honour"),
+        ({"min_p": 0.1, "temperature": 1}, "min_p", "cannot honour"),
+        ({"prompt": None}, "prompt", "required"),
         (
             {"messages": [USER], "response_format": {"type": "json_object"}},
             "response_format",
             "cannot honour",
         ),
-        ({"messages": [USER | {"name": "me"}]}, "messages.0.name", "cannot honour"),
+        ({"messages": [USER | {"audio": {}}]}, "messages.0.audio", "cannot honour"),
         ({"temprature": 1}, "temprature", "Did you mean 'temperature'"),
         ({"model": None}, "model", "required"),
         ({"max_tokens": 0}, "max_tokens", "greater than or equal to 1"),
@@ -94,8 +99,26 @@ def test_values_that_ask_for_nothing_are_taken(edition):
         "presence_penalty": 0.0,
         "logit_bias": {},
         "stop": None,
+        "repetition_penalty": 1.0,
+        "top_k": -1,
+        "min_p": 0,
+        "ignore_eos": False,
+        "stream_options": {"include_usage": False},
+        "metadata": {"chat_id": "7"},
+        "user": "me",
     }
     assert prepared(edition, **idle, temperature=0, top_p=1) == prepared(edition)
+    assert prepared(edition, **idle, temperature=1, seed=1) == prepared(edition, temperature=1, seed=1)
+    assert prepared(edition, top_k=40, min_p=0.05) == prepared(edition)
+    assert prepared(edition, messages=[USER | {"name": "me"}]) == prepared(edition)
+
+
+@pytest.mark.parametrize("choice", [None, "auto", "none"])
+def test_tools_that_need_not_be_called_get_an_answer_in_text(edition, choice):
+    tools = [{"type": "function", "function": {"name": "get_time", "parameters": {}}}]
+    offered = prepared(edition, messages=[USER], tools=tools, tool_choice=choice)
+    assert offered.choices == prepared(edition).choices
+    assert (offered.metadata["unused"], offered.metadata["confirmed"]) == (["tools"], True)
 
 
 _VALUES = st.recursive(

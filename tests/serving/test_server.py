@@ -4,8 +4,10 @@ import http.client
 import json
 import os
 import shutil
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import accumulate
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,10 +19,12 @@ from playwright.sync_api import expect
 
 import maskfront
 from maskfront.records.folder import finished_sweep
+from maskfront.serving.ports import free_port
+from maskfront_workloads.tasks.puzzles import Puzzles
 from tests.commands import run, sets
 from tests.records.sweeps import MARKUP
 from tests.serving import fronts
-from tests.serving.fronts import SUDOKU, point, swept, usual_points
+from tests.serving.fronts import SUDOKU, load_pyfunc, point, swept, usual_points
 from tests.serving.servers import serving, wait_until
 
 # The client calls /v1/completions deprecated.
@@ -29,10 +33,10 @@ pytestmark = [pytest.mark.cluster, pytest.mark.filterwarnings("ignore:deprecated
 KEY, QUEUE, ROOT = "open sesame", 24, Path(__file__).parents[2]
 GATED, EXPLOSIVE, POISONOUS = "puzzles:20", "puzzles:21", "puzzles:22"
 SWEPT = [
-    "{rule: quota}",
-    "{rule: tracelock, block: 8}",
-    "{rule: {name: threshold, tau: 0.8}, guidance: cfg, block: 8, cache: dual}",
-    "{rule: {name: quota, per_step: 2}, temperature: 1.0}",
+    "{length: 16, rule: quota}",
+    "{length: 16, rule: tracelock, block: 8}",
+    "{length: 16, rule: {name: threshold, tau: 0.8}, guidance: cfg, block: 8, cache: dual}",
+    "{length: 16, rule: {name: quota, per_step: 2}, temperature: 1.0}",
 ]
 
 
@@ -46,7 +50,15 @@ def world(tmp_path_factory, empty_store):
         patch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         recipes = [word for recipe in SWEPT for word in ("--recipe", recipe)]
         settings = sets(dtype="float32", seed=3, repeats=2, items__timing=1, workers="{max: 1, gpus: 0}")
-        what = ["--model", "tiny", "--task", "puzzles", "--items", 24, "--out", folder / "real"]
+        rows = [item.prompt.replace(" ", "\t", 1) for item in Puzzles(count=150).load(chat=True, seed=0).test]
+        (folder / "items.tsv").write_text("kind\ttext\tanswer\n" + "".join(f"{row}\t1\n" for row in rows))
+        task = {
+            "name": "pattern",
+            "data": str(folder / "items.tsv"),
+            "template": "{kind} {text}",
+            "stop": "D",
+        }
+        what = ["--model", "tiny", "--task", json.dumps(task), "--items", 100, "--out", folder / "real"]
         result = run("eval", *what, *recipes, *settings)
         assert result.returncode == 0, result.stderr
         maskfront.publish(folder / "real", "puzzles", allow_unconfirmed=True)
@@ -113,10 +125,11 @@ def chat(client, content=SUDOKU, **more):
     )
 
 
-def test_the_served_text_is_the_sweeps_held_out_output_for_every_item(world, client):
+def test_the_served_text_is_the_sweeps_held_out_output(world, client):
     folder = finished_sweep(world.folder / "real")
     prompts = {item: row["prompt"] for item, row in folder.items().items()}
     outputs = [output for trial in range(len(SWEPT)) for output in folder.outputs(trial, "holdout")]
+    outputs = [output for output in outputs if output.item in sorted(prompts)[:24]]
     assert len(outputs) == 24 * (3 + 2)
 
     def served(output):
@@ -220,6 +233,22 @@ def test_max_tokens_and_stop_cut_the_answer_and_save_passes(client, stream):
     assert passes > 5
     assert ask(max_tokens=5) == (full[:5], "length", 5)
     assert ask(stop=["never", stop]) == (full[: full.index(stop)], "stop", full.index(stop) + 2)
+
+
+def test_a_load_generator_gets_the_length_that_it_asks_for_and_the_usage_so_far(client):
+    """The parameters are those of guidellm and of `vllm bench serve`."""
+    ours = {"ignore_eos": True, "stop": None, "repetition_penalty": 1.0, "logprobs": None}
+    options = {"include_usage": True, "continuous_usage_stats": True}
+    assert complete(client, prompt="shuffle CAFE").usage.completion_tokens == 4
+    *chunks, last = complete(
+        client, "puzzles:baseline", "shuffle CAFE", ours, max_tokens=12, stream=True, stream_options=options
+    )
+    texts = accumulate(chunk.choices[0].text for chunk in chunks)
+    assert all(
+        chunk.usage.completion_tokens >= len(text) > 0 for chunk, text in zip(chunks, texts, strict=True)
+    )
+    assert chunks[0].usage.completion_tokens < chunks[-1].usage.completion_tokens == 12
+    assert (last.usage, last.maskfront["overrides"]) == (chunks[-1].usage, ["ignore_eos"])
 
 
 def test_sampling_that_differs_from_the_recipes_is_marked_and_follows_the_seed(client):
@@ -336,6 +365,36 @@ def test_it_follows_the_aliases_without_reloading_or_dropping(world, client, ser
     )
 
 
+def test_with_apply_prompt_a_bare_question_gets_the_scored_output_here_and_from_pyfunc(world, client):
+    with pytest.warns(UserWarning, match="takes the question alone, unlike puzzles@2"):
+        version = maskfront.publish(
+            world.folder / "real", "puzzles", allow_unconfirmed=True, apply_prompt=True
+        )
+    assert "takes the whole prompt" in run("rollback", "puzzles").stderr
+    folder = finished_sweep(world.folder / "real")
+    items, outputs = folder.items(), [one for one in folder.outputs(3, "holdout") if one.repeat == 0]
+    rows = [
+        dict(zip(("kind", "text"), items[one.item]["prompt"].split(" ", 1), strict=True)) for one in outputs
+    ]
+
+    def served(row):
+        question = [{"role": "user", "content": row["text"]}]
+        reply = client.chat.completions.create(
+            model=f"{version}:3", messages=question, extra_body={"inputs": {"kind": row["kind"]}}
+        )
+        assert reply.maskfront["overrides"] == []
+        return reply.choices[0].message.content
+
+    with ThreadPoolExecutor(8) as clients:
+        replies = list(clients.map(served, rows))
+    assert replies == [one.text.partition("D")[0] for one in outputs] != [one.text for one in outputs]
+    assert len(replies) == 100
+    with warnings.catch_warnings(action="ignore"):  # This recipe samples, and need not be confirmed.
+        assert load_pyfunc(version.replace("@", "/"), model_config={"point": 3}).predict(rows) == replies
+    assert complete(client, "puzzles@1", rows[0]["text"]).maskfront["overrides"] == ["prompt"]
+    wait_until(lambda: complete(client).maskfront["version"] == 2)
+
+
 def test_the_playground_shows_two_recipes_denoising(tab, client, server):
     page = tab.page
     page.goto(server.url)
@@ -414,3 +473,5 @@ def test_sigterm_finishes_open_requests_and_refuses_new_ones(client, server, gat
     assert [process.cmdline() for process in survivors if process.status() != psutil.STATUS_ZOMBIE] == []
     with pytest.raises(httpx.TransportError):
         server.http.get("/health")
+    port = httpx.URL(server.url).port
+    assert free_port("127.0.0.1", port) == port  # At once, though its connections linger.

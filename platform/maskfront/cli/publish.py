@@ -20,6 +20,12 @@ MovedModel = Annotated[
     str | None,
     typer.Option("--model", help="Where the sweep's model is, if it has moved. Its weights are checked."),
 ]
+ApplyPrompt = Annotated[
+    bool,
+    typer.Option(
+        "--apply-prompt", help="Let clients send just the question. The server adds the scored prompt to it."
+    ),
+]
 
 
 def publish(
@@ -28,13 +34,19 @@ def publish(
     allow_unconfirmed: Unconfirmed = False,
     weights: Annotated[bool, typer.Option(help="Store a copy of a model that is a local folder.")] = True,
     model: MovedModel = None,
+    apply_prompt: ApplyPrompt = False,
     as_json: Json = False,
 ) -> None:
     """Register a sweep's front in MLflow as a new version, and move the aliases to it."""
     from maskfront.registry import publish as publishing
 
     version, release = publishing.publish(
-        folder, name, allow_unconfirmed=allow_unconfirmed, weights=weights, model=model
+        folder,
+        name,
+        allow_unconfirmed=allow_unconfirmed,
+        weights=weights,
+        model=model,
+        apply_prompt=apply_prompt,
     )
     _print(f"Published {version}", version, release, as_json)
     if not as_json:
@@ -83,3 +95,29 @@ def _print(title: str, version: "Version", release: "Release", as_json: bool, **
         verdict += ", exploratory" * release.is_exploratory
         figures = f"quality {point.quality:.3f}  {duration(point.latency_s):>8}"
         typer.echo(f"  {role:<11}  trial {trial:<3}  {figures}  {verdict}  {point.label}")
+    typer.echo(f"  {_prompt_note(release)}")
+
+
+def _prompt_note(release: "Release") -> str:
+    """Who makes the prompt, and what clients must send."""
+    prompt = release.prompt
+    if prompt is None:
+        return "Prompts are passed on as they come. Send them as the task wrote them."
+    present = {
+        "system prompt": prompt.system,
+        "shots": prompt.shots,
+        "opening text": prompt.prefix,
+        "template": prompt.template != "{prompt}",
+        "prefill": prompt.prefill,
+        "stop strings": prompt.stop,
+    }
+    parts = ", ".join(name for name, value in present.items() if value)
+    if not parts:
+        return "The task added nothing to a question, so send it as it is."
+    if not release.apply_prompt:
+        return (
+            f"Clients must apply the scored {parts}. Other prompts are not marked confirmed. "
+            "With --apply-prompt the server does it."
+        )
+    wanted = f"`inputs` with {', '.join(prompt.fields)}" if len(prompt.fields) > 1 else "just the question"
+    return f"The server applies the scored {parts}. Send {wanted}."

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from maskfront.cli.publish import MovedModel, Unconfirmed
+from maskfront.cli.publish import ApplyPrompt, MovedModel, Unconfirmed
 
 
 def serve(
@@ -18,6 +18,7 @@ def serve(
         bool, typer.Option("--allow-no-key", help="Answer anybody who can reach --host.")
     ] = False,
     allow_unconfirmed: Unconfirmed = False,
+    apply_prompt: ApplyPrompt = False,
     model: MovedModel = None,
     dtype: Annotated[
         str | None,
@@ -56,6 +57,7 @@ def serve(
         "api_key": api_key or None,
         "allow_no_key": allow_no_key,
         "allow_unconfirmed": allow_unconfirmed,
+        "apply_prompt": apply_prompt,
         "model": model,
         "dtype": dtype,
         "workers": workers,

@@ -7,13 +7,14 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from maskfront.errors import UserError, suggest
 from maskfront.fingerprints import fingerprint
+from maskfront.registry.mlmodel import write_mlmodel
 from maskfront.registry.release import FILE_NAME, ROLES, Release, Weights, read_release
 from maskfront.storage.home import home, writable_folder
 from maskfront.tracking import client as tracking
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _FORMAT_TAG, _REPLACED_TAG, _BACKBONE_TAG = (
     f"maskfront.{tag}" for tag in ("release", "replaced", "backbone")
 )
+_APPLIES_TAG, _PROMOTED_TAG = "maskfront.apply_prompt", "maskfront.promoted"
 _RELEASE, _WEIGHTS = "release", "weights"
 
 
@@ -44,6 +46,7 @@ class Version:
     backbone: str
     replaced: int | None = field(compare=False)
     """The version that `recommended` was on when this one was published, or chosen by its number."""
+    applies_prompt: bool = False
 
     def __str__(self) -> str:
         return f"{self.name}@{self.number}"
@@ -53,8 +56,11 @@ class Registry:
     def __init__(self) -> None:
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")  # It draws one for each file.
         self.uri = tracking.tracking_uri()
-        with self._mlflow_errors():
-            self._client = tracking.connect()
+        try:
+            with self._mlflow_errors():
+                self._client = tracking.connect()
+        except tracking.UnsupportedStore as error:
+            raise RegistryDown(str(error)) from error
 
     def __str__(self) -> str:
         return tracking.without_credentials(self.uri)
@@ -105,13 +111,16 @@ class Registry:
             model = self._model(name)
             if model and _FORMAT_TAG not in model.tags:
                 raise UserError(f"'{name}' is another kind of model in {self}. Choose a name with --name.")
-            staged = Path(scratch)
+            staged = Path(scratch) / _RELEASE
+            staged.mkdir()
             (staged / FILE_NAME).write_text(release.model_dump_json(indent=2), encoding="utf-8")
             for relative, path in files.items():
                 (staged / relative).parent.mkdir(exist_ok=True)
                 shutil.copyfile(path, staged / relative)
             run = client.create_run(self._experiment(), run_name=name).info
-            client.log_artifacts(run.run_id, scratch, _RELEASE)
+            write_mlmodel(staged, run.run_id)
+            with tracking.long_transfer():
+                client.log_artifacts(run.run_id, str(staged), _RELEASE)
             client.set_terminated(run.run_id)
             model = model or client.create_registered_model(name, {_FORMAT_TAG: "true"})
             points = {point.trial: point for point in release.points}
@@ -119,6 +128,7 @@ class Registry:
                 _FORMAT_TAG: str(release.format),
                 _BACKBONE_TAG: release.backbone.identity,
                 _REPLACED_TAG: str(model.aliases.get("recommended", "")),
+                _APPLIES_TAG: str(release.apply_prompt).lower(),
             }
             for role, trial in release.roles.items():
                 tags[role] = f"{points[trial].label} ({release.verdict_of(points[trial])})"
@@ -126,13 +136,26 @@ class Registry:
             return _version(client.create_model_version(name, source, run.run_id, tags, description=note))
 
     def promote(self, version: Version, replacing: Version | None = None) -> None:
+        """Move the aliases to a version. Give `replacing` to record it as the one that was served before."""
+        client, name, number = self._client, version.name, str(version.number)
         with self._mlflow_errors():
+            if self.was_moved_elsewhere(name):  # Its tag no longer says what was served before it.
+                moved_to = client.get_registered_model(name).aliases["recommended"]
+                client.set_model_version_tag(name, str(moved_to), _REPLACED_TAG, "")
             if replacing and replacing != version:
-                self._client.set_model_version_tag(
-                    version.name, str(version.number), _REPLACED_TAG, replacing.number
-                )
+                client.set_model_version_tag(name, number, _REPLACED_TAG, replacing.number)
             for role in ROLES:
-                self._client.set_registered_model_alias(version.name, role, str(version.number))
+                client.set_registered_model_alias(name, role, number)
+            client.set_registered_model_tag(name, _PROMOTED_TAG, number)
+
+    def was_moved_elsewhere(self, name: str) -> bool:
+        """Whether `recommended` is on another version than `promote` left it on."""
+        model = self._model(name)
+        if not (model and "recommended" in model.aliases):
+            return False
+        # Release 0.1.0 left no tag, but it moved all the aliases together.
+        promoted = model.tags.get(_PROMOTED_TAG) or model.aliases.get("best")
+        return str(model.aliases["recommended"]) != str(promoted)
 
     def add_weights(self, identity: str, files: Sequence[Path]) -> Weights:
         """Store a checkpoint's files, unless an earlier release has."""
@@ -146,8 +169,9 @@ class Registry:
                 run_id = stored[0].info.run_id
             else:
                 run_id = self._client.create_run(experiment, None, {_BACKBONE_TAG: key}, _WEIGHTS).info.run_id
-                for file in files:
-                    self._client.log_artifact(run_id, str(file), _WEIGHTS)
+                with tracking.long_transfer():
+                    for file in files:
+                        self._client.log_artifact(run_id, str(file), _WEIGHTS)
                 self._client.set_terminated(run_id)
         return Weights(run_id=run_id, files=[file.name for file in files])
 
@@ -172,8 +196,12 @@ class Registry:
         if path.is_file():
             return path
         folder = writable_folder(path.parent, "Set MASKFRONT_HOME to another.")
-        with self._mlflow_errors(), tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
-            if tracking.is_server(self.uri) and self._artifact_uri(run_id).startswith(("file:", "/")):
+        with (
+            self._mlflow_errors(),
+            nullcontext() if path.name == FILE_NAME else tracking.long_transfer(),
+            tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch,
+        ):
+            if tracking.is_http(self.uri) and self._artifact_uri(run_id).startswith(("file:", "/")):
                 fetched = Path(scratch) / path.name
                 self._download_via_server(run_id, artifact, fetched)
             else:
@@ -231,4 +259,5 @@ def _version(found: "ModelVersion") -> Version:
         found.run_id or "",
         found.tags.get(_BACKBONE_TAG, ""),
         int(replaced) if replaced.isdecimal() else None,
+        found.tags.get(_APPLIES_TAG) == "true",
     )

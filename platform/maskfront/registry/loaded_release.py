@@ -11,6 +11,7 @@ from maskfront.records.front import Point
 from maskfront.registry.client import NotPublished, Registry, Version
 from maskfront.registry.names import Reference
 from maskfront.registry.packaging import Package, recipe_of
+from maskfront.registry.prompts import template_without_shots
 from maskfront.registry.release import ROLES, Release
 
 
@@ -35,6 +36,9 @@ class LoadedRelease:
         self.release, self.version, self.model = release, version, model
         self._locate, self._parts = locate, dict[str, Part]()
         self.offers = {point.trial: self._load_point(point) for point in release.points}
+        task = release.environment.task
+        self.partial_template = None if release.prompt else template_without_shots(task, chat=release.chat)
+        """What is known of the scored prompt where the release does not hold it."""
         if model.tokenizer:
             model.tokenizer.warm_up()  # A server encodes on its event loop.
 

@@ -1,13 +1,12 @@
 """Turns a finished sweep into a release: its points, their roles, and the files that go with them."""
 
-import re
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskfront.backbones.description import Description
 from maskfront.backbones.loading.checkpoint import ADAPTER_MARK
-from maskfront.backbones.tokenizer import Prompt
 from maskfront.config.settings import Document
 from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint
@@ -17,11 +16,12 @@ from maskfront.methods.sources import code_hash, with_nested
 from maskfront.records.folder import SweepFolder, finished_sweep
 from maskfront.records.front import Front, Point
 from maskfront.records.manifest import Manifest
-from maskfront.registry.release import Backbone, Release, part_file
+from maskfront.registry.prompts import example_of, parse_prompt, scored_template
+from maskfront.registry.release import FORMAT, Backbone, Release, part_file
 from maskfront.registry.weights import find_model, tokenizer_hash
+from maskfront.tasks import PromptTemplate
 
 _SWEEP_FILES = ("front.json", "report.html", "trials.parquet", "sweep.json")
-_LONGEST_EXAMPLE = 2000
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class Package:
     front: Front
 
 
-def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None = None) -> Package:
+def pack(
+    path: Path | str, *, allow_unconfirmed: bool = False, model: str | None = None, apply_prompt: bool = False
+) -> Package:
     """Build a release from a finished sweep. `model` is where its backbone is now, if it has moved."""
     folder = finished_sweep(path)
     manifest, front, replay = folder.manifest(), folder.front(), folder.replay()
@@ -53,7 +55,11 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
     chat, eligible = front.environment.task.get("chat"), [p for p in points if not p.broken_constraints]
     recipes = [recipe_of(point, manifest.sources) for point in points]
     methods = {method.name for recipe in recipes for method in with_nested(recipe.methods)}
+    chat = _was_chat(folder, manifest, description) if chat is None else chat
+    seed = manifest.spec.get("seed", 0)
+    prompt = _prompt_of(folder, front, chat, seed, needed=apply_prompt)
     release = Release(
+        format=FORMAT if apply_prompt else 1,
         name=front.name,
         sweep=manifest.id,
         backbone=Backbone(
@@ -62,8 +68,8 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
             tokenizer=tokenizer_hash(description.checkpoint),
         ),
         dtype=front.environment.dtype or "auto",
-        chat=_was_chat(folder, manifest, description) if chat is None else chat,
-        seed=manifest.spec.get("seed", 0),
+        chat=chat,
+        seed=seed,
         sources={name: code for name, code in manifest.sources.items() if name in methods},
         roles={
             "recommended": front.recommended.trial,
@@ -74,7 +80,9 @@ def pack(path: Path | str, *, allow_unconfirmed: bool = False, model: str | None
         points=[_with_packaged_parts(point, folder, manifest, description, files) for point in points],
         environment=front.environment,
         holdout=front.holdout,
-        example=_example(replay.prompt) if replay else "",
+        example=example_of(replay.prompt, prompt if apply_prompt else None) if replay else "",
+        prompt=prompt,
+        apply_prompt=apply_prompt,
     )
     return Package(release, files, description, front)
 
@@ -105,7 +113,7 @@ def _was_chat(folder: SweepFolder, manifest: Manifest, model: Description) -> bo
     stored = folder.items().values()
     rows = [row for row in stored if row["split"] == "search"]
     prompts = [
-        _parse_prompt(row["prompt"]) for row in rows or [r for r in stored if r["split"] == "holdout"][:1]
+        parse_prompt(row["prompt"]) for row in rows or [r for r in stored if r["split"] == "holdout"][:1]
     ]
     other = not model.chats
     with suppress(UserError):  # The other format may be impossible.
@@ -115,19 +123,25 @@ def _was_chat(folder: SweepFolder, manifest: Manifest, model: Description) -> bo
     return model.chats
 
 
-def _parse_prompt(stored: str) -> tuple[Prompt, str]:
-    """Split a stored prompt into the prompt and its prefill. The turns are `role: text` paragraphs."""
-    plain, *turns = re.split(r"(?:^|\n\n)(system|user|assistant): ", stored)
-    messages = [{"role": role, "content": text} for role, text in zip(turns[::2], turns[1::2], strict=True)]
-    prefill = messages.pop()["content"] if turns[-2:-1] == ["assistant"] else ""
-    return plain or messages, prefill
-
-
-def _example(prompt: str) -> str:
-    """Return the last user turn of a stored prompt, unless it is too long."""
-    parsed, _ = _parse_prompt(prompt)
-    text = parsed if isinstance(parsed, str) else {m["role"]: m["content"] for m in parsed}.get("user", "")
-    return text if len(text) <= _LONGEST_EXAMPLE else ""
+def _prompt_of(
+    folder: SweepFolder, front: Front, chat: bool, seed: int, *, needed: bool
+) -> PromptTemplate | None:
+    """The template that the sweep's prompts came from. It is `needed` if the server is to apply it."""
+    task = front.environment.task
+    stored = [row["prompt"] for row in folder.items().values() if row["split"] != "earlier"]
+    try:
+        template = scored_template(task, stored, chat=chat, seed=seed)
+    except UserError as error:
+        if needed:
+            raise UserError(f"--apply-prompt needs the task as it was swept, but {error}") from error
+        warnings.warn(f"the scored prompt is not stored with the recipes, since {error}", stacklevel=2)
+        return None
+    if needed and template is None:
+        raise UserError(
+            f"the task '{task['name']}' has no prompt template to apply. Leave --apply-prompt out, or give "
+            "a task of your own the method `prompt_template`."
+        )
+    return template
 
 
 def _with_packaged_parts(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from maskfront.backbones.loading.checkpoint import locate
 from maskfront.errors import UserError
-from maskfront.registry.client import Registry, Version
+from maskfront.registry.client import NotPublished, Registry, Version
 from maskfront.registry.names import checked_name
 from maskfront.registry.packaging import pack
 from maskfront.registry.release import Release
@@ -20,11 +20,12 @@ def publish(
     allow_unconfirmed: bool = False,
     weights: bool = True,
     model: str | None = None,
+    apply_prompt: bool = False,
 ) -> tuple[Version, Release]:
     """Register a sweep's front as a new version, and move the aliases to it."""
     if name is not None:
         checked_name(name)
-    package = pack(folder, allow_unconfirmed=allow_unconfirmed, model=model)
+    package = pack(folder, allow_unconfirmed=allow_unconfirmed, model=model, apply_prompt=apply_prompt)
     release, registry = package.release, Registry()
     release.name = name or checked_name(release.name)
     with suppress(UserError):  # Offline, without the weights. `serve --model` then has to ask the hub.
@@ -47,7 +48,7 @@ def publish(
         _warn(f"code is not published: install {', '.join(release.sources)} wherever this is to be served.")
     if not registry.uri.startswith("sqlite:") and registry.has_local_artifacts(version):
         _warn("the release's files are on this disk. Publish through an MLflow server to share them.")
-    _warn_of_other_weights(before, version)
+    _warn_of_changes(before, version)
     return version, release
 
 
@@ -55,18 +56,34 @@ def roll_back(name: str, to: int | None = None) -> tuple[Version, Release]:
     """Move the aliases to a version, by default the one that they were on before the current one."""
     registry = Registry()
     current = registry.aliases(checked_name(name)).get("recommended")
-    number = to or (current.replaced if current else None)
-    if number is None:
-        raise UserError(f"no version of '{name}' was served before {current or 'now'}. Choose one with --to.")
-    version = registry.version(name, number)
+    version = registry.version(name, to) if to else _served_before(registry, name, current)
     release = registry.release(version)
     # A plain rollback leaves the `replaced` tags alone, so the next one goes further back.
     registry.promote(version, current if to else None)
-    _warn_of_other_weights(current, version)
+    _warn_of_changes(current, version)
     return version, release
 
 
-def _warn_of_other_weights(before: Version | None, now: Version) -> None:
+def _served_before(registry: Registry, name: str, current: Version | None) -> Version:
+    mend = "Choose a version with --to."
+    if current and registry.was_moved_elsewhere(name):
+        raise UserError(
+            f"`recommended` was moved to {current} in MLflow, which does not record where it was. {mend}"
+        )
+    if current is None or current.replaced is None:
+        raise UserError(
+            f"no version of '{name}' is known to have been served before {current or 'now'}. {mend}"
+        )
+    try:
+        return registry.version(name, current.replaced)
+    except NotPublished:
+        raise UserError(f"{name}@{current.replaced}, which came before {current}, is gone. {mend}") from None
+
+
+def _warn_of_changes(before: Version | None, now: Version) -> None:
+    if before and before.applies_prompt != now.applies_prompt:
+        wanted = "the question alone" if now.applies_prompt else "the whole prompt"
+        _warn(f"{now} takes {wanted}, unlike {before}. Clients that follow an alias must change with it.")
     if before and before.backbone != now.backbone:
         _warn(f"{now} is of other weights than {before}, so running servers will not take it. Restart them.")
 

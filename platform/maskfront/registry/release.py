@@ -8,8 +8,10 @@ import pydantic
 
 from maskfront.errors import UserError
 from maskfront.records.front import Environment, Holdout, Point
+from maskfront.tasks import PromptTemplate
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds `apply_prompt`. A release without it is written as 1, so that older servers can take it."""
 FILE_NAME = "release.json"
 Role = Literal["recommended", "fastest", "best"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -35,7 +37,7 @@ class Backbone(pydantic.BaseModel):
 
 
 class Release(pydantic.BaseModel):
-    format: int = FORMAT
+    format: int = 1
     name: str
     sweep: str
     """The id of the sweep, which its MLflow run has as the tag `maskfront.sweep`."""
@@ -53,7 +55,11 @@ class Release(pydantic.BaseModel):
     environment: Environment
     holdout: Holdout | None
     example: str = ""
-    """One of the task's prompts."""
+    """One of the task's prompts, as a client sends it."""
+    prompt: PromptTemplate | None = None
+    """What the task made of a question, if it can say."""
+    apply_prompt: bool = False
+    """Whether the server applies `prompt` to requests. Otherwise that is left to its clients."""
 
     @property
     def is_exploratory(self) -> bool:
@@ -81,6 +87,8 @@ class Release(pydantic.BaseModel):
             raise ValueError("a role has no point")
         if any(file != part_file(Path(file).stem) for file in self.part_files):
             raise ValueError("a part lies outside the release")
+        if self.apply_prompt and not self.prompt:
+            raise ValueError("there is no prompt to apply")
         return self
 
 

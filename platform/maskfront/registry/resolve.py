@@ -75,4 +75,10 @@ def _preset(registry: "Registry", version: "Version", reference: Reference, mode
         warnings.warn(
             f"{loaded.name_of(served)} is not confirmed: it is {served.point.verdict}.", stacklevel=2
         )
+    if release.apply_prompt:
+        warnings.warn(
+            f"{loaded} has a prompt template, which only the server and mlflow.pyfunc apply. "
+            "Here, give whole prompts.",
+            stacklevel=2,
+        )
     return Preset(served.recipe, served.part, served.steering_part, release.chat, release.dtype)

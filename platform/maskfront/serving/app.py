@@ -21,6 +21,7 @@ from maskfront.serving.api.handler import RequestHandler
 from maskfront.serving.api.routes import make_app
 from maskfront.serving.catalog import Catalog
 from maskfront.serving.options import Options
+from maskfront.serving.ports import reuse_address
 
 _REFUSALS_AT_ONCE = 1024
 
@@ -51,6 +52,8 @@ class Server:
         logging.getLogger("maskfront").handlers += logging.getLogger("ray.serve").handlers
         if is_loopback(ray.util.get_node_ip_address()):
             keep_serve_grpc_on_loopback()
+        if options.local_only:
+            reuse_address()
         self._access = Access(options)
         catalog = await asyncio.to_thread(Catalog, options)
         self._handler = RequestHandler(options, catalog, serve.get_replica_context().replica_id.unique_id)

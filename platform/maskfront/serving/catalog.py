@@ -3,6 +3,7 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from maskfront.registry.weights import find_model, tokenizer_hash
 from maskfront.serving.options import Options
 
 _VERSIONS_KEPT = 4
-"""Beside those that an alias is on."""
+"""Beside those that an alias is on, and the one that the server was started with by its number."""
 
 
 def is_folder(name: str) -> bool:
@@ -35,7 +36,12 @@ class Catalog:
         self.problem: str | None = None
         """Why what is served is not what the aliases name, if it is not."""
         if is_folder(options.name):
-            package = pack(options.name, allow_unconfirmed=options.allow_unconfirmed, model=options.model)
+            package = pack(
+                options.name,
+                allow_unconfirmed=options.allow_unconfirmed,
+                model=options.model,
+                apply_prompt=options.apply_prompt,
+            )
             self.first, self._default = LoadedRelease.of_package(package), Reference(package.release.name)
             self.aliases: dict[str, LoadedRelease] = dict.fromkeys(ROLES, self.first)
         else:
@@ -43,6 +49,10 @@ class Catalog:
             self._registry = registry = Registry()
             which = self._default.which
             version = registry.find(self._default.name, which)
+            if options.apply_prompt and not version.applies_prompt:
+                raise UserError(
+                    f"{version} was published without --apply-prompt. Publish it again with that."
+                )
             model = find_model(registry.release(version).backbone, options.model)
             self.first = LoadedRelease.of_version(registry, version, model)
             self.aliases = {which: self.first} if isinstance(which, str) else {}
@@ -78,11 +88,17 @@ class Catalog:
         problem = None
         try:
             wanted = await asyncio.to_thread(self._registry.aliases, self.name)
+            problem = await self._forget_deleted(set(wanted.values()))
         except UserError as error:
             problem = f"the aliases stay where they are: {error}"
         else:
             kept = (*ROLES, self._default.version)
             aliases = {name: one for name, one in self.aliases.items() if name in wanted or name in kept}
+            if gone := sorted(aliases.keys() - wanted.keys()):
+                problem = (
+                    f"the registry has lost the aliases {', '.join(gone)}, as when a version is deleted. "
+                    f"{aliases[gone[0]]} is still served. Publish, or run `maskfront rollback` with --to."
+                )
             known = {loaded.version: loaded for loaded in (*self._pinned.values(), *self.aliases.values())}
             for alias, version in wanted.items():
                 try:
@@ -97,6 +113,22 @@ class Catalog:
             notify(f"warning: {problem}")
         self.problem = problem
 
+    async def _forget_deleted(self, existing: set[Version]) -> str | None:
+        """Drop deleted versions that were asked for by number. The server's own stays, and is the problem."""
+        assert self._registry is not None
+        problem = None
+        for number, loaded in list(self._pinned.items()):
+            with suppress(NotPublished):
+                if loaded.version in existing or loaded.version == await asyncio.to_thread(
+                    self._registry.version, self.name, number
+                ):
+                    continue
+            if number == self._default.version:
+                problem = f"{loaded} has been deleted from the registry. It is served until the server stops."
+            else:
+                self._pinned.pop(number, None)
+        return problem
+
     async def _numbered(self, number: int) -> LoadedRelease:
         for loaded in self.aliases.values():
             if loaded.version and loaded.version.number == number:
@@ -109,8 +141,9 @@ class Catalog:
                     version = await asyncio.to_thread(self._registry.version, self.name, number)
                     self._pinned[number] = await self._open(version)
         self._pinned.move_to_end(number)
-        while len(self._pinned) > _VERSIONS_KEPT:
-            self._pinned.popitem(last=False)
+        others = [one for one in self._pinned if one != self._default.version]
+        for oldest in others[:-_VERSIONS_KEPT]:
+            del self._pinned[oldest]
         return self._pinned[number]
 
     async def _open(self, version: Version) -> LoadedRelease:

@@ -1,12 +1,10 @@
 """`maskfront serve`: checks what it can, starts the application, and drains it when told to stop."""
 
 import asyncio
-import errno
 import logging
 import os
 import re
 import signal
-import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +15,7 @@ from maskfront.offline import given_cluster, stop_telemetry
 from maskfront.serving.api.access import Access, is_loopback
 from maskfront.serving.catalog import Catalog, is_folder
 from maskfront.serving.options import Options
+from maskfront.serving.ports import free_port
 from maskfront.storage import locations
 from maskfront.storage.home import home
 
@@ -42,7 +41,7 @@ def run_server(
     name = str(locations.parse(options.name)) if is_folder(options.name) else options.name
     options = options.model_copy(update={"name": name, "local_only": is_loopback(host)})
     Access(options)
-    port = _free_port(host, port)
+    port = free_port(host, port)
     catalog = Catalog(options)
     catalog.first.model.checkpoint.base.shards()  # Downloaded here, where progress and errors can be seen.
 
@@ -68,7 +67,7 @@ def _bypass_proxy(host: str, port: int) -> int:
     os.environ["RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT"] = str(port)
     os.environ["RAY_SERVE_DIRECT_INGRESS_MAX_HTTP_PORT"] = str(port + 1)
     os.environ["RAY_SERVE_PORT_QUARANTINE_S"] = "0"  # A replica's successor takes its port at once.
-    while (other := _free_port(host, 0)) == port:
+    while (other := free_port(host, 0)) == port:
         pass
     return other
 
@@ -164,18 +163,3 @@ def _stop_signals() -> Iterator[list[int]]:
     finally:
         for ending, handler in before.items():
             signal.signal(ending, handler)
-
-
-def _free_port(host: str, port: int) -> int:
-    """Check that a port is free. Serve would share it with another Serve, and fail slowly otherwise."""
-    try:
-        with socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        ) as probe:
-            return probe.getsockname()[1]
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise UserError(f"port {port} is in use. Choose another with --port.") from None
-        raise UserError(
-            f"cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
-        ) from None

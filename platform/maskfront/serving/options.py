@@ -15,6 +15,8 @@ class Options(Settings):
     """A published name, or a sweep's folder."""
     allow_unconfirmed: bool = False
     """For a folder. A published version has the points that it was published with."""
+    apply_prompt: bool = False
+    """Likewise for a folder."""
     model: NearbyPath | None = None
     dtype: DType | None = None
 

@@ -57,17 +57,15 @@ class PromptTemplate(pydantic.BaseModel, frozen=True, extra="forbid", defer_buil
 
     def can_give(self, prompt: Prompt, prefill: str = "", *, chat: bool) -> bool:
         """Whether some values of the fields give this prompt. Without a chat format, only its text counts."""
-        if not _fits(prefill, self.prefill):
-            return False
         last = _escaped(self.prefix) + self.template
+        system, turns = _split(prompt)
         if not chat:
             fixed = [_escaped(turn["content"]) for turn in (*self._system_turns(), *self._shot_turns())]
-            system, turns = _split(prompt)
-            pattern = "\n\n".join([*fixed, last])
-            return _fits("\n\n".join(turn["content"] for turn in (*system, *turns)), pattern) or (
-                self.conversations and _fits("\n\n".join(turn["content"] for turn in turns), pattern)
-            )
-        system, turns = _split(prompt)
+            readings = [system + turns, turns] if self.conversations else [system + turns]
+            texts = ("\n\n".join(turn["content"] for turn in reading) + prefill for reading in readings)
+            return any(_fits(text, "\n\n".join([*fixed, last]) + self.prefill) for text in texts)
+        if not _fits(prefill, self.prefill):
+            return False
         shots = self._shot_turns()
         own = turns[len(shots) :]
         if turns[: len(shots)] != shots:
@@ -77,6 +75,12 @@ class PromptTemplate(pydantic.BaseModel, frozen=True, extra="forbid", defer_buil
         if self.conversations and [turn["role"] for turn in own] != ["user"]:
             return own[0]["content"].startswith(self.prefix) if own else not (shots or self.prefix)
         return [turn["role"] for turn in own] == ["user"] and _fits(own[0]["content"], last)
+
+    def appears_in(self, text: str) -> bool:
+        """Whether a text holds all the fixed parts in order, whatever else stands between them."""
+        fixed = [self.system, *(part for shot in self.shots for part in shot), self.prefix]
+        parts = [*map(_escaped, fixed), self.template, self.prefill]
+        return _fits(text, "{_}".join(["", *(part.strip() for part in parts), ""]))
 
     def _system_turns(self) -> list[dict[str, str]]:
         return [{"role": "system", "content": self.system}] if self.system else []

@@ -1,4 +1,4 @@
-"""The bodies of OpenAI's two requests. A parameter is honoured or refused, and never ignored."""
+"""The bodies of OpenAI's two requests. A parameter is honoured, refused, or named in the reply as unused."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -6,33 +6,65 @@ import pydantic
 import pydantic_core
 
 from maskfront.backbones.tokenizer import Prompt
-from maskfront.config.settings import explain
+from maskfront.config.settings import SettingError, explain
 from maskfront.errors import suggest
 from maskfront.serving.api.errors import ApiError
 
 _NO_EFFECT: dict[str, tuple[Any, ...]] = {
+    # OpenAI's.
+    "annotations": ([],),
     "best_of": (1,),
     "echo": (False,),
-    "frequency_penalty": (0, 0.0),
-    "function_call": ("none",),
+    "frequency_penalty": (0,),
+    "function_call": ("none", "auto"),
     "functions": ([],),
     "include_obfuscation": (False,),
     "logit_bias": ({},),
     "logprobs": (False,),
     "modalities": (["text"],),
     "parallel_tool_calls": (False, True),
-    "presence_penalty": (0, 0.0),
+    "presence_penalty": (0,),
+    "reasoning_effort": ("none",),
     "response_format": ({"type": "text"},),
     "service_tier": ("auto", "default"),
     "store": (False,),
     "suffix": ("",),
     "tool_calls": ([],),
-    "tool_choice": ("none",),
+    "tool_choice": ("none", "auto"),
     "tools": ([],),
-    "annotations": ([],),
     "top_logprobs": (0,),
+    "verbosity": ("medium",),
+    # Those of vLLM, SGLang and llama.cpp.
+    "add_generation_prompt": (True,),
+    "bad_words": ([],),
+    "chat_template_kwargs": ({},),
+    "include_stop_str_in_output": (False,),
+    "length_penalty": (1,),
+    "max_tokens": (-1,),
+    "min_p": (0,),
+    "min_tokens": (0,),
+    "priority": (0,),
+    "reasoning_content": ("",),
+    "repeat_penalty": (1,),
+    "repetition_penalty": (1,),
+    "skip_special_tokens": (True,),
+    "spaces_between_special_tokens": (True,),
+    "stop_token_ids": ([],),
+    "top_k": (-1, 0),
+    "typical_p": (1,),
+    "use_beam_search": (False,),
 }
 """What we cannot do, with the values that ask for none of it. Clients send those unasked."""
+_LABELS = frozenset(
+    {"metadata", "prompt_cache_key", "prompt_cache_retention", "request_id", "safety_identifier"}
+)
+"""For the caller's own records. They ask nothing of the answer."""
+
+
+def _asks_nothing(key: str, value: Any) -> bool:
+    # `logprobs: 0` asks for the chosen tokens', though it equals False.
+    alike = (idle for idle in _NO_EFFECT.get(key, ()) if isinstance(idle, bool) == isinstance(value, bool))
+    return value is None or key in _LABELS or value in alike
 
 
 class _Strict(pydantic.BaseModel):
@@ -43,22 +75,20 @@ class _Strict(pydantic.BaseModel):
     def _without_what_asks_nothing(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {
-            key: value
-            for key, value in data.items()
-            if value is not None
-            # By type too: `logprobs: 0` asks for the chosen tokens', and equals False.
-            and not any(type(value) is type(idle) and value == idle for idle in _NO_EFFECT.get(key, ()))
-        }
+        return {key: value for key, value in data.items() if not _asks_nothing(key, value)}
 
 
 class StreamOptions(_Strict):
     include_usage: bool = False
+    continuous_usage_stats: bool = False
+    """As in vLLM: every chunk has the usage so far."""
 
 
 class Message(_Strict):
     role: Literal["system", "developer", "user", "assistant"]
     content: str
+    name: str | None = None
+    """A label for the speaker, which the model is not shown."""
 
     @pydantic.field_validator("content", mode="before")
     @classmethod
@@ -87,12 +117,21 @@ class Body(_Strict):
     stream: bool = False
     stream_options: StreamOptions | None = None
     user: str | None = None
-    """A label for the caller's own records. It asks nothing of the answer."""
+    """A label, as those of `_LABELS` are."""
+    ignore_eos: bool = False
+    """For load generators: the end-of-text token is never proposed, so the answer runs to `max_tokens`."""
+    top_k: int | None = pydantic.Field(None, ge=1)
+    min_p: float | None = pydantic.Field(None, ge=0, le=1)
+    """These two are taken only by a recipe that does not sample, where they change nothing."""
 
     max_latency_ms: float | None = pydantic.Field(None, gt=0)
     attributes: dict[str, str] | None = pydantic.Field(None, min_length=1)
     chat: bool | None = None
     """Whether the chat template is applied. By default as in the sweep."""
+    apply_prompt: bool | None = None
+    """Whether the task's prompt template is applied. By default as the version was published."""
+    inputs: dict[str, Any] | None = pydantic.Field(None, min_length=1)
+    """Values for the template's fields."""
     canvas: bool = False
     """Also stream the whole canvas after each step, beside the text."""
 
@@ -111,6 +150,19 @@ class Body(_Strict):
         """Each with the start of its reply."""
         raise NotImplementedError
 
+    @property
+    def unused(self) -> list[str]:
+        """The parameters that were offered to the model and that it cannot take up."""
+        return []
+
+    @pydantic.field_validator("inputs")
+    @classmethod
+    def _texts_or_numbers(cls, inputs: dict[str, Any]) -> dict[str, Any]:
+        for name, value in inputs.items():
+            if type(value) not in (str, int, float):
+                raise SettingError("should be a text or a number.", name)
+        return inputs
+
     @pydantic.field_validator("stop", mode="before")
     @classmethod
     def _as_list(cls, value: Any) -> Any:
@@ -118,9 +170,20 @@ class Body(_Strict):
 
     @pydantic.model_validator(mode="after")
     def _streams_if_it_must(self) -> Self:
-        for key in ("stream_options", "canvas"):
-            if getattr(self, key) and not self.stream:
+        wants_usage = self.stream_options and any(dict(self.stream_options).values())
+        for key, is_asked in (("stream_options", wants_usage), ("canvas", self.canvas)):
+            if is_asked and not self.stream:
                 raise ApiError(400, f"`{key}` needs `stream: true`.", "invalid_value", key)
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_prompt(self) -> Self:
+        key = "messages" if self.is_chat else "prompt"
+        if self.inputs and self.apply_prompt is False:
+            raise ApiError(400, "`inputs` cannot go with `apply_prompt: false`.", "invalid_value", "inputs")
+        if not (self.inputs or getattr(self, key)):
+            message = f"{key}: this key is required, with at least 1 item. Add it."
+            raise ApiError(400, message, "missing_required_parameter", key)
         return self
 
     @classmethod
@@ -138,10 +201,10 @@ class Body(_Strict):
 class CompletionBody(Body):
     is_chat = False
 
-    prompt: list[Any]
+    prompt: list[Any] = []
 
     def prompts(self) -> list[tuple[Prompt | list[int], str]]:
-        return [(prompt, "") for prompt in self.prompt]
+        return [(prompt, "") for prompt in self.prompt] or [([], "")]
 
     @pydantic.field_validator("prompt", mode="before")
     @classmethod
@@ -160,10 +223,17 @@ class CompletionBody(Body):
 class ChatBody(Body):
     is_chat = True
 
-    messages: list[Message] = pydantic.Field(min_length=1)
+    messages: list[Message] = []
     max_completion_tokens: int | None = pydantic.Field(None, ge=1)
     continue_final_message: bool = False
     """As in vLLM: the last message is the start of the reply."""
+    tools: list[dict[str, Any]] | None = None
+    functions: list[dict[str, Any]] | None = None
+    """The model is shown neither, and answers in text. A `tool_choice` that demands a call is refused."""
+
+    @property
+    def unused(self) -> list[str]:
+        return [key for key in ("tools", "functions") if getattr(self, key)]
 
     def prompts(self) -> list[tuple[Prompt | list[int], str]]:
         messages = [
@@ -179,7 +249,9 @@ class ChatBody(Body):
                 400, "give `max_tokens` or `max_completion_tokens`.", "invalid_value", "max_tokens"
             )
         self.max_tokens = self.max_tokens or self.max_completion_tokens
-        if self.continue_final_message and (len(self.messages) < 2 or self.messages[-1].role != "assistant"):
+        if self.continue_final_message and (
+            len(self.messages) < (1 if self.inputs else 2) or self.messages[-1].role != "assistant"
+        ):
             message = "`continue_final_message` needs a prompt, and then a message of the assistant."
             raise ApiError(400, message, "invalid_value", "continue_final_message")
         return self

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from maskfront.registry.loaded_release import LoadedRelease, ServedRecipe
-from maskfront.serving.api.bodies import Body
+from maskfront.serving.api.bodies import Body, StreamOptions
 from maskfront.serving.api.requests import PreparedRequest
 from maskfront.serving.worker import OutputDelta
 
 Json = dict[str, Any]
-_PROMPT_KEYS = ("name", "template", "shots", "stop")
+_PROMPT_KEYS = ("name", "system", "template", "shots", "stop")
 """Of a task's settings, those that a client needs to ask as the sweep did."""
 
 
 class Reply:
     def __init__(self, body: Body, request: PreparedRequest) -> None:
         self._is_chat, self.request = body.is_chat, request
-        self._wants_usage = bool(body.stream_options and body.stream_options.include_usage)
+        options = body.stream_options or StreamOptions()
+        self._wants_running_usage = options.continuous_usage_stats
+        self._wants_usage = options.include_usage
         self._head = {
             "id": f"{'chatcmpl' if body.is_chat else 'cmpl'}-{uuid.uuid4().hex}",
             "created": int(time.time()),
@@ -26,6 +28,7 @@ class Reply:
             "system_fingerprint": request.metadata["name"],
         }
         self._opened: set[int] = set()
+        self._tokens: dict[int, int] = {}
         self.final_deltas: dict[int, OutputDelta] = {}
         """The last delta of each choice that has finished."""
 
@@ -34,6 +37,7 @@ class Reply:
         return len(self.final_deltas) == len(self.request.choices)
 
     def add(self, index: int, delta: OutputDelta) -> None:
+        self._tokens[index] = delta.tokens
         if delta.finish:
             self.final_deltas[index] = delta
 
@@ -56,7 +60,10 @@ class Reply:
         if delta.canvas is not None:
             choice["canvas"] = {"tokens": delta.canvas, "settled": delta.settled, "step": delta.steps}
         head = {**self._head, "object": "chat.completion.chunk" if self._is_chat else "text_completion"}
-        yield {**head, "choices": [choice], **({"usage": None} if self._wants_usage else {}), **extra}
+        usage: Json = {"usage": None} if self._wants_usage else {}
+        if self._wants_running_usage:
+            usage = {"usage": self._usage()}
+        yield {**head, "choices": [choice], **usage, **extra}
         if self.is_complete and self._wants_usage:
             yield {**head, "choices": [], "usage": self._usage(), **extra}
 
@@ -66,7 +73,7 @@ class Reply:
 
     def _usage(self) -> Json:
         asked = self.request.prompt_tokens
-        answered = sum(delta.tokens for delta in self.final_deltas.values())
+        answered = sum(self._tokens.values())
         return {"prompt_tokens": asked, "completion_tokens": answered, "total_tokens": asked + answered}
 
     def _metadata(self) -> Json:
@@ -88,6 +95,8 @@ def model_card(name: str, loaded: LoadedRelease, served: ServedRecipe, created: 
         "dtype": release.dtype,
         "chat": release.chat,
         "task": {key: value for key, value in release.environment.task.items() if key in _PROMPT_KEYS},
+        "prompt": release.prompt and release.prompt.model_dump() | {"fields": release.prompt.fields},
+        "apply_prompt": release.apply_prompt,
         "example": release.example,
         "holdout": release.holdout and release.holdout.model_dump(),
         "front": [_point(loaded, other) for other in loaded.offers.values()],

@@ -18,6 +18,7 @@ from maskfront.registry.loaded_release import LoadedRelease, ServedRecipe
 from maskfront.registry.names import parse_reference
 from maskfront.serving.api.bodies import Body
 from maskfront.serving.api.errors import ApiError
+from maskfront.serving.api.prompts import is_as_scored, prompts_of
 from maskfront.serving.latency_model import LatencyModel
 from maskfront.serving.options import Options
 from maskfront.serving.worker import ChoiceRequest
@@ -76,15 +77,17 @@ def prepare_request(
     chat = release.chat if body.chat is None else body.chat
     most = _most_prompt_tokens(model.info, recipe.length, options)
     choices, prompt_tokens = [], 0
-    for prompt, prefill in body.prompts():
+    prompts = prompts_of(body, loaded)
+    for prompt, prefill in prompts.asked:
         ids, item = _encode(model, prompt, prefill, chat, most, "messages" if body.is_chat else "prompt")
         prompt_tokens += len(ids)
         for repeat in range(body.n):
             seeds = (seed % 2**64, int(item, 16), repeat)
             request = Request(ids, recipe, seeds, served.part, False, served.steering_part)
-            choices.append(ChoiceRequest(request, body.stop, body.max_tokens, body.stream, body.canvas))
+            choices.append(ChoiceRequest(request, prompts.stop, body.max_tokens, body.stream, body.canvas))
     with _blaming("attributes" if body.attributes else None):
         check_request(model, choices[0].request)
+    overrides += ["prompt"] * (not all(is_as_scored(loaded, *asked) for asked in prompts.asked))
     overrides += ["chat"] * (chat != release.chat) + ["dtype"] * (dtype != release.dtype)
     metadata = {
         "name": loaded.name_of(served),
@@ -97,6 +100,7 @@ def prepare_request(
         "margin": release.holdout and release.holdout.margin,
         "exploratory": release.is_exploratory,
         "overrides": overrides,
+        "unused": body.unused,
         "seed": seed if recipe.is_random else None,
     }
     return PreparedRequest(choices, prompt_tokens, metadata)
@@ -122,6 +126,13 @@ def _overridden(body: Body, loaded: LoadedRelease, served: ServedRecipe) -> tupl
     if body.top_p is not None and recipe.temperature and body.top_p != recipe.top_p:
         recipe = recipe.model_copy(update={"top_p": max(body.top_p, _LEAST_TOP_P)})
         overrides.append("top_p")
+    for key in ("top_k", "min_p"):
+        if getattr(body, key) is not None and recipe.is_random:
+            message = f"this server cannot honour `{key}` for a recipe that samples. Leave it out."
+            raise ApiError(400, message, "unsupported_parameter", key)
+    if body.ignore_eos and not recipe.forbid_eos:
+        recipe = recipe.model_copy(update={"forbid_eos": True})
+        overrides.append("ignore_eos")
     if body.attributes:
         if not recipe.steering:
             raise _cannot_steer(loaded.name_of(served))

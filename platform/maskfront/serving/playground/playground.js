@@ -67,6 +67,7 @@ class Side {
     this.report("Waiting");
     queue(() => this.draw({ tokens: before, settled: 0 }, before), true);
     const request = { model: this.point.name, prompt, stream: true, canvas: true };
+    if (wholePrompts) request.apply_prompt = false;
     if (this.point.attributes) request.attributes = attributes;
     const began = performance.now();
     try {
@@ -105,6 +106,7 @@ class Side {
 }
 
 let sides = [];
+let wholePrompts = false; // One box cannot fill a template of several fields.
 let running = new AbortController();
 
 async function open() {
@@ -113,6 +115,7 @@ async function open() {
     const [{ id, maskfront: model }] = (await (await call("v1/models")).json()).data;
     $("#about").textContent = [id, model.version && `version ${model.version}`, model.dtype].filter(Boolean).join(" · ");
     $("#prompt").value ||= model.example;
+    wholePrompts = model.prompt?.fields.length > 1;
     const targets = Object.assign({}, ...model.front.map((point) => point.attributes));
     $("#attributes").replaceChildren(
       ...Object.entries(targets).map(([name, value]) => {
