@@ -16,6 +16,7 @@ from maskfront.methods.parameters import Domain, declaration
 PAGES = Path(__file__).parent / "methods"
 REGION = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 CONTEXT = {"length": 256, "block": 32, "temperature": 0.0}
+GROUPS: tuple[plugins.Group, ...] = ("rules", "guidance", "suffix")
 VARIANTS: dict[str, dict[str, Any]] = {
     "axon": {"base": "threshold", "first_steps_only": True},
     "learn2pd": {"eos_cut": True},
@@ -40,11 +41,13 @@ def built_in(group: plugins.Group) -> list[str]:
 
 
 def parameters(name: str) -> str:
-    kind = method_class("rules" if name in built_in("rules") else "guidance", name)
+    kind = method_class(next(group for group in GROUPS if name in built_in(group)), name)
     chosen = CONTEXT | {key: field.default for key, field in kind.model_fields.items()}
     rows = []
     for key, field in kind.model_fields.items():
         declared = declaration(field)
+        if declared.legacy_only:
+            continue
         others = [f"{family}: {_value(value)}" for family, value in declared.family_defaults.items()]
         greedy, sampled = (_domain(declared.domain(chosen | {"temperature": t})) for t in (0.0, 1.0))
         searched = greedy if greedy == sampled else f"{sampled} when sampling"
@@ -64,18 +67,20 @@ def combinations() -> str:
             rule = {"name": name, **given}
             usable = [one for one in ("none", *guidances) if not _recipe(rule, one).conflict()]
             conflicts = [_recipe(rule, usable[0], cache).conflict(plain) for cache in ("prefix", "dual")]
+            conflicts += [_recipe(rule, usable[0], suffix="dpad").conflict(plain)]
             conflicts += [_recipe(rule, one).conflict() for one in ("none", *guidances)]
             conflicts += [_recipe(rule, usable[0]).conflict(backbone) for backbone in backbones]
             settings = "".join(
                 f" `{key}: {json.dumps(value).strip(chr(34))}`" for key, value in given.items()
             )
             rows.append([f"[{name}]({name}.md){settings}", *map(_verdict, conflicts)])
-    caches, models = ["Prefix cache", "Dual cache"], list(MODELS)
+    caches, models = ["Prefix cache", "Dual cache", "[DPad](dpad.md)"], list(MODELS)
     rules = _table(["Rule", *caches, "Unguided", *(f"`{one}`" for one in guidances), *models], rows)
 
     rows = []
     for name in guidances:
         conflicts = [_recipe("quota", name, cache).conflict() for cache in ("prefix", "dual")]
+        conflicts += [_recipe("quota", name, suffix="dpad").conflict()]
         conflicts += [_recipe("quota", name).conflict(backbone) for backbone in backbones]
         rows.append([f"[{name}]({name}.md)", *map(_verdict, conflicts)])
     return f"{rules}\n{_table(['Guidance', *caches, *models], rows)}"
@@ -91,8 +96,9 @@ def refreshed(page: str) -> str:
     return REGION.sub(region, page)
 
 
-def _recipe(rule: Any, guidance: str, cache: str = "none") -> Recipe:
-    return Recipe.model_validate({"rule": rule, "guidance": guidance, "cache": cache, **CONTEXT})
+def _recipe(rule: Any, guidance: str, cache: str = "none", suffix: str = "none") -> Recipe:
+    methods = {"rule": rule, "guidance": guidance, "suffix": suffix}
+    return Recipe.model_validate({**methods, "cache": cache, **CONTEXT})
 
 
 def _verdict(conflict: str | None) -> str:

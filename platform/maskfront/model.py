@@ -1,5 +1,6 @@
 """A backbone and an engine in this process, for notebooks and for `maskfront generate`. No Ray."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -74,7 +75,10 @@ class Model:
         defaults = {"length": self.description.default_length, **authors_recipe(self.description)}
         parsed = read_recipe(recipe or {}, defaults, origin)
         chat = self._usual.chat if self._usual else None
-        return Preset(parsed, self._part(parsed.rule), self._part(parsed.steering), chat)
+        preset = Preset(parsed, self._part(parsed.rule), self._part(parsed.steering), chat)
+        for note in parsed.legacy_notes(preset.part):
+            warnings.warn(note, stacklevel=2)
+        return preset
 
     def request(
         self,

@@ -14,6 +14,7 @@ Group = Literal[
     "rules",
     "guidance",
     "steering",
+    "suffix",
     "tasks",
     "architectures",
     "backbones",

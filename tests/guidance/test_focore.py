@@ -1,96 +1,49 @@
+"""Whole decodes are checked against the vectors, in tests/rules/test_golden_methods.py."""
+
 import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from scipy.spatial.distance import jensenshannon
 
 from maskfront.engine.engine import Engine
-from maskfront.methods import Look
-from maskfront_workloads.guidance.focore import FoCore, Top, jensen_shannon
 from tests.models import backbone, decode, request
-from tests.rules.bench import PROMPT, blank_canvas, distributions, logits, path, readout, watch
+from tests.rules.bench import PROMPT, distributions, logits, path, watch
 
 RULE = {"name": "quota", "per_step": 2}
 
 
-def divergence(p, q):
-    """Jensen-Shannon by its definition, of two mappings from tokens to weights."""
-    p, q = ({token: weight / sum(side.values()) for token, weight in side.items()} for side in (p, q))
-    middle = {token: (p.get(token, 0) + q.get(token, 0)) / 2 for token in p | q}
-    return sum(x * math.log(x / middle[token]) / 2 for side in (p, q) for token, x in side.items() if x)
-
-
-def top_of(rows):
-    return Top(
-        np.array([list(row) for row in rows]), np.array([list(row.values()) for row in rows], np.float32)
-    )
-
-
-truncated = st.dictionaries(st.integers(0, 5), st.integers(0, 9), min_size=3, max_size=3).filter(
-    lambda weights: any(weights.values())
-)
-
-
-@given(st.lists(st.tuples(truncated, truncated), min_size=1, max_size=3))
-def test_the_divergence_is_jensen_shannon_bounded_and_symmetric(pairs):
-    first, second = map(top_of, zip(*pairs, strict=True))
-    measured = jensen_shannon(first, second)
-    np.testing.assert_allclose(measured, [divergence(p, q) for p, q in pairs], atol=1e-12)
-    np.testing.assert_allclose(measured, jensen_shannon(second, first), atol=1e-12)
-    np.testing.assert_allclose(jensen_shannon(first, first), 0, atol=1e-12)
-    assert ((measured >= 0) & (measured <= math.log(2))).all()
-
-
-@pytest.mark.parametrize(
-    ("freeze", "instability", "hidden"), [(False, [0.25, 0.375, 0.5], 2), (True, [0, 0, 0.5], 1)]
-)
-def test_a_worked_step(freeze, instability, hidden):
-    # Between even pairs of tokens the divergence is 0 if both are shared, ln 2 / 2 if one is, else ln 2.
-    canvas = blank_canvas(3, prompt=[7])
-    guidance = FoCore(omega=0.5, k=1, k_js=2, decay=0.75, freeze=freeze).begin(canvas)
-
-    def second_look(*tokens):
-        looks = guidance.guide(canvas, Look(canvas.masked))
-        assert next(looks).rows.tolist() == [1, 2, 3]
-        return looks.send(readout(top_ids=[(-1, -1), *tokens], top_probabilities=np.full((4, 2), 0.3)))
-
-    assert second_look((1, 2), (1, 2), (1, 2)).contrast is None
-    canvas.write(np.array([1, 2]), 9)
-    second_look((1, 2), (1, 3), (1, 3))
-    positions, omega = second_look((5, 6), (3, 1), (3, 4)).contrast
-    np.testing.assert_allclose(canvas.shared["instability"][1:] / math.log(2), instability, atol=1e-12)
-    assert (positions.tolist(), omega) == ([hidden], 0.5)
-
-
-def decode_by_the_book(model, length, block, *, name, omega, k, k_js, decay):
-    """Two commits a step under FoCore, position by position and without the engine."""
-    mask = backbone(model).info.mask_id
-    ids, before, instability = PROMPT + [mask] * length, {}, {}
-    generated = range(len(PROMPT), len(ids))
-    for first in generated[::block]:
-        while masks := [i for i in range(first, first + block) if ids[i] == mask]:
-            plain = logits(model, ids)
-            p = distributions(model, plain)
-            for i in generated:
-                now = {token: p[i, token] for token in np.argsort(-p[i])[:k_js]}
-                if i in before:
-                    change = divergence(now, before[i])
-                    instability[i] = decay * instability.get(i, change) + (1 - decay) * change
-                before[i] = now
-            dense = sorted((i for i in instability if ids[i] != mask), key=lambda i: -instability[i])[:k]
-            hiding = logits(model, [mask if i in dense else token for i, token in enumerate(ids)])
-            p = distributions(model, plain + omega * (plain - hiding))
-            for i in sorted(masks, key=lambda i: -p[i].max())[:2]:
-                ids[i] = int(p[i].argmax())
-    return ids[len(PROMPT) :]
-
-
 @pytest.mark.parametrize("model", ["llada", "dream"])
-def test_a_whole_decode_agrees_with_a_plain_implementation(model):
-    guidance = {"name": "focore", "omega": 1.0, "k": 3, "k_js": 8, "decay": 0.6}
-    guided = decode(model, PROMPT, RULE, guidance=guidance, block=8)
-    assert guided.ids == decode_by_the_book(model, 16, 8, **guidance) != path(model, RULE, block=8)[0]
+def test_over_the_whole_vocabulary_the_instability_is_jensen_shannon_and_0_at_masks(model):
+    mask, steps = backbone(model).info.mask_id, {}
+    for job in watch(model, RULE, guidance={"name": "focore", "k_js": 999, "decay": 0}):
+        canvas = job.decode.canvas
+        if job.outcome is None and job.query.look.contrast:
+            steps[canvas.steps] = canvas.ids.copy(), canvas.shared["instability"]
+    assert len(steps) == 7
+    for step in range(2, 8):
+        ids, instability = steps[step]
+        now, before = (distributions(model, logits(model, one)) for one in (ids, steps[step - 1][0]))
+        expected = np.where(ids == mask, 0, jensenshannon(now, before, axis=1) ** 2)
+        np.testing.assert_allclose(instability, expected, atol=1e-5)
+        assert 0 <= instability.min() <= instability.max() <= math.log(2)
+
+
+def test_with_room_for_every_token_the_second_pass_sees_only_masks():
+    jobs = watch("llada", RULE, guidance={"name": "focore", "k": 99})
+    contrast = next(job.query.mix.contrast for job in jobs if job.query.mix.contrast)
+    assert set(contrast.feed.ids) == {backbone("llada").info.mask_id}
+
+
+def test_a_rule_that_reads_drift_compares_guided_steps_with_each_other():
+    for job in watch("llada", "klass", guidance="focore"):
+        if job.outcome is None and job.decode.canvas.steps > 1:
+            assert bool(job.query.previous.contrast) == bool(job.query.mix.contrast)
+
+
+def test_on_a_block_model_each_block_opens_unguided():
+    decoded = decode("sdar", [20, 21, 22, 23], "quota", guidance="focore", block=4)
+    assert (decoded.steps, decoded.counts["guided_steps"]) == (16, 12)
 
 
 @pytest.mark.parametrize("off", [{"omega": 0}, {"k": 0}])

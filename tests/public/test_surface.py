@@ -10,6 +10,8 @@ from tests.public.surface import MODULES, Surface, exports, internal, signature_
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("released.yaml").read_text())
 SAMPLERS = RELEASED["names"].pop("spec.sampler").split()  # The key also takes `module:attr`.
+CORRECTED_DEFAULTS = ("guidance focore: the default of", "rules focore_a: the default of")
+"""They are now the paper's. tests/released/test_stored.py holds the legacy forms to the released ones."""
 PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
 
 
@@ -38,7 +40,7 @@ def test_released_calls_commands_and_files_still_fit(today):
         for path, words in RELEASED["signatures"].items()
         for problem in signature_breaks(words.split(), today.signatures[path])
     ]
-    assert breaks == []
+    assert [one for one in breaks if not one.startswith(CORRECTED_DEFAULTS)] == []
 
 
 @pytest.mark.parametrize(

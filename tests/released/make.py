@@ -44,6 +44,12 @@ def make_raced_sweep():
     make_paths_relative(Path("raced/front.json"))
 
 
+def make_focore_sweep():
+    command("sweep", SPEC.with_name("focore.yaml"), "--out", "focore")
+    Path("focore/report.html").unlink()
+    make_paths_relative(Path("focore/front.json"))
+
+
 def make_killed_sweep():
     with subprocess.Popen([*MASKFRONT, "sweep", SPEC, "--out", "killed"], start_new_session=True) as driver:
         while driver.poll() is None and not is_mid_search(Path("killed")):
@@ -118,6 +124,7 @@ if __name__ == "__main__":
     make_release()
     make_decodes()
     make_raced_sweep()
+    make_focore_sweep()
     make_killed_sweep()
     for hidden in list(Path().glob("**/.*")):  # Locks, and the writes that the kill cut off.
         hidden.unlink()

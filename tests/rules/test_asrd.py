@@ -145,3 +145,10 @@ def test_without_the_mix_and_with_instant_promotion_it_is_the_threshold():
 def test_unedited_embeddings_give_the_logits_of_the_ids():
     unedited = (np.arange(len(PROMPT)), backbone("llada").embed(np.array(PROMPT)))
     np.testing.assert_array_equal(logits("llada", PROMPT, embeddings=unedited), logits("llada", PROMPT))
+
+
+def test_a_draft_is_capped_at_its_most_confident_positions():
+    steps = decode("llada", PROMPT, {"name": "asrd", "tau": 0, "max_draft": 3, "verify": False}).commit_steps
+    assert [steps.count(step) for step in range(6)] == [3, 3, 3, 3, 3, 1]
+    first = decode("llada", PROMPT, {"name": "quota", "per_step": 3}).commit_steps
+    assert [step == 0 for step in steps] == [step == 0 for step in first]

@@ -64,7 +64,7 @@ def draw(group, name, context, rng):
     chosen, given = dict(context), {"name": name}
     for key, field in plugins.load(group, name).model_fields.items():
         declared, chosen[key] = declaration(field), field.default
-        match declared.domain(chosen) if declared.has_effect(chosen) else None:
+        match declared.domain(chosen) if declared.has_effect(chosen) and not declared.legacy_only else None:
             case Range(low, high, scale):
                 assert low <= high, (name, key, chosen)
                 assert low > 0 or scale == "linear", (name, key)

@@ -18,7 +18,7 @@ def test_the_generated_tables_are_current(page):
 
 
 def test_every_method_has_a_page_with_its_parameters():
-    names = GENERATOR["built_in"]("rules") + GENERATOR["built_in"]("guidance")
+    names = [name for group in GENERATOR["GROUPS"] for name in GENERATOR["built_in"](group)]
     documented = [p.stem for p in PAGES if f"<!-- generated: parameters {p.stem} -->" in p.read_text("utf-8")]
     assert sorted(documented) == sorted(names)
 

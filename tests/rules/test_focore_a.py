@@ -4,7 +4,7 @@ import pytest
 from tests.models import decode
 from tests.rules.bench import PROMPT, blank_canvas, commits, path
 
-EAGER = {"name": "focore_a", "tau": 0.7, "c_min": 0}
+EAGER = {"name": "focore_a", "tau": 0.7, "extra": 4}
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ EAGER = {"name": "focore_a", "tau": 0.7, "c_min": 0}
         ({"radius": 3}, {0, 3, 5}),
     ],
 )
-def test_a_worked_step(given, expected):
+def test_a_worked_step_of_the_legacy_form(given, expected):
     # Position 3 is the regular commit. The six masks average 0.015; the visible position 6 does not count.
     canvas = blank_canvas(7)
     canvas.write(canvas.block[6:], 7)
@@ -32,8 +32,13 @@ def test_without_extra_commits_it_is_plain_decoding_under_focore(off):
     assert path("llada", {**EAGER, "steps": 6, **off}, guidance="focore", block=8) == plain
 
 
-def test_extra_commits_begin_once_the_instability_exists():
-    decoded = decode("llada", PROMPT, {**EAGER, "radius": 16}, guidance="focore")
+def test_each_block_has_one_burst_as_soon_as_the_instability_exists():
+    decoded = decode("llada", PROMPT, EAGER, guidance="focore", block=8)
+    assert [decoded.commit_steps.count(step) for step in range(decoded.steps)] == [1, 5, 1, 1, 5, 1, 1, 1]
+
+
+def test_the_legacy_form_adds_commits_at_every_step():
+    decoded = decode("llada", PROMPT, {**EAGER, "radius": 16, "c_min": 0}, guidance="focore")
     assert [decoded.commit_steps.count(step) for step in range(decoded.steps)] == [1, 5, 5, 5]
 
 

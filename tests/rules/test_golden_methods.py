@@ -1,10 +1,14 @@
 """Every decode of the methods' own samplers, reproduced alone and in one batch through the memo."""
 
+import base64
+import json
+
 import pytest
 
 from maskfront import plugins
 from maskfront.engine.engine import Engine
-from tests.models import backbone, golden_cases, request
+from maskfront.methods import Part
+from tests.models import GOLDEN, backbone, golden_cases, request
 
 MODELS = ("llada", "dream")
 
@@ -44,3 +48,23 @@ def test_in_one_batch_through_the_memo(model):
     engine = Engine(backbone(model), memo_bytes=1 << 26)
     for case, decoded in zip(cases, engine.decode(map(request_of, cases)), strict=True):
         assert_matches(case, decoded)
+
+
+@pytest.mark.parametrize("memo_bytes", [0, 1 << 26])
+@pytest.mark.parametrize("method", ["focore", "focore_a", "tracelock"])
+@pytest.mark.parametrize("model", MODELS)
+def test_focore_and_tracelock_are_as_published(model, method, memo_bytes, tmp_path):
+    stored, part = json.loads((GOLDEN / model / f"{method}_decodes.json").read_text()), None
+    if "part_base64" in stored:
+        (tmp_path / "part").write_bytes(base64.b64decode(stored["part_base64"]))
+        part = Part.load(tmp_path / "part", method, backbone(model).info)
+    requests = [request(case["prompt_ids"], part=part, **case["recipe"]) for case in stored["cases"]]
+    decodes = Engine(backbone(model), memo_bytes=memo_bytes).decode(requests)
+    for case, decoded in zip(stored["cases"], decodes, strict=True):
+        assert case["prompt_ids"] + decoded.ids == case["final_ids"], case["id"]
+        assert decoded.passes == case["forward_passes"], case["id"]
+        assert decoded.steps == case.get("steps", decoded.passes), case["id"]
+        uncounted = {"generated_hidden", "restless_steps", "end_suppressed"}
+        assert decoded.counts == {k: n for k, n in case["fired"].items() if n and k not in uncounted}, case[
+            "id"
+        ]

@@ -13,7 +13,7 @@ from maskfront.backbones.backbone import load_backbone
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
 from maskfront.fitting import Workbench
-from maskfront.methods import Part
+from maskfront.methods import Filter, Look, Move, Part, Rule
 from maskfront_workloads.rules.tracelock import TraceLockFitter
 from maskfront_workloads.rules.tracelock.examples import Example, ExampleFile, labelled
 from maskfront_workloads.rules.tracelock.features import fit_encoders
@@ -38,6 +38,14 @@ def workbench(model, scratch, prompts=10, **changes):
     return replace(Workbench(model.info, DEVICE, drawn, 8, 8, 0, through_pickle, scratch), **changes)
 
 
+class ByFilteredEntropy(Rule):
+    def look(self, canvas):
+        return Look(canvas.masked, ("entropy",), filter=Filter(top_p=0.95))
+
+    def step(self, canvas, seen):
+        return Move(seen.ranked(canvas.masked, -seen.entropy)[:1])
+
+
 def traced(model, kept_steps, **options):
     part = Part("tracelock", backbone(model).info.identity, {})
     return decode(model, PROMPT, Tracer(kept_steps=kept_steps), part=part, block=4, **options)
@@ -53,7 +61,8 @@ def example(picture, start=2):
 @pytest.mark.parametrize("model", ["llada", "dream"])
 def test_labels_say_which_proposals_are_final(model):
     decoded = traced(model, 16)
-    assert decoded.ids == decode(model, PROMPT, {"name": "quota", "order": "entropy"}, block=4).ids
+    assert decoded.ids == decode(model, PROMPT, ByFilteredEntropy(), block=4).ids
+    assert decoded.passes == 16
     end = next(token for token in decoded.ids if token != decoded.ids[0])
     examples, commit_steps = list(labelled(decoded, [end])), np.array(decoded.commit_steps)
     assert len(examples) == 16

@@ -1,6 +1,7 @@
 """The conditional space and the searcher over it."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from random import Random
 
@@ -163,3 +164,17 @@ def test_a_wider_space_learns_from_the_trials_of_a_narrower_one():
     assert [trial.params["rule.threshold.tau"] for trial in learnt] == pytest.approx(
         [(recipe.rule.tau - 0.5) / 0.49 for recipe in earlier if recipe.rule.name == "threshold"]
     )
+
+
+def test_a_suffix_is_searched_on_long_canvases_under_the_rules_that_allow_it():
+    info, rng = describe("tiny").info, Random(0)
+    drawn = {64: [], 128: []}
+    for length, recipes in drawn.items():
+        space = Space(None, Recipe(length=length))
+        while len(recipes) < 60:
+            with suppress(InvalidRecipe):
+                recipes.append(space.draw(lambda one: one.at(rng.random()), info))
+    assert not any(recipe.suffix for recipe in drawn[64])
+    thinned = [recipe for recipe in drawn[128] if recipe.suffix]
+    assert len({recipe.suffix.window for recipe in thinned}) > 5
+    assert not any(recipe.conflict(info) for recipe in thinned)

@@ -229,6 +229,8 @@ def _allowed(feed: Feed, window: int | None) -> np.ndarray | None:
     if window is None:
         return allowed
     stored = [np.arange(span.start, span.stop) for span in feed.past.spans] if feed.past else []
+    if feed.past and feed.past.positions is not None:
+        stored = [feed.past.positions[rows] for rows in stored]
     keys = np.concatenate([*stored, feed.positions])
     if feed.stored is None:
         near, first = np.abs(feed.positions[:, None] - keys) <= window, 0

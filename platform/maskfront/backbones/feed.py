@@ -33,6 +33,8 @@ class Past:
     """The first tokens of an exact cache, as far as other decodes may read its keys and values as theirs."""
     block: int = 1
     """The span within which those tokens saw each other."""
+    positions: NDArray[np.int64] | None = None
+    """Of the stored tokens, if they have gaps."""
 
     def __len__(self) -> int:
         return sum(span.stop - span.start for span in self.spans)

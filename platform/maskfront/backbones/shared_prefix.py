@@ -50,7 +50,8 @@ class SharedPrefix:
 def find_shared_prefixes(sequences: Sequence[Packed]) -> list[SharedPrefix]:
     """Group the sequences of few rows whose caches begin with the same long run of tokens."""
     alike = defaultdict(list)
-    for sequence in sequences:
+    # Their new rows are all written before any is read, so passes that share a cache must go one by one.
+    for sequence in {id(one.feed.past.kv): one for one in sequences if one.feed.past}.values():
         past = sequence.feed.past
         if past and len(past.shared_ids) > _LEAST_TOKENS and len(sequence.feed.ids) <= FEW_ROWS:
             alike[past.block, past.shared_ids[:_LEAST_TOKENS].tobytes()].append((sequence, past.shared_ids))

@@ -68,7 +68,7 @@ def generate(
     for decoded in (_watch(loaded, one) for one in requests) if live else loaded.generate_many(requests):
         if as_json:
             row = {"ids": decoded.ids, "text": decoded.text, "steps": decoded.steps, "passes": decoded.passes}
-            typer.echo(json.dumps({**row, "mechanisms": decoded.counts}))
+            typer.echo(json.dumps({**row, "calls": decoded.calls, "mechanisms": decoded.counts}))
         else:
             typer.echo(" ".join(map(str, decoded.ids)) if decoded.text is None else decoded.text)
 

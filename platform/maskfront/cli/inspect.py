@@ -41,7 +41,7 @@ def ui(
 
 
 def list_names(as_json: Json = False) -> None:
-    """List the installed rules, guidance, steering methods, tasks, backbones and specs."""
+    """List the installed rules, guidance, steering and suffix methods, tasks, backbones and specs."""
     from maskfront.backbones.registry import families
     from maskfront.config.spec import shipped_specs
 
@@ -49,6 +49,7 @@ def list_names(as_json: Json = False) -> None:
         "rules": plugins.names("rules"),
         "guidance": plugins.names("guidance"),
         "steering": plugins.names("steering"),
+        "suffix": plugins.names("suffix"),
         "tasks": plugins.names("tasks"),
         "backbones": [*families(), *plugins.names("backbones")],
         "specs": list(shipped_specs()),

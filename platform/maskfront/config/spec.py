@@ -20,6 +20,7 @@ from maskfront.fitting import Fitter
 from maskfront.fitting.fitter import fitter_class
 from maskfront.methods import Range, Recipe
 from maskfront.methods.files import in_module_form
+from maskfront.methods.method import EDITION
 from maskfront.methods.recipe import authors_recipe
 from maskfront.search.space import Space
 from maskfront.tasks.task import AnyTask
@@ -212,8 +213,11 @@ class Spec(Settings):
             given["length"] = int(lengths.high) if isinstance(lengths, Range) else max(lengths.values)
         return Recipe(**given).aimed(self.task.steering_targets())
 
-    def search_space(self, model_block: int | None = None) -> Space:
-        return Space(self.space, self.baseline_recipe(), self.task.steering_targets(), model_block)
+    def search_space(
+        self, model_block: int | None = None, edition: int = EDITION, is_legacy: bool = False
+    ) -> Space:
+        baseline = self.baseline_recipe()
+        return Space(self.space, baseline, self.task.steering_targets(), model_block, edition, is_legacy)
 
     def fitter(self, kind: str) -> Fitter:
         with blaming("fit", kind):

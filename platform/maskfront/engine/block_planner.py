@@ -19,7 +19,7 @@ class BlockPlanner(Planner):
         capacity = len(canvas.ids) + canvas.block_size  # A draft or an appendix may run past the canvas.
         self._caches = [KVCache(capacity, self._block, canvas.start * share_prefix) for _ in range(2)]
         """The second is for a contrast that hides finished tokens."""
-        self._held_alone = [canvas.ids[:0]] * 2
+        self._held_alone = dict.fromkeys(self._caches, canvas.ids[:0])
         """What each would hold without the memo and the prefix cache, which is what `Work` counts by."""
 
     def _sequence(self, look: Look) -> Ids:
@@ -48,20 +48,21 @@ class BlockPlanner(Planner):
             )
         return slice(min(asked) - 1, max(asked))
 
-    def _pass(self, look: Look, ids: Ids, fed: slice, hidden: Positions | None) -> Pass:
-        feed = self._feed(look, ids, fed, hidden, fills=False)
+    def _build(self, look: Look, ids: Ids, fed: slice, hidden: Positions | None) -> Pass:
+        feed = self._feed(look, ids, np.arange(fed.start, fed.stop), hidden, fills=False)
         rows, context = len(feed.ids), ids[: fed.start].copy()
         horizons = block_horizons(rows, 1) if look.causal and rows > 1 else None
         feed = replace(feed, stored=rows * look.causal, horizons=horizons, conditioning=look.conditioning)
         which = int(hidden is not None and hidden.min() < fed.start)
         if hidden is not None:
             context[hidden[hidden < fed.start]] = self._canvas.mask_id
-        new = BlockPass(feed, fed, len(ids), look.causal, cache=self._caches[which], context=context)
-        known = self._once_a_step(new)
-        if known is new:
-            held = common_prefix(self._held_alone[which], context, self._block)
-            self._held_alone[which] = np.concatenate([context, feed.ids]) if look.causal else context
-            self._count(new, keys=fed.start + rows)
-            self._work.rows += fed.start - held
-            self._work.pairs += (fed.start - held) * (held + fed.start + self._block) // 2
-        return known
+        return BlockPass(feed, fed, len(ids), look.causal, cache=self._caches[which], context=context)
+
+    def _count(self, new: Pass) -> None:
+        """The part of the context that the cache lacks counts too."""
+        assert isinstance(new, BlockPass)
+        super()._count(new)
+        start, held = new.fed.start, common_prefix(self._held_alone[new.cache], new.context, self._block)
+        self._held_alone[new.cache] = np.concatenate([new.context, new.feed.ids[: new.feed.stored]])
+        self._work.rows += start - held
+        self._work.pairs += (start - held) * (held + start + self._block) // 2

@@ -10,6 +10,7 @@ from maskfront.engine.block_planner import BlockPlanner
 from maskfront.engine.planner import Planner
 from maskfront.engine.query import Query
 from maskfront.engine.request import Decoded, DecodeError, Request, Work
+from maskfront.engine.speculation import Guesser
 from maskfront.methods import Canvas, Look, Move, Nudge, Readout
 from maskfront.methods.canvas import BackboneView
 
@@ -38,6 +39,9 @@ class Decode:
             if backbone.info.has_exact_cache
             else Planner(canvas, recipe, self.work)
         )
+        self.most_guesses = recipe.speculate
+        """The engine may lower it at any time."""
+        self._guesser = Guesser(canvas)
         self._most_steps = PATIENCE * len(canvas.generated)
         self._nudge: Nudge | None = None
         self._end_ids = frozenset(backbone.info.end_ids)
@@ -83,7 +87,7 @@ class Decode:
 
     def release(self) -> None:
         """Free the caches at once, however long the caller keeps this object."""
-        del self._planner
+        del self._planner, self._guesser
 
     def _write_next_token(self) -> Generator[Query, Readout, None]:
         """A block's first token comes from the causal pass that caches the text before it, unguided."""
@@ -102,9 +106,17 @@ class Decode:
         try:
             look = next(looks)
             while True:
-                look = looks.send((yield self._planner.query(self._steered(look))))
+                look = looks.send((yield self._query(look)))
         except StopIteration as stop:
             return stop.value
+
+    def _query(self, look: Look) -> Query:
+        """If the look has to wait for the model, guesses run in the same call."""
+        calls, query = self.work.calls, self._planner.query(self._steered(look))
+        if self.most_guesses and self.work.calls > calls:
+            canvases = self._guesser.canvases(self._planner.next_block_is_fed_alike)
+            query.guesses = self._planner.guess(query, canvases, self.most_guesses)
+        return query
 
     def _steered(self, look: Look) -> Look:
         if self._nudge is None:
@@ -147,6 +159,8 @@ class Decode:
             canvas.write(revoke, canvas.mask_id)
         if move.cut is not None:
             canvas.cut(move.cut)
+        if self.recipe.speculate:
+            self._guesser.observe(seen, len(commit))
         canvas.step += 1
         canvas.steps += 1
         if move.next_block is not None and canvas.view.start < move.next_block < canvas.end:

@@ -52,6 +52,11 @@ class Job:
     def __post_init__(self) -> None:
         self._steps = self.decode.run()
 
+    @property
+    def is_guessed(self) -> bool:
+        """Whether a guess has computed all that the waiting query needs."""
+        return self.decode.recipe.speculate > 0 and all(one.output for one in self.query.passes)
+
     def result(self) -> Decoded:
         if not isinstance(self.outcome, Decoded):
             raise self.outcome or RuntimeError("the job has not finished")
@@ -150,19 +155,20 @@ class Engine:
 
     def watch(self, request: Request, on_step: Callable[[list[int]], None]) -> Decoded:
         """Decode one request, showing its generated positions to `on_step` after every step."""
-        job, shown = self.submit(replace(request, memo=False)), 0
-        canvas = job.decode.canvas
+        job = self.submit(replace(request, memo=False), lambda progress: on_step(progress.ids))
         while job.outcome is None:
             self.step()
-            if canvas.steps > shown:
-                shown = canvas.steps
-                on_step(job.decode.generated_ids())
-        return job.result()
+        decoded = job.result()
+        on_step(job.decode.generated_ids())
+        return decoded
 
     def step(self) -> list[Job]:
         """Run one round of passes, and return the jobs that ended with it, well or badly."""
         self._admit()
-        self._answer(self._claim())
+        jobs = self._claim()
+        while jobs:
+            self._answer(jobs)
+            jobs = [job for job in jobs if job.outcome is None and job.is_guessed]
         ended = [job for job in self._running if job.outcome is not None]
         self._running = [job for job in self._running if job.outcome is None]
         for job in ended:
@@ -180,6 +186,9 @@ class Engine:
             self._running.append(job)
             job.advance(None)
         self.prefixes.resize(self.memory_bytes - used)
+        for job in self._running:
+            if job.request.drops_guesses:  # A batch grows no larger than one that was timed alone.
+                job.decode.most_guesses = max(0, (job.request.recipe.speculate + 1) // len(self._running) - 1)
 
     def _claim(self) -> list[Job]:
         """Serve what the memo holds. Of the jobs left, return one for each distinct query."""
@@ -213,7 +222,9 @@ class Engine:
 
     def _compute(self, jobs: list[Job]) -> None:
         """Give an output to every pass of the jobs' queries."""
-        needed = {one: job for job in jobs for one in job.query.passes if one.output is None}
+        needed = {
+            one: job for job in jobs for one in (*job.query.passes, *job.query.guesses) if not one.output
+        }
         # A GPU's memory is better spent on the batch, and a copy to the host would make it wait.
         # An opaque model's features are its whole logits.
         memo = self.memo if self.backbone.device.type == "cpu" and self.backbone.info.transparent else None

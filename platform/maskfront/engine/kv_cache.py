@@ -61,6 +61,10 @@ class BlockPass(Pass):
         size = None if self.feed.allowed is None else self.size
         return digest(*self.inputs(), size, self.context, self.cache.block, self.shifted)
 
+    @property
+    def keys(self) -> int:
+        return self.fed.start + len(self.feed.ids)
+
     def full_feed(self, backbone: Backbone) -> Feed:
         held = self.cache.keep_prefix_of(self.context)
         shared_ids = self.cache.ids[: self.cache.shareable]
@@ -80,9 +84,7 @@ class BlockPass(Pass):
             self.output = output
 
     def key_positions(self) -> Ids:
-        """The rows of the sequence, and of its appendix, that the pass attends to."""
-        extra = len(self.feed.ids) - (self.fed.stop - self.fed.start)
-        return np.concatenate([np.arange(self.fed.stop), self.size + np.arange(extra)])
+        return np.concatenate([np.arange(self.fed.stop), self._appendix_rows()])
 
 
 def _joined(context: Feed, block: Feed) -> Feed:

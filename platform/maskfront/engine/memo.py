@@ -40,7 +40,7 @@ class Memo:
         rows = look.rows.tolist()
         if known := self._tables.get(key):
             rows += known.rows.tolist()
-        if query.previous is None:
+        if query.previous is None and look.candidates is None and not look.js_top_k:
             first = fed.start + (query.mix.main.shifted and fed.start > 0)
             rows += (first + (query.standing[first : fed.stop] == mask_id).nonzero()[0]).tolist()
         return Wanted.of(query, rows, {*_SHARED_SIGNALS, *look.signals})

@@ -34,7 +34,7 @@ class Pass:
 
     feed: Feed
     fed: slice
-    """The part of the sequence that is fed. The rest comes from the cache."""
+    """The part of the sequence that is fed, without dropped masks. The rest comes from the cache."""
     size: int
     """The length of the whole sequence, without an appendix."""
     shifted: bool
@@ -42,6 +42,8 @@ class Pass:
     filler: "Pass | None" = None
     """The pass that fills the cache."""
     output: Activations | None = None
+    kept: Positions | None = None
+    """If masks after the block are dropped, the positions that are left."""
 
     @cached_property
     def key(self) -> bytes:
@@ -63,13 +65,34 @@ class Pass:
         """What to run now: the feed, with its cache."""
         if not (self.filler and self.filler.output):
             return self.feed
-        outside = (slice(0, self.fed.start), slice(self.fed.stop, self.size))
+        outside = (slice(0, self.fed.start), slice(self.fed.stop, self.filler.fed.stop))
         spans = tuple(span for span in outside if span.stop > span.start)
-        return replace(self.feed, past=Past(self.filler.output.kv, spans))
+        return replace(self.feed, past=Past(self.filler.output.kv, spans, positions=self.kept))
 
     def finish(self, feed: Feed, output: Activations) -> None:
         """Take the result of running `full_feed`."""
         self.output = output
+
+    @property
+    def keys(self) -> int:
+        """How many tokens its rows attend to."""
+        return len(self.feed.ids) + (
+            self.filler.fed.stop - (self.fed.stop - self.fed.start) if self.filler else 0
+        )
+
+    def covers(self, rows: Positions) -> bool:
+        """Whether the output predicts these rows of the sequence."""
+        sources = np.maximum(rows - self.shifted, 0)
+        if not ((sources >= self.fed.start) & (sources < self.fed.stop)).all():
+            return False
+        return self.kept is None or bool((self.kept[sources] == sources).all())
+
+    def key_positions(self) -> Positions | None:
+        """The rows of the sequence, and of its appendix, that the pass attends to. None if it is all."""
+        return None if self.kept is None else np.concatenate([self.kept, self._appendix_rows()])
+
+    def _appendix_rows(self) -> Positions:
+        return self.size + np.arange(len(self.feed.ids) - (self.fed.stop - self.fed.start))
 
     def feed_rows(self, rows: Positions) -> Positions:
         """The rows of the output that predict these rows of the sequence."""
@@ -123,9 +146,11 @@ class Query:
     standing: NDArray[np.int64]
     """For each row of the sequence and the appendix, the token that stands at its position."""
     previous: Mix | None = None
-    """The step before, for the `drift` signal."""
+    """The step before, for `drift` and `js_drift`."""
     uniforms: NDArray[np.float64] | None = None
     """A draw for each row, above temperature 0."""
+    guesses: tuple[Pass, ...] = ()
+    """Passes over canvases that may come next. They run beside this query's, and are read only if they do."""
 
     @property
     def passes(self) -> tuple[Pass, ...]:
@@ -137,6 +162,7 @@ class Query:
         look = self.look
         if self.uniforms is not None or look.hidden_layers or look.is_self_conditioned:
             return None
-        drift = "drift" in look.signals and (self.previous.key if self.previous else "first step")
-        extras = (look.top_k, look.attention_layers, "log_total" in look.signals)
-        return digest(self.mix.key, drift, *extras, self.sampling.key)
+        before = look.compares_steps and (self.previous.key if self.previous else "first step")
+        extras = (look.top_k, look.js_top_k, look.attention_layers, "log_total" in look.signals)
+        drifts = "drift" in look.signals
+        return digest(self.mix.key, before, drifts, *extras, look.candidates, self.sampling.key)

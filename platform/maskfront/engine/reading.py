@@ -14,10 +14,9 @@ from torch import Tensor
 from maskfront.backbones.backbone import Backbone
 from maskfront.backbones.device import to_device
 from maskfront.backbones.feed import Activations
-from maskfront.engine.kv_cache import BlockPass
 from maskfront.engine.query import Mix, Pass, Query, Sampling
 from maskfront.engine.request import DecodeError
-from maskfront.methods import Filter, Positions, Readout, Signal
+from maskfront.methods import Filter, Look, Positions, Readout, Signal
 
 _ID_COLUMNS = ("token", "best", "top_ids")
 _ON_DEVICE = "expected_embeddings"
@@ -54,6 +53,9 @@ class Table:
         look = query.look
         names = ["token", "confidence", *(name for name in look.signals if name != _ON_DEVICE)]
         names += ["best"] * ("peak" in look.signals) + ["top_ids", "top_probabilities"] * bool(look.top_k)
+        names += ["js_drift"] * bool(look.js_top_k) + ["candidate_probabilities"] * (
+            look.candidates is not None
+        )
         places = self.rows.searchsorted(look.rows)
         if math.isnan(sum(self.columns["confidence"][places].tolist())):
             raise DecodeError("the logits hold NaN or infinity; try dtype float32, or weaker guidance")
@@ -73,30 +75,34 @@ class Table:
 
 
 def _attention_by_position(attention: NDArray[np.float32], query: Query) -> NDArray[np.float32]:
-    """A block model computes only the block's queries. The other rows are 0."""
+    """A block model computes only the block's queries, and a dropped mask has none. Their rows are 0."""
     ran = query.mix.main
-    if not isinstance(ran, BlockPass):
+    keys = ran.key_positions()
+    if keys is None:
         return attention.copy()
-    whole, keys = np.zeros((len(query.standing),) * 2, np.float32), ran.key_positions()
+    whole = np.zeros((len(query.standing),) * 2, np.float32)
     whole[np.ix_(keys[ran.fed.start :], keys)] = attention
     return whole
 
 
 def _hidden_by_position(hidden: Tensor, query: Query) -> Tensor:
     ran = query.mix.main
-    if not isinstance(ran, BlockPass):
+    keys = ran.key_positions()
+    if keys is None:
         return hidden
     whole = hidden.new_zeros(len(hidden), len(query.standing), hidden.shape[2])
-    whole[:, to_device(ran.key_positions()[ran.fed.start :], hidden.device)] = hidden
+    whole[:, to_device(keys[ran.fed.start :], hidden.device)] = hidden
     return whole
 
 
 @torch.inference_mode()
 def read(backbone: Backbone, wanted: Sequence[Wanted]) -> list[Table]:
     """A table for each query, all of whose passes have run."""
-    alike: dict[tuple[Sampling, int, bool], list[int]] = defaultdict(list)
+    alike: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for index, one in enumerate(wanted):
-        alike[one.query.sampling, one.query.look.top_k, one.query.previous is not None].append(index)
+        query, look = one.query, one.query.look
+        candidates = None if look.candidates is None else look.candidates.shape[1]
+        alike[query.sampling, look.top_k, look.js_top_k, candidates, query.previous is None].append(index)
     reduced = [_columns(backbone, [wanted[index] for index in indexes]) for indexes in alike.values()]
     embeddings = [columns.pop(_ON_DEVICE, None) for columns in reduced]
     outputs = [_output(one.query.mix.main) for one in wanted]
@@ -110,7 +116,7 @@ def read(backbone: Backbone, wanted: Sequence[Wanted]) -> list[Table]:
             # Copies, or an entry of the memo would keep the whole batch's arrays alive.
             own = {name: column[start : start + len(rows)].copy() for name, column in columns.items()}
             weights = attention[index].copy() if index in attention else None
-            hidden = _hidden(outputs[index], backbone.info.shifted)
+            hidden = _hidden(outputs[index], wanted[index].query.look, backbone.info.shifted)
             own_expected = None if expected is None else expected[start : start + len(rows)]
             tables[index] = Table(rows, own, weights, hidden, own_expected)
             start += len(rows)
@@ -134,11 +140,11 @@ def _output(ran: Pass) -> Activations:
     return ran.output
 
 
-def _hidden(output: Activations, shifted: bool) -> Tensor | None:
-    hidden = torch.stack(output.hidden) if output.hidden else None
-    if hidden is not None and shifted:
-        hidden = torch.cat((hidden[:, :1], hidden[:, :-1]), 1)
-    return hidden
+def _hidden(output: Activations, look: Look, shifted: bool) -> Tensor | None:
+    if not output.hidden:
+        return None
+    hidden = torch.stack([*output.hidden[:-1], output.features] if look.final_norm else output.hidden)
+    return torch.cat((hidden[:, :1], hidden[:, :-1]), 1) if shifted else hidden
 
 
 def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, Tensor]:
@@ -152,6 +158,9 @@ def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, Tensor]:
     if "held" in signals:
         standing = [one.query.standing[one.rows] for one in group]
         inputs["standing"] = to_device(np.concatenate(standing).clip(0), device)  # NO_MASK is no token.
+    if first.look.candidates is not None:
+        candidates = [w.query.look.candidates[w.rows] for w in group if w.query.look.candidates is not None]
+        inputs["candidates"] = to_device(np.concatenate(candidates).clip(0), device)
     if first.uniforms is not None:
         draws = np.concatenate([w.query.uniforms[w.rows] for w in group if w.query.uniforms is not None])
         inputs["uniforms"] = to_device(draws.astype(_sampling_dtype(device)), device)
@@ -159,7 +168,7 @@ def _columns(backbone: Backbone, group: list[Wanted]) -> dict[str, Tensor]:
     logits_at_once = 1 << (22 if device.type == "cpu" else 26)
     at_once = max(1, logits_at_once // backbone.info.vocab_size)
     pieces = [
-        _reduce(backbone, first.sampling, signals, first.look.top_k, **dict(zip(inputs, chunk, strict=True)))
+        _reduce(backbone, first.sampling, signals, first.look, **dict(zip(inputs, chunk, strict=True)))
         for chunk in zip(*(tensor.split(at_once) for tensor in inputs.values()), strict=True)
     ]
     return {name: torch.cat([piece[name] for piece in pieces]) for name in pieces[0]}
@@ -191,10 +200,11 @@ def _reduce(
     backbone: Backbone,
     sampling: Sampling,
     signals: set[Signal],
-    top_k: int,
+    look: Look,
     features: Tensor,
     before: Tensor | None = None,
     standing: Tensor | None = None,
+    candidates: Tensor | None = None,
     uniforms: Tensor | None = None,
 ) -> dict[str, Tensor]:
     logits = _logits(backbone, sampling, features)
@@ -217,14 +227,33 @@ def _reduce(
         out[_ON_DEVICE] = backbone.expected_embeddings(probabilities)
     if standing is not None:
         out["held"] = probabilities.gather(1, standing[:, None])[:, 0]
+    if candidates is not None:
+        out["candidate_probabilities"] = probabilities.gather(1, candidates)
+    earlier = None
     if before is not None:
         earlier = _without(_logits(backbone, sampling, before), sampling.deferred).softmax(-1)
-        out["drift"] = (probabilities * ((probabilities + 1e-12).log() - (earlier + 1e-12).log())).sum(-1)
-    elif "drift" in signals:
-        out["drift"] = torch.full_like(out["confidence"], torch.inf)
-    if top_k:
-        out["top_probabilities"], out["top_ids"] = probabilities.topk(min(top_k, logits.shape[1]))
+    if "drift" in signals:
+        out["drift"] = _kl_drift(probabilities, earlier)
+    if look.js_top_k:
+        out["js_drift"] = _js_drift(probabilities, earlier, look.js_top_k)
+    if look.top_k:
+        out["top_probabilities"], out["top_ids"] = probabilities.topk(min(look.top_k, logits.shape[1]))
     return out
+
+
+def _kl_drift(now: Tensor, earlier: Tensor | None) -> Tensor:
+    if earlier is None:
+        return now.new_full((len(now),), torch.inf)
+    return (now * ((now + 1e-12).log() - (earlier + 1e-12).log())).sum(-1)
+
+
+def _js_drift(now: Tensor, earlier: Tensor | None, top_k: int) -> Tensor:
+    if earlier is None:
+        return now.new_full((len(now),), torch.nan)
+    p, top_ids = now.topk(min(top_k, now.shape[1]))
+    q = earlier.gather(1, top_ids)
+    middle = ((p + q) / 2).clamp_min(torch.finfo(p.dtype).tiny)
+    return (p.xlogy(p / middle) + q.xlogy(q / middle)).sum(-1).clamp_min(0) / 2
 
 
 def _logits(backbone: Backbone, sampling: Sampling, features: Tensor) -> Tensor:

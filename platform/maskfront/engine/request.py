@@ -25,6 +25,8 @@ class Request:
     steering_part: Part | None = None
     share_prefix: bool = True
     """On a block model, whether its prompt's keys and values may be shared with other requests."""
+    drops_guesses: bool = False
+    """Whether `speculate` makes fewer guesses as the batch fills, as it does in a server."""
 
 
 @dataclass
@@ -45,6 +47,10 @@ class Work:
     """Head rows, once for each reduction beyond the proposal and its confidence."""
     rule_s: float = 0.0
     """Processor time spent in the rule, the guidance and the loop around them."""
+    calls: int = 0
+    """Calls of the model that the decode waited for, one after another. Release 0.1.0 did not count them."""
+    skipped: int = 0
+    """Those of `passes` that a guess had already computed. `rows` and `pairs` count every guess."""
 
 
 @dataclass(frozen=True)
@@ -67,3 +73,7 @@ class Decoded:
     @property
     def passes(self) -> int:
         return self.work.passes
+
+    @property
+    def calls(self) -> int:
+        return self.work.calls

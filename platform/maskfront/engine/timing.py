@@ -27,7 +27,7 @@ def time_under_load(engine: Engine, requests: Sequence[Request], concurrency: in
     until the last timed request is back, so none is timed in a batch that is draining.
     """
     count = max(len(requests), 2 * concurrency)
-    source = cycle([_unshared(request) for request in requests])
+    source = cycle([replace(_unshared(request), drops_guesses=True) for request in requests])
     timed = {engine.submit(request): time.perf_counter() for request in islice(source, concurrency)}
     sent, seconds = concurrency, 0.0
     while timed:

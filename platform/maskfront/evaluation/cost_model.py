@@ -25,7 +25,7 @@ class CostModel:
         from scipy.optimize import nnls
 
         seconds = np.array([taken for _, taken in samples])
-        amounts = np.array([[getattr(work, kind) for kind in _PRICED] for work, _ in samples])
+        amounts = np.array([[_amount(work, kind) for kind in _PRICED] for work, _ in samples])
         amounts = amounts / seconds[:, None]
         share = 1 - np.array([work.rule_s for work, _ in samples]) / seconds
         scale = np.maximum(amounts.max(0), 1)
@@ -36,4 +36,9 @@ class CostModel:
         steps = np.array([max(work.steps, 1) for work in works])
         rule_s = steps * np.median([work.rule_s for work in works] / steps)
         prices = self.prices.items()
-        return rule_s + [sum(price * getattr(work, kind) for kind, price in prices) for work in works]
+        return rule_s + [sum(price * _amount(work, kind) for kind, price in prices) for work in works]
+
+
+def _amount(work: Work, kind: str) -> int:
+    """A pass that rode along as a guess pays for its rows alone."""
+    return work.passes - work.skipped if kind == "passes" else getattr(work, kind)

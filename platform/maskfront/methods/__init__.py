@@ -2,7 +2,18 @@
 
 from maskfront.methods.canvas import Canvas
 from maskfront.methods.look import Appendix, Filter, Floats, Look, Nudge, Positions, Readout, Signal
-from maskfront.methods.method import MASKING, AnyRule, FittedRule, Guidance, Looks, Method, Move, Needs, Rule
+from maskfront.methods.method import (
+    MASKING,
+    AnyRule,
+    FittedRule,
+    Guidance,
+    Looks,
+    Method,
+    Move,
+    Needs,
+    Rule,
+    Suffix,
+)
 from maskfront.methods.parameters import Choice, Chosen, Methods, Range, parameter
 from maskfront.methods.part import Part
 from maskfront.methods.recipe import Recipe
@@ -34,6 +45,7 @@ __all__ = [
     "Rule",
     "Signal",
     "Steering",
+    "Suffix",
     "Timetable",
     "parameter",
 ]

@@ -87,6 +87,10 @@ class Canvas:
         """Seeded by the item alone, so that draws do not depend on the batch."""
         return np.random.default_rng(self._seed)
 
+    def separate_rng(self) -> np.random.Generator:
+        """Another stream from the item's seed, whose draws leave those of `rng` as they are."""
+        return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(1,)))
+
     @property
     def in_view(self) -> Positions:
         """The generated positions that a pass can show and a rule may change."""

@@ -71,10 +71,20 @@ class Look:
     """Where `info.predicts_next`, predict each row from the tokens before it alone."""
     conditioning: Any = None
     """For a `uniform` model, the `expected_embeddings` of the step before."""
+    final_norm: bool = False
+    """Read the last of `hidden_layers` after the model's final norm, as the output head gets it."""
+    js_top_k: int = 0
+    """Also read `js_drift`, over this many most probable tokens."""
+    candidates: NDArray[np.int64] | None = None
+    """[positions, n]: also read the probabilities of these tokens, as `candidate_probabilities`."""
 
     @property
     def is_self_conditioned(self) -> bool:
         return self.conditioning is not None or "expected_embeddings" in self.signals
+
+    @property
+    def compares_steps(self) -> bool:
+        return bool(self.js_top_k) or "drift" in self.signals
 
     def against(self, hidden: Positions, omega: float) -> Self:
         """This look under l + omega * (l - l'), where l' comes from a second pass with `hidden` masked."""
@@ -104,6 +114,12 @@ class Readout:
     """KL divergence from the step before. Infinite at the first step, or if a cache left these rows unfed."""
     log_total: Floats
     """The log of the sum of e^logit over the allowed tokens. It has a meaning where `info.scores` is set."""
+    js_drift: Floats
+    """The Jensen-Shannon sum against the last look that asked for it, over this step's top tokens alone.
+
+    Nothing is renormalised. It is NaN at the first step, or if a cache left these rows unfed.
+    """
+    candidate_probabilities: Floats
     top_ids: NDArray[np.int64]
     top_probabilities: Floats
     attention: Floats

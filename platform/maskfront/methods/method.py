@@ -1,6 +1,6 @@
 """The base classes of rules and guidance."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -17,6 +17,8 @@ from maskfront.methods.look import Look, Positions, Readout
 from maskfront.methods.parameters import Chosen, declaration, parameter
 from maskfront.methods.part import Part
 
+EDITION = 2
+"""Of the built-in methods and the default space. Release 0.1.0 had the first. A folder keeps its own."""
 Reach = Literal["block", "later", "everywhere"]
 MASKING: tuple[Paradigm, ...] = ("masked", "block", "hybrid")
 """The paradigms whose models fill in masks."""
@@ -98,6 +100,38 @@ class Method(Settings):
         """The mechanisms that these parameters leave switched on."""
         return self.mechanisms
 
+    @property
+    def is_legacy(self) -> bool:
+        """Whether it runs as it did before it was corrected."""
+        return self.selects_legacy(key for key, value in self if value is not None)
+
+    @classmethod
+    def selects_legacy(cls, keys: Iterable[str]) -> bool:
+        return any(declaration(cls.model_fields[key]).legacy_only for key in keys if key in cls.model_fields)
+
+    @classmethod
+    def legacy_defaults(cls) -> dict[str, Any]:
+        """Empty unless the method has been corrected."""
+        defaults = {key: declaration(info).legacy_default for key, info in cls.model_fields.items()}
+        return {key: value for key, value in defaults.items() if value is not None}
+
+    def as_legacy(self) -> Self:
+        """This method as it ran before it was corrected, with the parameters that were given."""
+        if not (defaults := self.legacy_defaults()):
+            return self
+        given = {key: value for key, value in self if key in self.model_fields_set and value is not None}
+        return self.model_copy(update=defaults | given)
+
+    def legacy_note(self, part: Part | None) -> str | None:
+        """What to tell a user if it runs in a form that has since been corrected."""
+        if not self.is_legacy:
+            return None
+        keys = " and ".join(f"`{key}`" for key in self.legacy_defaults() if self.selects_legacy([key]))
+        return (
+            f"{self.name} decodes as in release 0.1.0, which differs from its paper. For the corrected form, "
+            f"leave out {keys}, and sweep in a new folder."
+        )
+
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """Settings that follow from the keys a user gave, in a recipe or a search space alike."""
@@ -142,6 +176,9 @@ class Method(Settings):
         for key, value in data.items():
             if isinstance(value, float) and np.isnan(value):
                 raise SettingError("should be a number, not NaN.", key)
+        given = {key: value for key, value in data.items() if value is not None}
+        if cls.selects_legacy(given):
+            data = {**data, **cls.legacy_defaults(), **given}
         return {**cls.implied(data), **data}
 
 
@@ -156,6 +193,8 @@ class Rule(Method):
     group = "rules"
     search_priority: ClassVar[int] = 0
     """A search over all rules tries those with a higher one first."""
+    edition: ClassVar[int] = 1
+    """A search over all rules leaves this one out of a folder that was begun with an earlier `EDITION`."""
 
     def look(self, canvas: Canvas) -> Look:
         """What to feed and what to read in this step. The guidance may add to it."""
@@ -207,6 +246,20 @@ class Guidance(Method):
         raise NotImplementedError
 
 
+class Suffix(Method):
+    """Chooses which masks after the current block are fed. The others are left out of the block's passes."""
+
+    group = "suffix"
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(randomness=True, paradigms=("masked",))
+
+    def keep(self, count: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+        """For each of the `count` positions after a block that has just opened, whether it is fed."""
+        raise NotImplementedError
+
+
 def method_class(group: plugins.Group, name: str) -> type[Method]:
     base = next(kind for kind in Method.__subclasses__() if getattr(kind, "group", None) == group)
     return plugins.subclass(group, name, base)
@@ -225,3 +278,4 @@ def _built(group: plugins.Group) -> pydantic.BeforeValidator:
 AnyRule = Annotated[Rule, _built("rules")]
 """The type of a field that takes a rule as a name, as `{name: ..., ...}` or as an instance."""
 AnyGuidance = Annotated[Guidance, _built("guidance")]
+AnySuffix = Annotated[Suffix, _built("suffix")]

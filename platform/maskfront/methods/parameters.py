@@ -47,6 +47,8 @@ class Declaration:
     search: Domain | Callable[[Chosen], Domain] | None = None
     when: Callable[[Chosen], bool] | None = None
     family_defaults: Mapping[str, Any] = field(default_factory=dict)
+    legacy_default: Any = None
+    legacy_only: bool = False
 
     def domain(self, chosen: Chosen) -> Domain | None:
         return self.search(chosen) if callable(self.search) else self.search
@@ -62,6 +64,8 @@ def parameter(
     search: Domain | Callable[[Chosen], Domain] | None = None,
     when: Callable[[Chosen], bool] | None = None,
     family_defaults: Mapping[str, Any] | None = None,
+    legacy_default: Any = None,
+    legacy_only: bool = False,
     **constraints: Any,
 ) -> Any:
     """Declare a parameter of a method.
@@ -71,10 +75,13 @@ def parameter(
         when: Whether the parameter has any effect, given what is chosen so far. Where it has none, it is
             neither searched nor recorded.
         family_defaults: Other defaults by backbone family, such as `{"dream": 0.8}`.
+        legacy_default: Of a method that was corrected after a release, the default in its legacy form.
+        legacy_only: The corrected form lacks this parameter, whose default must be None. Giving it selects
+            the legacy form, so every stored recipe, which spells all its parameters out, decodes as it did.
         constraints: Pydantic's, such as `ge=0`.
     """
     info = pydantic.Field(default, description=meaning, **constraints)
-    info.metadata.append(Declaration(search, when, family_defaults or {}))
+    info.metadata.append(Declaration(search, when, family_defaults or {}, legacy_default, legacy_only))
     return info
 
 

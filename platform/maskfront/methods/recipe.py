@@ -12,11 +12,12 @@ from maskfront.backbones.description import Description
 from maskfront.backbones.info import BackboneInfo, Paradigm
 from maskfront.config.settings import Document, Settings, parse_yaml, read_yaml
 from maskfront.errors import UserError
-from maskfront.methods.method import AnyGuidance, AnyRule, Method, Reach
+from maskfront.methods.method import AnyGuidance, AnyRule, AnySuffix, Method, Reach
 from maskfront.methods.parameters import Chosen
 from maskfront.methods.part import Part
 from maskfront.methods.steering import AnySteering
 
+MAX_GUESSES = 15
 Cache = Literal["none", "prefix", "dual"]
 CACHES: dict[Reach, tuple[Cache, ...]] = {
     "block": ("none", "prefix", "dual"),
@@ -50,11 +51,36 @@ class Recipe(Settings):
     defer_eos: bool = False
     """LLaDA's `confidence_eos_eot_inf`: end tokens may be proposed, but have confidence 0."""
     ban_mask: bool = True
+    suffix: AnySuffix | None = None
+    speculate: int = pydantic.Field(0, ge=0, le=MAX_GUESSES)
+    """Up to this many guessed next canvases run beside a pass. The output stays the same."""
 
-    @pydantic.field_validator("guidance", "steering", mode="before")
+    @pydantic.field_validator("guidance", "steering", "suffix", mode="before")
     @classmethod
     def _none_by_name(cls, value: Any) -> Any:
         return None if value in ("none", {"name": "none"}) else value
+
+    @pydantic.model_validator(mode="after")
+    def _in_one_form(self) -> Self:
+        """A legacy rule reads what its legacy guidance measures, so one legacy method makes them all so."""
+        if self.is_legacy:
+            vars(self).update(vars(self.as_legacy()))
+        return self
+
+    @property
+    def is_legacy(self) -> bool:
+        return any(method.is_legacy for method in self.methods)
+
+    def as_legacy(self) -> Self:
+        """This recipe as it ran before its methods were corrected."""
+        return self.model_copy(update={key: one.as_legacy() for key, one in self if isinstance(one, Method)})
+
+    def legacy_notes(self, part: Part | None = None) -> list[str]:
+        """A sentence for each method that runs in a form that has since been corrected."""
+        return list(filter(None, (method.legacy_note(part) for method in self.methods)))
+
+    def speculating(self, guesses: int) -> Self:
+        return self.model_copy(update={"speculate": guesses})
 
     @property
     def block_size(self) -> int:
@@ -66,7 +92,7 @@ class Recipe(Settings):
 
     @property
     def methods(self) -> tuple[Method, ...]:
-        return tuple(method for method in (self.rule, self.guidance, self.steering) if method)
+        return tuple(method for method in (self.rule, self.guidance, self.steering, self.suffix) if method)
 
     @property
     def fitted(self) -> tuple[Method, ...]:
@@ -106,6 +132,8 @@ class Recipe(Settings):
                     f"{name} works on positions that the {self.cache} cache has frozen. "
                     f"Set `cache` to {' or '.join(CACHES[needs.reach])}."
                 )
+            if self.suffix and needs.reach != "block":
+                return f"{name} works on positions that {self.suffix.name} may drop. Leave `suffix` out."
             if needs.shared and not (self.guidance and needs.shared in self.guidance.offers):
                 return f"{name} reads the {needs.shared} that its guidance measures. Add that `guidance`."
             if backbone and needs.unshifted and backbone.shifted:
@@ -115,6 +143,8 @@ class Recipe(Settings):
             if backbone and (needs.internals or self.cache != "none") and not backbone.transparent:
                 what = name if needs.internals else f"the {self.cache} cache"
                 return f"{what} needs the inside of a pass, which this type of masked LM hides. Leave it out."
+        if backbone and self.suffix and not backbone.transparent:
+            return "this type of masked LM cannot be fed with gaps in its positions. Leave `suffix` out."
         if self.steering and steering_part and (objection := self.steering.objection(steering_part)):
             return objection
         return self.rule.objection(
@@ -145,6 +175,7 @@ class Recipe(Settings):
         if guidance and guidance.idle and not self.rule.needs.shared:
             guidance = None
         steering = None if self.steering and self.steering.idle else self.steering
+        suffix = self.suffix if block < self.length else None
         cache = self.cache
         if cache == "dual" and block == self.length and not backbone.closing:
             cache = "prefix"  # Nothing follows the block, so the two keep the same entries.
@@ -153,6 +184,7 @@ class Recipe(Settings):
                 "rule": self.rule.resolved(backbone.family, self.context),
                 "guidance": guidance and guidance.resolved(backbone.family, self.context),
                 "steering": steering and steering.resolved(backbone.family, self.context),
+                "suffix": suffix and suffix.resolved(backbone.family, self.context),
                 "block": block,
                 "cache": "none" if block == 1 else cache,
                 "top_p": self.top_p if self.temperature else 1.0,
@@ -164,7 +196,8 @@ class Recipe(Settings):
         """Plain data that `Recipe` reads back. The rarely used switches appear only where they are set."""
         methods = {method.group.removesuffix("s"): method.as_dict(self.context) for method in self.methods}
         always = ("length", "block", "cache", "temperature", "stop_at_eos")
-        rare = [key for key in ("top_p", "forbid_eos", "defer_eos", "ban_mask") if not self._is_default(key)]
+        optional = ("top_p", "forbid_eos", "defer_eos", "ban_mask", "speculate")
+        rare = [key for key in optional if not self._is_default(key)]
         return methods | {key: getattr(self, key) for key in (*always, *rare)}
 
     @property
@@ -180,21 +213,23 @@ class Recipe(Settings):
         words += [f"{self.cache} cache"] * (self.cache != "none")
         words += [f"temperature {self.temperature:g}"] * bool(self.temperature)
         words += [f"top-p {self.top_p:g}"] * (self.temperature > 0 and self.top_p < 1)
-        return ", ".join(words + [key for key in ("forbid_eos", "defer_eos") if getattr(self, key)])
+        words += [key for key in ("forbid_eos", "defer_eos") if getattr(self, key)]
+        return ", ".join(words + [f"speculate {self.speculate}"] * bool(self.speculate))
 
     def _is_default(self, key: str) -> bool:
         return getattr(self, key) == type(self).model_fields[key].default
 
 
 def _label(method: Method, context: Chosen) -> str:
-    fields, shown = type(method).model_fields, []
+    fields, shown = type(method).model_fields, ["legacy"] * method.is_legacy
+    legacy = method.legacy_defaults() if method.is_legacy else {}
     for key in method.as_dict(context).keys() & fields.keys():
         value = getattr(method, key)
         if isinstance(value, Method):
             shown.append(f"{key}={_label(value, context)}")
         elif isinstance(value, Mapping):
             shown += [f"{name}={entry}" for name, entry in value.items()]
-        elif value != fields[key].default:
+        elif value != legacy.get(key, fields[key].default):
             shown.append(f"{key}={value}")
     return f"{method.name}({', '.join(sorted(shown))})" if shown else method.name
 

@@ -20,6 +20,8 @@ class Timing(pydantic.BaseModel):
     seconds: list[float] = []
     answer_tokens: int = 0
     throughput_rps: float | None = None
+    speculate: int | None = None
+    """What it was timed with, if the sweep chose that."""
 
 
 class Manifest(pydantic.BaseModel):
@@ -33,6 +35,8 @@ class Manifest(pydantic.BaseModel):
     task: str
     search_fingerprint: str
     """Of the search prompts, as token ids, and the seeds that they are decoded with."""
+    edition: int = 1
+    """Of the built-in methods, when the folder was begun."""
     dtype: str | None = None
     hardware: str | None = None
     prices: dict[str, dict[str, float]] = {}

@@ -71,7 +71,7 @@ class Output:
     def from_row(cls, row: dict[str, Any]) -> Self:
         own = {item.name: row.get(item.name) for item in fields(cls)}
         nested = {"counts": json.loads(row["counts"]), "scores": json.loads(row["scores"])}
-        return cls(**{**own, **nested, "work": Work(**{name: row[name] for name in _WORK})})
+        return cls(**{**own, **nested, "work": Work(**{name: row.get(name) or 0 for name in _WORK})})
 
 
 def trials_table(trials: list[Trial]) -> pa.Table:

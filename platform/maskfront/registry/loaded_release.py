@@ -1,5 +1,6 @@
 """Loads a release: builds its recipes, and reads and checks their fitted parts."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,6 +40,8 @@ class LoadedRelease:
         task = release.environment.task
         self.partial_template = None if release.prompt else template_without_shots(task, chat=release.chat)
         """What is known of the scored prompt where the release does not hold it."""
+        for note in {note for one in self.offers.values() for note in one.recipe.legacy_notes(one.part)}:
+            warnings.warn(f"{self}: {note}", stacklevel=2)
         if model.tokenizer:
             model.tokenizer.warm_up()  # A server encodes on its event loop.
 

@@ -61,7 +61,9 @@ def read_values(field: FieldInfo, given: Any) -> Range | Choice:
     if not values:
         raise ValueError("the list of choices is empty. Give at least one.")
     for value in values:
-        if value != value or (isinstance(value, bool) and field.annotation is not bool):
+        if value != value or (
+            isinstance(value, bool) and bool not in (field.annotation, *get_args(field.annotation))
+        ):
             raise ValueError(f"{value} makes no sense here. Give a value.")
     return Choice(*map(accept, values))
 

@@ -13,13 +13,21 @@ from maskfront.config.settings import SettingError
 from maskfront.config.validation import blaming
 from maskfront.errors import suggest
 from maskfront.methods import Choice, Chosen, Method, Methods, Range, Recipe
-from maskfront.methods.method import method_class
+from maskfront.methods.method import EDITION, method_class
 from maskfront.methods.parameters import declaration
 from maskfront.methods.recipe import Cache
 from maskfront.search.distributions import NONE, Entries, is_integer, read_entries, read_values
 from maskfront.search.parameters import Parameter, SuggestFn, lookup, nearest_to
 
-_METHOD_KEYS: dict[str, plugins.Group] = {"rule": "rules", "guidance": "guidance", "steering": "steering"}
+_METHOD_KEYS: dict[str, plugins.Group] = {
+    "rule": "rules",
+    "guidance": "guidance",
+    "steering": "steering",
+    "suffix": "suffix",
+}
+_OPTIONAL_METHODS = ("guidance", "steering", "suffix")
+_LONG_CANVAS = 128
+"""From this length on, the default space also drops masks after the block."""
 _DRAWN_LATER = ("block", "cache", "top_p")
 """What these may be, and whether they matter, depends on other values."""
 
@@ -47,8 +55,15 @@ class Space:
         baseline: Recipe,
         targets: Mapping[str, str] | None = None,
         model_block: int | None = None,
+        edition: int = EDITION,
+        is_legacy: bool = False,
     ) -> None:
-        """`model_block` is the size that a block model was trained for."""
+        """`model_block` is the size that a block model was trained for.
+
+        `edition` decides what is searched by default. With `is_legacy`, or where the spec names a parameter
+        that only a legacy form has, corrected methods are searched as they were before.
+        """
+        self._edition = edition
         self.baseline, self.targets = baseline, targets or {}
         self.objection: Callable[[Recipe], str | None] = lambda recipe: None
         """Why a resolved recipe may not be drawn, though it can run."""
@@ -56,6 +71,8 @@ class Space:
         self._defaults["block"] = baseline.block or baseline.length
         if given is None:
             given = _default_space(baseline.length, model_block)
+            if edition > 1 and not model_block and baseline.length >= _LONG_CANVAS:
+                given["suffix"] = "all"
         self.domains: dict[str, Range | Choice] = {
             key: Choice(getattr(baseline, key)) for key in self._defaults
         }
@@ -69,18 +86,30 @@ class Space:
                 else:
                     self.domains[key] = read_values(Recipe.model_fields[key], value)
         self.names_its_rules = given.get("rule", "all") != "all"
-        for key in ("guidance", "steering"):
+        guesses = self.domains.pop("speculate")
+        if isinstance(guesses, Range):
+            raise SettingError(
+                "is chosen by timing, among a few values. List them, as in [0, 3].", "speculate"
+            )
+        is_open = "speculate" not in given and not baseline.speculate
+        self.guesses: tuple[int, ...] | None = None if is_open else tuple(sorted(guesses.values))
+        """The values of `speculate` to time the finalists with, if the spec has any. No trial speculates."""
+        for key in _OPTIONAL_METHODS:
             kept = baseline.as_dict().get(key, NONE) if getattr(baseline, key) else NONE
             self.entries.setdefault(key, read_entries(_METHOD_KEYS[key], kept))
+        self.is_legacy = (
+            is_legacy or baseline.is_legacy or any(map(_names_a_legacy_parameter, self.entries.values()))
+        )
 
     @property
     def rules(self) -> Entries:
         """By default, every installed rule that needs no fitting. They are imported only when asked for."""
         if "rule" not in self.entries:
+            kinds = {name: method_class("rules", name) for name in plugins.names("rules")}
             free = [
                 name
-                for name in plugins.names("rules")
-                if "part" not in method_class("rules", name).model_fields
+                for name, kind in kinds.items()
+                if "part" not in kind.model_fields and getattr(kind, "edition", 1) <= self._edition
             ]
             self.entries["rule"] = read_entries("rules", free)
         return self.entries["rule"]
@@ -127,7 +156,7 @@ class Space:
                 yield self.near({"rule": {"name": name}}, backbone)
         plain = self.baseline.rule.as_dict(self.baseline.context)
         rule = plain if plain["name"] in self.rules.by_name else {}
-        for key in ("guidance", "steering"):
+        for key in _OPTIONAL_METHODS:
             for name in self.entries[key].by_name:
                 if name != NONE:
                     with suppress(InvalidRecipe):
@@ -138,6 +167,7 @@ class Space:
         """Whether a starting point has its method's defaults, as far as the method's own ranges reach."""
         method, context = recipe.methods[-1], recipe.context
         defaults = [type(method).model_construct().resolved(backbone.family, context)]
+        defaults += [type(method).model_construct().as_legacy()] * method.is_legacy
         if method is recipe.rule:
             with suppress(InvalidRecipe):
                 defaults.append(Space({"rule": method.name}, recipe).near({}, backbone).rule)
@@ -176,6 +206,11 @@ class Space:
         if objection := self.objection(recipe):
             raise ExcludedRecipe(objection)
         return recipe
+
+
+def _names_a_legacy_parameter(entries: Entries) -> bool:
+    named = ((name, given) for name, given in entries.by_name.items() if given)
+    return any(method_class(entries.group, name).selects_legacy(given) for name, given in named)
 
 
 def _default_space(length: int, model_block: int | None) -> dict[str, Any]:
@@ -234,7 +269,25 @@ class _Walk:
                 "cache", ("cache",), Choice(*caches), self._defaults["cache"], all_choices=self._all_caches()
             )
         )
-        return _varied(plain, guidance, cache)
+        return self._with_suffix(_varied(plain, guidance, cache), context)
+
+    def _with_suffix(self, recipe: Recipe, context: Chosen) -> Recipe:
+        def with_it(suffix: Method | None) -> Recipe:
+            return recipe.model_copy(update={"suffix": suffix})
+
+        entries = self._space.entries["suffix"]
+        conflicts = {
+            one: with_it(_default_of("suffix", one)).conflict(self._backbone) for one in entries.by_name
+        }
+        usable = [one for one, conflict in conflicts.items() if not conflict]
+        if not usable:
+            raise InvalidRecipe(next(iter(conflicts.values())))
+        if context["block"] == context["length"]:  # No mask follows the block.
+            return recipe
+        name = self._suggest(
+            Parameter("suffix", ("suffix", "name"), Choice(*usable), NONE, all_choices=(*conflicts,))
+        )
+        return with_it(None if name == NONE else self._method(entries, name, "suffix", ("suffix",), context))
 
     def _steering(self, context: Chosen) -> Any:
         entries = self._space.entries["steering"]
@@ -271,13 +324,16 @@ class _Walk:
         self, entries: Entries, name: str, prefix: str, path: tuple[str, ...], context: Chosen
     ) -> Any:
         kind, given = method_class(entries.group, name), entries.by_name[name]
-        chosen, settings = dict(context), {}
+        legacy = kind.legacy_defaults() if self._space.is_legacy else {}
+        chosen, settings = dict(context), dict(legacy)
         for key, field in kind.model_fields.items():
             declared, label = declaration(field), f"{prefix}.{name}.{key}"
             default = declared.family_defaults.get(
                 self._backbone.family, field.get_default(call_default_factory=True)
             )
-            domain = (given.get(key) or declared.domain(chosen)) if declared.has_effect(chosen) else None
+            default = legacy.get(key, default)
+            has_effect = declared.has_effect(chosen) and (key in legacy or not declared.legacy_only)
+            domain = (given.get(key) or declared.domain(chosen)) if has_effect else None
             if isinstance(domain, Methods):
                 domain = Entries("rules", {one: {} for one in domain.names})
             if isinstance(domain, Entries):

@@ -77,7 +77,7 @@ def _stored_params(trial: FrozenTrial | None) -> Params:
 
 def _observed_params(trials: Sequence[Trial]) -> list[Params]:
     """The settings that vary among the recipes, each with a distribution that just covers its values."""
-    plain = {"guidance": "none", "steering": "none"}
+    plain = {"guidance": "none", "steering": "none", "suffix": "none"}
     settings = [plain | dict(_settings(json.loads(trial.recipe))) for trial in trials]
     values = defaultdict[str, dict[Any, None]](dict)
     for own in settings:

@@ -122,7 +122,7 @@ class StreamingWorker(Worker):
                 emit(delta)
 
         part, steering_part = [await self._part(reference) for reference in parts]
-        request = replace(choice.request, part=part, steering_part=steering_part)
+        request = replace(choice.request, part=part, steering_part=steering_part, drops_guesses=True)
         watched = (
             choice.stream
             or choice.stop

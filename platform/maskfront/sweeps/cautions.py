@@ -28,7 +28,8 @@ def cautions_before(plan: Plan) -> list[str]:
         "exploratory. For fresh items, set items.holdout_offset."
         for folder, count in plan.start.overlaps.items()
     ]
-    return notes + _tunes_nothing(plan)
+    legacy = (note for recipe in _starts(plan) for note in recipe.legacy_notes(plan.part(recipe.rule)))
+    return [*notes, *dict.fromkeys(legacy), *_tunes_nothing(plan)]
 
 
 def _starts(plan: Plan) -> list[Recipe]:

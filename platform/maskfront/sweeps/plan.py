@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +19,18 @@ from maskfront.export.target import load_target
 from maskfront.fitting.fitter import Texts
 from maskfront.fitting.store import file_named_by
 from maskfront.methods import Choice, Method, Part, Range, Recipe
+from maskfront.methods.method import EDITION
 from maskfront.methods.sources import CodeHash, with_nested
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
-from maskfront.search.space import InvalidRecipe, Space
+from maskfront.search.space import Space
 from maskfront.sweeps.aim import with_aim
 from maskfront.sweeps.location import checked_location, default_folder, default_folders
 from maskfront.sweeps.parts.find import find_parts
 from maskfront.sweeps.sources import method_hashes, scorer_hash, warn_of_unrecorded_imports
 from maskfront.sweeps.start_from import WarmStart, read_start_from
-from maskfront.sweeps.target import narrow
+from maskfront.sweeps.viable_space import off_target, viable_space
 from maskfront.user_code import pins
 
 _MARGIN_STEP = 0.005
@@ -51,6 +52,7 @@ class Plan:
     texts: dict[str, Texts] = field(default_factory=dict)
     """By kind, the labelled texts that a part is, or must have been, fitted on."""
     start: WarmStart = field(default_factory=WarmStart)
+    edition: int = EDITION
     _admitted: dict[str, bool] = field(default_factory=dict)
 
     @property
@@ -167,7 +169,7 @@ class Plan:
         """Why a recipe cannot run on this model with these parts, or on the target, if it cannot."""
         info = self.model.info
         conflict = recipe.conflict(info, self.part(recipe.rule), self.part(recipe.steering))
-        return conflict or _off_target(self.spec, self.model, recipe)
+        return conflict or off_target(self.spec, self.model, recipe)
 
     def off_target(self, recipe: Mapping[str, Any]) -> str | None:
         """Why the spec's `target` cannot run a stored recipe, if it has one and that cannot."""
@@ -228,6 +230,7 @@ def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | No
     pins.pinned.clear()  # A new sweep takes the files as they are now.
     plan = _plan_for(describe(spec.model), spec, location, recipes)
     plan = _resumed_as_measured(plan, location, recipes) or plan
+    plan = _in_its_edition(plan, recipes)
     stored = plan.stored_manifest()
     if plan.space:
         plan.spec = with_aim(plan.spec, stored, len(plan.items.search), len(plan.items.holdout))
@@ -256,19 +259,28 @@ def _check_margin(plan: Plan) -> None:
 
 
 def _plan_for(
-    model: Description, spec: Spec, location: Path | str | None, recipes: Sequence[Recipe] | None
+    model: Description,
+    spec: Spec,
+    location: Path | str | None,
+    recipes: Sequence[Recipe] | None,
+    edition: int = EDITION,
+    is_legacy: bool = False,
 ) -> Plan:
     spec, info = spec.for_model(model), model.info
+    is_legacy = is_legacy or (recipes is None and spec.search_space().is_legacy)
+    if is_legacy and spec.baseline.as_legacy().is_legacy:
+        spec = spec.model_copy(update={"baseline": spec.baseline.as_legacy()})
+    recipes = recipes and [recipe.as_legacy() if is_legacy else recipe for recipe in recipes]
     if spec.target and (objection := load_target(spec.target).model_objection(model)):
         raise UserError(f"target: {objection} Leave `target` out to serve it with maskfront.")
     items = divide(spec.task, model, spec.items, spec.seed)
     baseline = spec.baseline_recipe()
     recipes = recipes and [recipe.aimed(spec.task.steering_targets()) for recipe in recipes]
     for recipe in (baseline, *(recipes or ())):
-        conflict = recipe.conflict(info) or _off_target(spec, model, recipe)
+        conflict = recipe.conflict(info) or off_target(spec, model, recipe)
         if conflict:
             raise UserError(f"{'baseline' if recipe is baseline else recipe.label}: {conflict}")
-    space = None if recipes is not None else _viable_space(spec, model)
+    space = None if recipes is not None else viable_space(spec, model, edition, is_legacy)
     if not (items.search if space else items.holdout):
         raise UserError(
             f"items: a {'sweep needs search' if space else 'comparison needs held-out'} items. Ask for some."
@@ -276,11 +288,32 @@ def _plan_for(
     first = (
         list(space.starting_points(info)) if space else [recipe.resolved(info) for recipe in recipes or ()]
     )
-    plan = Plan(spec, model, items, SweepFolder(Path()), baseline.resolved(info), space, first)
+    baseline = baseline.speculating(0) if space else baseline
+    plan = Plan(
+        spec, model, items, SweepFolder(Path()), baseline.resolved(info), space, first, edition=edition
+    )
     for case in (*items.search, *items.holdout):
         case.check_fits(plan.longest)
     plan.folder = SweepFolder(location) if location else default_folder(plan)
     return plan
+
+
+def _in_its_edition(plan: Plan, recipes: Sequence[Recipe] | None) -> Plan:
+    """A folder of an earlier release keeps its default space, and the forms of the methods that it ran."""
+    stored, folder = plan.folder.manifest(), plan.folder
+    if not stored or stored.edition >= EDITION:
+        return plan
+    is_legacy = any(_is_legacy(trial.recipe) for trial in folder.trials(damaged=[]))
+    earlier = _plan_for(plan.model, plan.spec, folder.path, recipes, stored.edition, is_legacy)
+    earlier.folder = folder
+    return earlier
+
+
+def _is_legacy(recipe: str) -> bool:
+    try:
+        return Recipe.model_validate(json.loads(recipe)).is_legacy
+    except (ValueError, UserError):
+        return False
 
 
 def _resumed_as_measured(
@@ -307,39 +340,6 @@ def _resumed_as_measured(
                 )
                 return earlier
     return None
-
-
-def _viable_space(spec: Spec, model: Description) -> Space:
-    """The space without the rules that no choice in it lets run on this model."""
-    space, reasons = spec.search_space(model.info.block_size), {}
-    space.objection = partial(_off_target, spec, model)
-    for name in list(space.rules.by_name):
-        try:
-            space.near({"rule": {"name": name}}, model.info)
-        except InvalidRecipe as reason:
-            reasons[name] = f"space.rule.{name}: {reason}"
-    if len(reasons) == len(space.rules.by_name):
-        # With a target, the baseline's rule is one that it has, so its reason says what else is wrong.
-        telling = reasons.get(space.baseline.rule.name) if spec.target else None
-        raise UserError(telling or next(iter(reasons.values())))
-    for name, message in reasons.items():
-        space.drop_rule(name)
-        if space.names_its_rules:
-            warnings.warn(f"{message} It is left out of the search.", stacklevel=2)
-    caches = space.domains["cache"]
-    if model.info.has_exact_cache and isinstance(caches, Choice) and caches.values != ("none",):
-        warnings.warn(
-            f"space.cache: '{model.info.name}' always has an exact cache, so no other is searched.",
-            stacklevel=2,
-        )
-    if spec.target:
-        narrow(space, model.info)
-    return space
-
-
-def _off_target(spec: Spec, model: Description, recipe: Recipe) -> str | None:
-    info = model.info
-    return spec.target and load_target(spec.target).objection(recipe.resolved(info).as_dict(), info)
 
 
 def _largest(domain: Range | Choice) -> int:

@@ -14,7 +14,7 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Comparison, Point
 from maskfront.records.manifest import Timing
 from maskfront.records.rows import Output, Trial
-from maskfront.sweeps.timing import measured_metrics
+from maskfront.sweeps.timing import measured_metrics, timed_recipe
 
 
 def make_point(
@@ -25,8 +25,9 @@ def make_point(
     finding: statistics.Finding | None,
 ) -> Point:
     """Both mappings hold the baseline too."""
-    plan, baseline, recipe = evaluator.plan, evaluator.baseline, evaluator.trials.recipe(trial)
+    plan, baseline = evaluator.plan, evaluator.baseline
     timing, outputs = timings[trial.trial], outputs_by_trial[trial.trial]
+    recipe = timed_recipe(evaluator, trial, timing)
     items = {output.item for output in outputs}
     metrics = evaluator.means(outputs, [one for one in outputs_by_trial[baseline.trial] if one.item in items])
     figures = metrics | measured_metrics(timing)
@@ -34,7 +35,7 @@ def make_point(
     untested = "confirmed" if trial is baseline and plan.items.holdout else "inconclusive"
     return Point(
         trial=trial.trial,
-        recipe=json.loads(trial.recipe),
+        recipe=json.loads(trial.recipe) | ({"speculate": recipe.speculate} if recipe.speculate else {}),
         label=recipe.label,
         part=_part_in_folder(plan.folder, recipe.rule),
         steering_part=_part_in_folder(plan.folder, recipe.steering),

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from maskfront.fingerprints import fingerprint
+from maskfront.methods.method import EDITION
 from maskfront.records.front import Front
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
@@ -22,6 +23,7 @@ def open_manifest(plan: Plan) -> Manifest:
         model_identity=info.identity,
         task=spec.task.name,
         search_fingerprint=plan.search_fingerprint,
+        edition=EDITION,
     )
     _reopen_failures(plan, manifest)
     manifest.spec, manifest.task = spec.as_dict(), spec.task.name

@@ -109,6 +109,7 @@ def _hopeful(points: list[Point], baseline: int, holdout: Holdout | None) -> lis
 def _within_space(plan: "Plan", wanted: Data, place: str) -> Recipe | None:
     assert plan.space
     rule = wanted["rule"]["name"]
+    wanted = {key: value for key, value in wanted.items() if key != "speculate"}  # It is timed afresh.
     if objection := plan.off_target(_filled(plan, wanted)):
         warnings.warn(f"{place}: {objection} It is left out of the search.", stacklevel=3)
         return None

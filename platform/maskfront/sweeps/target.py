@@ -16,7 +16,7 @@ def narrow(space: Space, backbone: BackboneInfo) -> None:
 
     Each value is tried among the defaults. `Space.draw` still refuses a combination that cannot run.
     """
-    for key in ("guidance", "steering"):
+    for key in ("guidance", "steering", "suffix"):
         entries = space.entries[key]
         for name in entries.by_name.keys() - {NONE}:
             _warn(f"space.{key}.{name}: the target has no {key}.")

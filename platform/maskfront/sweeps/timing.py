@@ -10,8 +10,10 @@ from maskfront.callbacks import SweepCallback
 from maskfront.engine.request import DecodeError
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.fingerprints import fingerprint
+from maskfront.methods import Recipe
 from maskfront.records.manifest import Timing
 from maskfront.records.rows import Trial
+from maskfront.sweeps.speculation import choose_guesses, guesses_to_try
 
 
 class TimingError(DecodeError):
@@ -40,9 +42,11 @@ async def measure_latency(
     plan, manifest = evaluator.plan, evaluator.manifest
     load = plan.spec.wants_throughput and plan.spec.concurrency
     numbers = sorted(trial.trial for trial in trials)
-    timed = fingerprint(numbers, [case.id for case in plan.timed], load, manifest.hardware)
+    given = filter(None, [plan.space and plan.space.guesses])
+    timed = fingerprint(numbers, [case.id for case in plan.timed], load, manifest.hardware, *given)
     if manifest.timed != timed:
         callback.on_stage(f"Timing {len(trials)} recipes alone")
+        manifest.forget_timings()
         manifest.timings, manifest.timed = await measure_side_by_side(evaluator, trials, callback), timed
         plan.folder.write_manifest(manifest)
     return manifest.timings
@@ -53,8 +57,8 @@ async def measure_side_by_side(
 ) -> dict[int, Timing]:
     """Time the recipes in turn on each item, so that a machine that slows down does so for all."""
     plan, backend = evaluator.plan, evaluator.backend
-    recipes = [evaluator.trials.recipe(trial) for trial in trials]
-    timings = {trial.trial: Timing() for trial in trials}
+    timings = await _with_guesses(evaluator, trials)
+    recipes = [timed_recipe(evaluator, trial, timings[trial.trial]) for trial in trials]
     for done, case in enumerate(plan.timed, 1):
         requests = [evaluator.outputs.request(recipe, case) for recipe in recipes]
         try:
@@ -77,3 +81,20 @@ async def measure_side_by_side(
                 )
             callback.on_progress("recipes timed under load", done, len(recipes))
     return timings
+
+
+def timed_recipe(evaluator: Evaluator, trial: Trial, timing: Timing) -> Recipe:
+    """A trial's recipe, with the guesses that it was timed with."""
+    recipe = evaluator.trials.recipe(trial)
+    return recipe if timing.speculate is None else recipe.speculating(timing.speculate)
+
+
+async def _with_guesses(evaluator: Evaluator, trials: Sequence[Trial]) -> dict[int, Timing]:
+    """Empty timings that hold each trial's `speculate`. One that has been timed before keeps its own."""
+    known = evaluator.manifest.timings
+    chosen = {one.trial: known[one.trial].speculate for one in trials if one.trial in known}
+    for trial in trials if guesses_to_try(evaluator.plan) else ():
+        if trial.trial not in chosen:
+            with _blaming(trial):
+                chosen[trial.trial] = await choose_guesses(evaluator, evaluator.trials.recipe(trial))
+    return {trial.trial: Timing(speculate=chosen.get(trial.trial)) for trial in trials}

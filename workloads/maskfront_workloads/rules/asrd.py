@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from maskfront.methods import (
     Canvas,
+    Choice,
     Chosen,
     Floats,
     Look,
@@ -68,6 +69,12 @@ class Asrd(Rule):
     probe: Probe = parameter(
         "orthogonal", "the probe's direction; `parallel` and `random` are ablations", when=_revokes
     )
+    max_draft: int | None = parameter(
+        None,
+        "the most positions drafted in a step, the most confident; null for no limit",
+        search=Choice(None, 2, 4, 8, 16),
+        ge=1,
+    )
 
     mechanisms = ("promoted", "guided_masks", "revoked")
     _anchors: deque[int]
@@ -116,6 +123,8 @@ class Asrd(Rule):
         self._revocations[revoke] += 1
 
         draft = canvas.masked[seen.confidence[canvas.masked] >= self.tau]
+        if self.max_draft:
+            draft = seen.ranked(draft)[: self.max_draft]
         if not len(draft):  # The engine's fallback would not become pending.
             canvas.count("fallbacks")
             draft = seen.ranked(canvas.masked)[:1]

@@ -27,7 +27,7 @@ def importances(trials: Sequence[Trial], goals: Sequence[Objective]) -> dict[Obj
     """For each objective that varied, the leading parameters and their shares. Empty with few trials."""
     if len(trials) < FEWEST_TRIALS:
         return {}
-    unused = {"guidance": "none", "steering": "none"}
+    unused = {"guidance": "none", "steering": "none", "suffix": "none"}
     settings = [{**unused, **parameters(json.loads(trial.recipe))} for trial in trials]
     domains = _domains(settings)
     found = {}

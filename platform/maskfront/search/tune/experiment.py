@@ -26,6 +26,8 @@ _BATCH = 32
 """With fewer decodes, of which the memo serves many, a worker's matrix products are too small to be quick."""
 _TRIALS_FOR_BATCHES = 8
 """The most that run just to fill batches (on GPUs, for each): nothing is learnt from a running trial."""
+_TRIALS_PER_CORE = 16
+"""A trial's process takes seconds of a core to start, and the workers wait for the last of the first wave."""
 _TRIAL_BYTES = 150 << 20
 """The memory of a running trial's process."""
 _SETTINGS = {
@@ -46,6 +48,7 @@ def concurrent_trials(workers: int, items: int, rung: int, has_gpus: bool) -> in
     wanted = max(workers + 1, min(_TRIALS_FOR_BATCHES, math.ceil(_BATCH * workers / items)))
     if has_gpus and rung < items:
         wanted = max(wanted, workers * min(_TRIALS_FOR_BATCHES, math.ceil(2 * _BATCH / rung)))
+    wanted = min(wanted, max(workers + 1, _TRIALS_PER_CORE * (os.cpu_count() or 1)))
     return max(2, min(wanted, psutil.virtual_memory().available // 2 // _TRIAL_BYTES))
 
 

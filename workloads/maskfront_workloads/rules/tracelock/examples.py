@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from math import ceil
 from pathlib import Path
 from typing import Self
 
@@ -37,7 +36,7 @@ class Example:
 
     def cropped(self, fraction: float) -> Self:
         """The prompt and this share of what follows, as a window would show it, if that holds a positive."""
-        kept = ceil(fraction * len(self.masked))
+        kept = round(fraction * len(self.masked))
         if not (self.undecided & self.stable)[:kept].any():
             return self
         flags = (self.masked[:kept], self.stable[:kept], self.ends[:kept])

@@ -13,7 +13,7 @@ from maskfront.errors import UserError
 from maskfront.fitting import Request, Workbench
 from maskfront.methods import Floats, Part, Recipe, Rule
 from maskfront_workloads.rules.tracelock.examples import ExampleFile, labelled
-from maskfront_workloads.rules.tracelock.rule import KIND, LAYERS
+from maskfront_workloads.rules.tracelock.rule import KIND, LAYERS, NORMED
 from maskfront_workloads.rules.tracelock.settings import TraceLockSettings
 
 FEWEST_PROMPTS = 8
@@ -36,10 +36,11 @@ class TraceLockFitter(TraceLockSettings):
         keep_fraction = self._affordable_fraction(bench)
         encoders = self._encoders(bench)
         training, validation = self.collect(
-            bench, Part(KIND, bench.backbone.identity, encoders), keep_fraction
+            bench, Part(KIND, bench.backbone.identity, encoders, NORMED), keep_fraction
         )
         shape, weights, figures = train(self, bench, training, validation)
         config = {
+            **NORMED,
             "shape": shape,
             "lengths": list(self.trace_lengths(bench.length)),
             "seed": bench.seed,

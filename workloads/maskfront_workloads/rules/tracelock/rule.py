@@ -10,6 +10,7 @@ from maskfront.methods import (
     Look,
     Move,
     Needs,
+    Part,
     Range,
     Readout,
     parameter,
@@ -19,6 +20,12 @@ KIND = "tracelock"
 LAYERS = 3
 """How many of the last states of the residual stream the controller reads."""
 NEEDS = Needs(reach="everywhere", internals=True, blocks=False, part=KIND, paradigms=MASKING)
+NORMED = {"last_state": "normed"}
+"""In the config of a part whose last state has passed the final norm. Those of release 0.1.0 lack it."""
+
+
+def reads_normed_state(part: Part | None) -> bool:
+    return part is not None and NORMED.items() <= part.config.items()
 
 
 class TraceLock(FittedRule):
@@ -42,7 +49,16 @@ class TraceLock(FittedRule):
         return NEEDS
 
     def look(self, canvas: Canvas) -> Look:
-        return Look(np.arange(canvas.view.start, self._window_end(canvas)), hidden_layers=LAYERS)
+        rows = np.arange(canvas.view.start, self._window_end(canvas))
+        return Look(rows, hidden_layers=LAYERS, final_norm=reads_normed_state(canvas.part))
+
+    def legacy_note(self, part: Part | None) -> str | None:
+        if part is None or reads_normed_state(part):
+            return None
+        return (
+            "this TRACELOCK controller reads the last hidden state before the final norm, as in release "
+            "0.1.0, where its authors read it after. For the corrected form, run `maskfront fit tracelock`."
+        )
 
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         from maskfront_workloads.rules.tracelock.network import margins

@@ -1,27 +1,32 @@
 """Rules that decode one token a step, lowest entropy first, and note what a fit needs on the way."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
-from maskfront.methods import MASKING, Canvas, Look, Move, Needs, Readout, Rule
+from maskfront.methods import MASKING, Canvas, Filter, Look, Move, Needs, Readout, Rule
 from maskfront_workloads.rules.ordering import best_first
 from maskfront_workloads.rules.tracelock.features import features, normalised
 from maskfront_workloads.rules.tracelock.rule import KIND, LAYERS
 
 _SAMPLED_POSITIONS = 256
+_ORDER_FILTER = Filter(top_p=0.95)
 
 
 class _Recorder(Rule):
     _notes: dict[str, list[NDArray[Any]]] = pydantic.PrivateAttr(default_factory=dict)
 
-    def step(self, canvas: Canvas, seen: Readout) -> Move:
+    def step(self, canvas: Canvas, seen: Readout) -> Generator[Look, Readout, Move]:
         for name, array in self.note(canvas, seen).items():
             self._notes.setdefault(name, []).append(array)
-        return Move(best_first(canvas, seen, "entropy")[:1])
+        # The same pass, read again: the controller's confidences are unfiltered, and the order is not.
+        cut = yield replace(self.look(canvas), rows=canvas.masked, signals=("entropy",), filter=_ORDER_FILTER)
+        first = best_first(canvas, cut, "entropy")[:1]
+        return Move(first, tokens=cut.token[first])
 
     def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
         """What to keep of the state before this step's commit."""
@@ -39,7 +44,7 @@ class StateSampler(_Recorder):
         return Needs(reach="everywhere", internals=True, paradigms=MASKING)
 
     def look(self, canvas: Canvas) -> Look:
-        return Look(canvas.masked, ("entropy",), hidden_layers=LAYERS)
+        return Look(canvas.masked, hidden_layers=LAYERS, final_norm=True)
 
     def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
         count = max(1, _SAMPLED_POSITIONS // canvas.length)
@@ -71,8 +76,8 @@ class Tracer(_Recorder):
 
     def look(self, canvas: Canvas) -> Look:
         if canvas.steps in self._kept:
-            return Look(np.arange(canvas.view.start, canvas.view.stop), ("entropy",), hidden_layers=LAYERS)
-        return Look(canvas.masked, ("entropy",))
+            return Look(np.arange(canvas.view.start, canvas.view.stop), hidden_layers=LAYERS, final_norm=True)
+        return Look(canvas.masked[:0])
 
     def note(self, canvas: Canvas, seen: Readout) -> Mapping[str, NDArray[Any]]:
         if canvas.steps not in self._kept:

@@ -1,0 +1,1 @@
+"""Ways to leave the masks after the current block out of a pass."""
