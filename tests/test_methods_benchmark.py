@@ -10,7 +10,7 @@ from benchmarks.methods.claims import CLAIMS, gain
 from benchmarks.methods.decisions import agreement
 from benchmarks.methods.figure import draw
 from benchmarks.methods.lab import Lab, Result
-from benchmarks.methods.studies import ARMS, STUDIES, plain
+from benchmarks.methods.studies import ARMS, STUDIES
 from maskfront.engine.engine import Engine
 
 
@@ -33,7 +33,7 @@ def test_it_runs_on_tiny_and_then_repeats_from_the_scratch_folder(tmp_path, caps
 
 
 def _result(rows, quality):
-    return Result(plain(16), [{"rows": rows, "quality": quality}] * 4)
+    return Result(STUDIES["tiny"].plain(16), [{"rows": rows, "quality": quality}] * 4)
 
 
 @pytest.mark.parametrize(

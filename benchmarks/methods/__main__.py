@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.methods.claims import CLAIMS, Gain, check
 from benchmarks.methods.decisions import likeness
 from benchmarks.methods.lab import Lab, Result
-from benchmarks.methods.studies import ARMS, LENGTH, STUDIES
+from benchmarks.methods.studies import ARMS, STUDIES
 from benchmarks.methods.tuning import Point, around, finalists, tune
 
 _SIZES = {
@@ -68,8 +68,8 @@ def gain_cell(gain: Gain | None) -> str:
 
 def report(lab: Lab) -> tuple[Result, dict[str, list[Result]]]:
     """Print a study's tables. Return plain decoding and each arm's points, on the held-out items."""
-    fronts = tune(lab, ARMS)
-    baseline, arms = lab.baseline(LENGTH), held_out(lab, fronts)
+    fronts = tune(lab, [name for name, arm in ARMS.items() if arm.runs_on(lab.model.info)])
+    baseline, arms = lab.baseline(lab.study.length), held_out(lab, fronts)
     print(f"## {lab.study.model}\n")
     print_table(
         ["Arm", "Quality", "Passes", "Cost", "Recipe", "Counts for each decode"],
@@ -94,7 +94,7 @@ def report(lab: Lab) -> tuple[Result, dict[str, list[Result]]]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", nargs="?", choices=list(STUDIES), help="by default, both")
+    parser.add_argument("study", nargs="?", choices=list(STUDIES), help="by default, all")
     parser.add_argument("--scratch", type=Path, required=True, help="where results are kept")
     parser.add_argument("--figure", type=Path, help="where to draw the held-out fronts")
     for size, meaning in _SIZES.items():

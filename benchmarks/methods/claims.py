@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from benchmarks.methods.lab import Lab, Result
-from benchmarks.methods.studies import LENGTH, SEED
+from benchmarks.methods.studies import SEED
 from benchmarks.methods.tuning import HALF, Point, around
 from maskfront.methods import Recipe
 
@@ -52,6 +52,9 @@ CLAIMS = (
     Claim("FoCore against no guidance", Side("focore"), Side("quota"), _TWO_PASSES_A_TOKEN),
     Claim("ASRD against WINO", Side("asrd"), Side("wino")),
     Claim("ASRD against Saber", Side("asrd"), Side("saber")),
+    Claim("ASRD against threshold", Side("asrd"), Side("threshold")),
+    Claim("Hierarchy against threshold", Side("hierarchy"), Side("threshold")),
+    Claim("Credit against threshold", Side("credit"), Side("threshold")),
     Claim("TRACELOCK against threshold", Side("tracelock"), Side("threshold")),
     Claim("TRACELOCK against Learn2PD", Side("tracelock"), Side("learn2pd")),
     Claim(
@@ -75,9 +78,11 @@ class Gain(NamedTuple):
 def stretched(recipe: Recipe, length: int) -> Data:
     """A tuned recipe at another length. Learn2PD keeps its block, for its filter can read no wider one."""
     data = recipe.as_dict()
+    if length == recipe.length:
+        return data
     rule = data["rule"]
-    grown = {key: rule[key] * length // LENGTH for key in _GROW_WITH_LENGTH if key in rule}
-    block = LENGTH if rule["name"] == "learn2pd" else length
+    grown = {key: rule[key] * length // recipe.length for key in _GROW_WITH_LENGTH if key in rule}
+    block = recipe.length if rule["name"] == "learn2pd" else length
     return data | {"rule": rule | grown, "length": length, "block": block}
 
 
@@ -91,7 +96,7 @@ def check(lab: Lab, fronts: Mapping[str, Sequence[Point]], length: int) -> dict[
     sides = {
         claim: (recipes(claim.method, claim.budget), recipes(claim.rival, claim.budget))
         for claim in CLAIMS
-        if length == max(lab.study.tasks) or not claim.longest_only
+        if length == max(lab.study.tasks) > lab.study.length or not claim.longest_only
     }
     lab.on_holdout([recipe for method, rival in sides.values() for recipe in method + rival])  # One batch.
     return {

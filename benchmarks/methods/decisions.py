@@ -22,7 +22,7 @@ class WatchedTraceLock(TraceLock):
 
     def step(self, canvas: Canvas, seen: Readout) -> Move:
         move = super().step(canvas, seen)
-        masks = seen.ranked(canvas.masked[canvas.masked < canvas.masked[0] + self.window])
+        masks = seen.ranked(canvas.masked[canvas.masked < self._window_end(canvas)])
         barred = canvas.is_end(seen.token[masks]) & ~canvas.is_end(canvas.ids[canvas.generated]).any()
         step = np.full(len(masks), canvas.steps)
         self._rows.append(

@@ -12,6 +12,7 @@ from benchmarks.methods.lab import Result
 # Okabe and Ito's colours. A family shares one, and its first arm is drawn in bold.
 _FAMILIES = {
     "#000000": ("threshold", "factor", "eb", "klass"),
+    "#56b4e9": ("hierarchy", "credit"),
     "#8a8a8a": ("quota", "dream", "prophet"),
     "#0072b2": ("axon", "dawn", "localleap"),
     "#d55e00": ("asrd", "wino", "saber"),
@@ -19,7 +20,7 @@ _FAMILIES = {
     "#cc79a7": ("focore", "focore_a", "cfg"),
     "#e69f00": ("focore+axon", "focore+threshold"),
 }
-_BOLD_MARKERS, _THIN_MARKERS = "osD^PXv", "s^D"
+_BOLD_MARKERS, _THIN_MARKERS = "o*sD^PXv", "s^D"
 _COSTS = (0.125, 0.25, 0.5, 1, 2)
 
 
@@ -37,7 +38,7 @@ def draw(panels: Mapping[str, tuple[Result, Mapping[str, Sequence[Result]]]], pa
     row = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (model, (baseline, arms)) in zip(row, panels.items(), strict=True):
         for name, style in _styles():
-            points = sorted((result.cost(baseline), 100 * result.mean("quality")) for result in arms[name])
+            points = sorted((one.cost(baseline), 100 * one.mean("quality")) for one in arms.get(name, ()))
             axes.plot(*zip(*points, strict=True), label=name, **style)
         level = 100 * baseline.mean("quality")
         axes.axhline(level, color="black", linewidth=0.8, linestyle="--", label="plain decoding", zorder=1)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pydantic
 
-from benchmarks.methods.studies import LENGTH, SEED, Study, plain
+from benchmarks.methods.studies import SEED, Study
 from maskfront.backbones.backbone import load_backbone
 from maskfront.backbones.description import describe
 from maskfront.config.spec import Items
@@ -62,16 +62,16 @@ class Lab:
         self._scores: dict[tuple[str, str], float] = {}
 
     def on_search(self, recipes: Sequence[Recipe]) -> list[Result]:
-        return self._run(recipes, self._divisions[LENGTH].search)
+        return self._run(recipes, self._divisions[self.study.length].search)
 
     def on_holdout(self, recipes: Sequence[Recipe]) -> list[Result]:
         """The recipes share a length."""
         length = recipes[0].length
-        count = self.study.holdout if length == LENGTH else self.study.longer
+        count = self.study.holdout if length == self.study.length else self.study.longer
         return self._run(recipes, self._divisions[length].holdout[:count])
 
     def baseline(self, length: int) -> Result:
-        return self.on_holdout([plain(length)])[0]
+        return self.on_holdout([self.study.plain(length)])[0]
 
     def part(self, kind: str) -> Part:
         if kind not in self._parts:
@@ -86,18 +86,25 @@ class Lab:
 
     @cached_property
     def _scorer(self):
-        return self._tasks[LENGTH].scorer()
+        return self._tasks[self.study.length].scorer()
 
     def _fitted(self, kind: str) -> Path:
         fitter = fitter_class(kind).model_validate(self.study.fits[kind])
-        cases = self._divisions[LENGTH].for_fitting(fitter.prompts, LENGTH)
+        cases = self._divisions[self.study.length].for_fitting(fitter.prompts, self.study.length)
         name = fingerprint(self.model.info.identity, fitter.model_dump(), [case.id for case in cases])
         path = self._scratch / f"{kind}-{name}.safetensors"
         if not path.exists():
-            prompts = [case.prompt_ids for case in cases]
+            prompts, length = [case.prompt_ids for case in cases], self.study.length
             with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
                 bench = Workbench(
-                    self.model.info, "cpu", prompts, LENGTH, LENGTH, SEED, self._engine.decode, Path(folder)
+                    self.model.info,
+                    "cpu",
+                    prompts,
+                    length,
+                    self.study.block or length,
+                    SEED,
+                    self._engine.decode,
+                    Path(folder),
                 )
                 fitter.fit(bench).save(path)
             self._log(f"fitted {kind}")

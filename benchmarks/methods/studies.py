@@ -1,15 +1,14 @@
-"""What is compared: two models, each with a task and its sizes, and the arms that are tuned on them."""
+"""What is compared: three models, each with a task and its sizes, and the arms that are tuned on them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from maskfront import plugins
+from maskfront.backbones.info import BackboneInfo
 from maskfront.methods import Recipe
 from maskfront.search.space import Space
 
-LENGTH = 16
-"""Of the search, and of the fitted parts' training."""
 SEED = 0
 
 
@@ -17,7 +16,7 @@ SEED = 0
 class Study:
     model: str
     tasks: Mapping[int, Mapping[str, Any]]
-    """By the length of the canvas."""
+    """By the length of the canvas. The search and the fits have the shortest."""
     trials: int
     search: int
     holdout: int
@@ -30,6 +29,15 @@ class Study:
     """The fitters' settings. A part that is not listed ships with the model."""
     ranges: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By rule, in place of its own."""
+    block: int | None = None
+    """For a block model. The others decode in one block."""
+
+    @property
+    def length(self) -> int:
+        return min(self.tasks)
+
+    def plain(self, length: int) -> Recipe:
+        return Recipe.model_validate({"rule": "quota", "length": length, "block": self.block or length})
 
 
 def _log(low, high):
@@ -54,7 +62,9 @@ _WIDENED = _BASES | {
     "eb": {"gamma": _log(0.01, 30)},
     "factor": {"factor": {"low": 0.2, "high": 8}},
     "prophet": {"gap_early": _log(0.4, 12), "gap_mid": _log(0.2, 12), "gap_late": _log(0.05, 12)},
-    "focore_a": {"tau": _log(1e-3, 0.69), "c_min": _log(0.05, 0.95)},
+    "focore_a": {"tau": _log(1e-3, 0.69)},
+    "hierarchy": {"tau": _log(0.07, 0.99), "tau_low": _log(0.03, 0.99), "tau_remask": [0, 0.03, 0.3]},
+    "credit": {"tau": _log(0.05, 0.995)},
 }
 
 STUDIES = {
@@ -67,6 +77,18 @@ STUDIES = {
         longer=150,
         points=4,
         decodes_at_once=4096,
+    ),
+    "tiny-block": Study(
+        "tiny-block",
+        {64: {"name": "chains"}},
+        trials=12,
+        search=32,
+        holdout=150,
+        longer=150,
+        points=3,
+        decodes_at_once=1024,
+        fits={"tracelock": {"prompts": 400}, "learn2pd": {"prompts": 400}},
+        block=16,
     ),
     "modernbert": Study(
         "answerdotai/ModernBERT-base",
@@ -90,7 +112,10 @@ class Arm:
 
     def space(self, study: Study) -> Space:
         given = {"rule": {self.rule: study.ranges.get(self.rule, {})}, "guidance": self.guidance or "none"}
-        return Space(given, plain(LENGTH))
+        return Space(given, study.plain(study.length))
+
+    def runs_on(self, model: BackboneInfo) -> bool:
+        return plugins.load("rules", self.rule)().needs.runs_on(model.paradigm)
 
     @property
     def start(self) -> dict[str, Any]:
@@ -109,7 +134,3 @@ ARMS = {name: Arm(name) for name in _RULES if name not in _SAMPLERS} | {
     "focore+threshold": Arm("threshold", "focore"),
     "focore+axon": Arm("axon", "focore"),
 }
-
-
-def plain(length: int) -> Recipe:
-    return Recipe.model_validate({"rule": "quota", "length": length, "block": length})

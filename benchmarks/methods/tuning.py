@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from benchmarks.methods.lab import Lab
-from benchmarks.methods.studies import ARMS, LENGTH, SEED, plain
+from benchmarks.methods.studies import ARMS, SEED
 from maskfront.config.spec import read_spec
 from maskfront.evaluation.pareto import thinned, undominated
 from maskfront.methods import Recipe
@@ -17,6 +17,7 @@ HALF = 0.5
 """The cost at which parallel decoders are compared, as a share of plain decoding's."""
 _DESCENDING = (
     ("tau", "tau_relaxed"),
+    ("tau", "tau_low"),
     ("tau_high", "tau_induce"),
     ("tau_high", "tau_low"),
     ("gap_early", "gap_mid", "gap_late"),
@@ -36,7 +37,7 @@ class Point(NamedTuple):
 
 def tune(lab: Lab, names: Iterable[str]) -> dict[str, list[Point]]:
     """Each arm's search front, cheapest first. The arms take turns, so that a round fills a batch."""
-    info, (baseline,) = lab.model.info, lab.on_search([plain(LENGTH)])
+    info, (baseline,) = lab.model.info, lab.on_search([lab.study.plain(lab.study.length)])
     spaces = {name: ARMS[name].space(lab.study) for name in names}
     spec = read_spec("demo", ["objectives=[latency, quality]", f"seed={SEED}"])
     studies = {
