@@ -13,7 +13,8 @@ from maskfront.backbones.feed import Feed
 from maskfront.engine.budget import footprint
 from maskfront.engine.engine import Engine
 from maskfront.engine.service import EngineService
-from maskfront.engine.timing import time_alone, time_under_load
+from maskfront.engine.timing import time_alone
+from maskfront.engine.traffic import Traffic, run_traffic
 from maskfront.errors import UserError
 from tests.models import DEVICE, GOLDEN, backbone, decode, request
 
@@ -146,7 +147,7 @@ def test_timings_bypass_the_memo_and_hold_their_concurrency(batch_sizes):
     assert [tokens for _, tokens in time_alone(engine, requests)] == [3, 3]
     assert batch_sizes == [1] * 6
     batch_sizes.clear()
-    assert time_under_load(engine, requests, 4) > 0
+    assert run_traffic(engine, requests, Traffic(8, clients=4)).requests_per_s > 0
     assert set(batch_sizes) == {4}
 
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from maskfront.methods import Recipe
-from maskfront.records.front import Front, Point
+from maskfront.records.front import Front, Point, UnderLoad
 from maskfront.records.rows import Trial
 
 _LOG_WIDTH = 150
@@ -63,18 +63,40 @@ def _columns(front: Front) -> dict[str, Callable[[Point], str]]:
         "": lambda point: "use" * (point.trial == front.recommended.trial),
         "trial": lambda point: str(point.trial),
         "quality": lambda point: f"{point.quality:.3f}",
-        "latency": lambda point: duration(point.latency_s),
     }
-    if "latency_p95" in asked:
+    if front.baseline.changed is not None:
+        columns["changed"] = lambda point: f"{point.changed:.0%}"
+    columns["latency"] = lambda point: duration(point.cost("latency"))
+    if loaded := front.baseline.under_load:
+        columns |= _load_columns(loaded, asked)
+    elif "latency_p95" in asked:
         columns["p95"] = lambda point: duration(point.latency_p95_s)
-    columns["speed-up"] = lambda point: f"{point.speedup:.1f}x"
+    columns["speed-up"] = lambda point: f"{front.speedup(point):.1f}x"
     for name in (*_extras(asked, [point.metrics for point in front.points]), "passes"):
         columns[name] = partial(lambda name, point: _figure(point.metrics[name]), name)
-    if front.baseline.throughput_rps is not None:
+    if front.baseline.throughput_rps is not None and (not loaded or "throughput" in asked):
         columns["requests/s"] = lambda point: f"{point.throughput_rps:.3g}"
     if front.baseline.average_rank is not None:
         columns["rank"] = lambda point: f"{point.average_rank:.2f}"
     return columns | {"verdict": partial(_verdict, front=front), "recipe": lambda point: point.label}
+
+
+def _load_columns(baseline: UnderLoad, asked: Sequence[str]) -> dict[str, Callable[[Point], str]]:
+    def column(field: str, show: Callable[[float], str]) -> Callable[[Point], str]:
+        return lambda point: show(getattr(point.under_load, field))
+
+    columns = {"p95": column("p95_s", duration)}
+    if "latency_p99" in asked:
+        columns["p99"] = column("p99_s", duration)
+    if "first_token_p95" in asked:
+        columns["first token p95"] = column("first_token_p95_s", duration)
+    if baseline.replicas is None:
+        columns["requests/s"] = column("requests_per_s", _figure)
+    else:
+        columns["replicas"] = column("replicas", _figure)
+    if baseline.cost_per_million_tokens is not None:
+        columns["cost/M tokens"] = column("cost_per_million_tokens", _figure)
+    return columns
 
 
 def _yardstick(front: Front) -> Point | None:
@@ -85,7 +107,7 @@ def _yardstick(front: Front) -> Point | None:
 
 def _usefulness(point: Point, front: Front) -> tuple[bool, int, bool, float]:
     rank = ("confirmed", "inconclusive", "worse").index(point.verdict)
-    order = point.latency_s if point.verdict == "confirmed" else -point.quality
+    order = point.cost("latency") if point.verdict == "confirmed" else -point.quality
     return point.trial != front.recommended.trial, rank, bool(point.broken_constraints), order
 
 
@@ -108,6 +130,8 @@ def _verdict(point: Point, front: Front) -> str:
     if point is _yardstick(front):
         return "untuned, for comparison"
     paired, remarks = point.comparison, [f"breaks {name}" for name in point.broken_constraints]
+    if point.replicas_if_not_held:
+        remarks.append("cannot hold the rate")
     if paired and paired.better:
         remarks.append("better")
     if point.items:
@@ -121,10 +145,18 @@ def _verdict(point: Point, front: Front) -> str:
 def _notes(front: Front) -> Iterable[str]:
     where = f"{front.holdout.items} held-out" if front.holdout else f"the {front.search_items} search"
     environment = front.environment
+    timed = f"for one request at a time, measured on {front.timed_items} items"
+    if front.load and (loaded := front.baseline.under_load):
+        timed = (
+            f"the mean at {front.traffic}, measured on {loaded.requests} requests to one replica, "
+            f"with {front.load['overhead_ms']:g} ms each for the server"
+        )
+    changed = " Changed is the share of outputs that differ from the baseline's." * (
+        front.baseline.changed is not None
+    )
     yield (
-        f"Quality is the mean score on {where} items. Latency is for one request at a time, measured on "
-        f"{front.timed_items} items ({environment.hardware}, {environment.dtype}). "
-        "A pass is one run of the model."
+        f"Quality is the mean score on {where} items.{changed} Latency is {timed} "
+        f"({environment.hardware}, {environment.dtype}). A pass is one run of the model."
     )
     if front.holdout:
         yield (

@@ -11,11 +11,12 @@ import pydantic
 from maskfront import plugins
 from maskfront.backbones.description import Description
 from maskfront.backbones.info import DType
+from maskfront.config.load import Load
 from maskfront.config.settings import Document, NearbyPath, SettingError, Settings, read_yaml
 from maskfront.config.validation import blaming
 from maskfront.config.workers import Workers
 from maskfront.errors import UserError, suggest
-from maskfront.evaluation.metrics import COSTS, Objective, has_item_losses, objective
+from maskfront.evaluation.metrics import COSTS, UNDER_LOAD, Objective, has_item_losses, objective
 from maskfront.fitting import Fitter
 from maskfront.fitting.fitter import fitter_class
 from maskfront.methods import Range, Recipe
@@ -100,7 +101,11 @@ class Spec(Settings):
     objectives: tuple[str, ...] = pydantic.Field(("quality", "latency"), min_length=2, max_length=3)
     constraints: dict[str, Limit] = pydantic.Field(default_factory=dict)
     concurrency: int = pydantic.Field(16, ge=1, le=256)
-    """The clients at which `throughput` is taken."""
+    """The clients at which `throughput` is taken. `load.clients` sets it too."""
+    load: Load | None = pydantic.Field(None, exclude_if=lambda value: value is None)
+    """The traffic to measure under. Objectives, constraints and the recommendation then use its figures."""
+    price_per_hour: float | None = pydantic.Field(None, gt=0, exclude_if=lambda value: value is None)
+    """Of one replica."""
     baseline: Recipe = pydantic.Field(default_factory=Recipe)
     margin: float | None = pydantic.Field(None, ge=0, lt=1)
     """The loss of quality that is accepted. By default the least that the holdout can certify."""
@@ -139,7 +144,7 @@ class Spec(Settings):
 
     @property
     def wants_throughput(self) -> bool:
-        return "throughput" in (*self.objectives, *self.constraints)
+        return bool(self.load) or "throughput" in (*self.objectives, *self.constraints)
 
     @property
     def unraceable(self) -> list[str]:
@@ -170,13 +175,20 @@ class Spec(Settings):
         return None
 
     @property
+    def searched_constraints(self) -> dict[str, Limit]:
+        """Those that the search has an estimate for. The others are checked on the finalists alone."""
+        return {name: limit for name, limit in self.constraints.items() if name not in UNDER_LOAD}
+
+    @property
     def cost_limits(self) -> dict[str, float]:
         """By metric, the most that the constraints allow of a cost that each item has."""
         limits: dict[str, float] = {}
         for name, limit in self.constraints.items():
             most = (limit.min and 1 / limit.min) if name == "throughput" else limit.max
-            if name in COSTS and most and most > 0:
-                metric = name.removesuffix("_p95")  # A mean over the limit leaves little hope for the tail.
+            metric = name.removesuffix("_p95").removesuffix(
+                "_p99"
+            )  # A mean over the limit leaves little hope.
+            if metric in COSTS and most and most > 0:
                 limits[metric] = min(most, limits.get(metric, most))
         return limits
 
@@ -195,7 +207,7 @@ class Spec(Settings):
 
     def excesses(self, metrics: Mapping[str, float]) -> dict[str, float]:
         """For each constraint, by how much a trial's metrics break it. Up to 0, it holds."""
-        limits = self.constraints.items()
+        limits = self.searched_constraints.items()
         return {name: limit.excess(metrics[self.goal(name).estimated]) for name, limit in limits}
 
     def for_model(self, model: Description) -> Self:
@@ -277,6 +289,7 @@ class Spec(Settings):
             for name in names:
                 with blaming(key):
                     self.goal(name)
+        self._check_load()
         if len(set(self.objectives)) < len(self.objectives):
             raise SettingError(f"an objective is given twice. Choose from {', '.join(COSTS)}.", "objectives")
         if "racing" in self.model_fields_set and self.racing and self.unraceable:
@@ -294,6 +307,31 @@ class Spec(Settings):
         for kind in self.fit:
             self.fitter(kind)
         return self
+
+    def _check_load(self) -> None:
+        if clients := self.load and self.load.clients:
+            if "concurrency" in self.model_fields_set and self.concurrency != clients:
+                raise SettingError(
+                    f"differs from the {clients} of `load.clients`. Leave it out.", "concurrency"
+                )
+            vars(self)["concurrency"] = clients
+        for name in UNDER_LOAD:
+            if name in self.objectives:
+                raise SettingError(
+                    f"{name} is known too late to search on. Make it a constraint.", "objectives"
+                )
+            if name in self.constraints and not self.load:
+                raise SettingError(
+                    "is measured under traffic. Give a `load`, as in {clients: 16}.", "constraints", name
+                )
+        if self.price_per_hour and not self.load:
+            raise SettingError(
+                "a cost depends on the traffic. Give a `load`, as in {clients: 16}.", "price_per_hour"
+            )
+        if "cost_per_million_tokens" in self.constraints and not self.price_per_hour:
+            raise SettingError(
+                "needs the `price_per_hour` of a replica. Give it.", "constraints", "cost_per_million_tokens"
+            )
 
 
 def shipped_specs() -> dict[str, Path]:

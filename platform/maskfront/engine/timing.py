@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle, islice
 
 import numpy as np
 
@@ -18,29 +17,6 @@ def time_alone(engine: Engine, requests: Sequence[Request]) -> list[tuple[float,
     """Seconds and answer tokens for each request, one at a time."""
     timed = (_time_together(engine, [request]) for request in requests)
     return [(seconds, len(engine.backbone.description.answer_ids(last.ids))) for seconds, last in timed]
-
-
-def time_under_load(engine: Engine, requests: Sequence[Request], concurrency: int) -> float:
-    """Requests a second for `concurrency` clients that each keep one in flight.
-
-    By Little's law the rate is the concurrency over the mean time in flight. The clients go on sending
-    until the last timed request is back, so none is timed in a batch that is draining.
-    """
-    count = max(len(requests), 2 * concurrency)
-    source = cycle([replace(_unshared(request), drops_guesses=True) for request in requests])
-    timed = {engine.submit(request): time.perf_counter() for request in islice(source, concurrency)}
-    sent, seconds = concurrency, 0.0
-    while timed:
-        for job in engine.step():
-            if job in timed:
-                seconds += time.perf_counter() - timed.pop(job)
-                job.result()
-            follower, sent = engine.submit(next(source)), sent + 1
-            if sent <= count:
-                timed[follower] = time.perf_counter()
-    while engine.busy:
-        engine.step()
-    return concurrency * count / seconds
 
 
 def calibrate(

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from maskfront.config.load import MOST_UTILISATION, Load
 from maskfront.engine.request import Work
 
 _PRICED = ("reads", "passes", "rows", "pairs", "watched_pairs", "head_rows", "signal_rows")
@@ -37,6 +38,32 @@ class CostModel:
         rule_s = steps * np.median([work.rule_s for work in works] / steps)
         prices = self.prices.items()
         return rule_s + [sum(price * _amount(work, kind) for kind, price in prices) for work in works]
+
+
+@dataclass(frozen=True)
+class LoadedCostModel(CostModel):
+    """Estimates latency under a `load`, from the prices of a request alone and of its share of a batch."""
+
+    batched: CostModel
+    concurrency: int
+    """The size of the batch that `batched` was priced in."""
+    load: Load
+
+    def estimate(self, works: Sequence[Work]) -> np.ndarray:
+        """Between those two, each further request in flight adds the same time to the others."""
+        alone, share = super().estimate(works), self.batched.estimate(works)
+        overhead_s = self.load.overhead_ms / 1000
+        if self.load.rate is None:
+            return np.maximum(self.concurrency * share + overhead_s, self.concurrency * overhead_s)
+        added_s = (
+            (self.concurrency * share - alone).mean() / (self.concurrency - 1)
+            if self.concurrency > 1
+            else alone.mean()
+        )
+        utilisation = self.load.rate / self.load.replicas * max(added_s, overhead_s)
+        # Past the most that a replica holds, the estimate only has to keep the recipes in order.
+        slowdown = max(1, utilisation / MOST_UTILISATION) / (1 - min(utilisation, MOST_UTILISATION))
+        return (alone + overhead_s) * slowdown
 
 
 def _amount(work: Work, kind: str) -> int:

@@ -12,7 +12,7 @@ from maskfront.engine.request import DecodeError
 from maskfront.errors import UserError
 from maskfront.evaluation import metrics
 from maskfront.evaluation.archive import ParetoArchive
-from maskfront.evaluation.cost_model import CostModel
+from maskfront.evaluation.cost_model import CostModel, LoadedCostModel
 from maskfront.evaluation.output_store import OutputStore
 from maskfront.evaluation.screen import Screen
 from maskfront.evaluation.trial_store import TrialStore
@@ -173,9 +173,11 @@ class Evaluator:
             raise UserError(f"the baseline failed, so the search stops. It said: {self.baseline.reason}")
 
     def _cost_models(self) -> tuple[CostModel, CostModel | None]:
-        """For a request alone, and under load if the spec asks about that."""
+        """For a request's latency, alone or under the spec's `load`, and for its share of a batch."""
         prices, spec = self.manifest.prices, self.plan.spec
         under_load = CostModel(prices[str(spec.concurrency)]) if spec.wants_throughput else None
+        if spec.load and under_load:
+            return LoadedCostModel(prices["1"], under_load, spec.concurrency, spec.load), under_load
         return CostModel(prices["1"]), under_load
 
 

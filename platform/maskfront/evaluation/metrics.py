@@ -34,6 +34,12 @@ COSTS = {
     "passes": Objective("passes", "passes", 1),
     "steps": Objective("steps", "steps", 1),
 }
+UNDER_LOAD = {
+    "latency_p99": Objective("", "latency_p99_s", 1),
+    "first_token_p95": Objective("", "first_token_p95_s", 1),
+    "cost_per_million_tokens": Objective("", "cost_per_million_tokens", 1),
+}
+"""Only finalists have these, and only with a `load`. They can be constraints."""
 
 
 def objective(name: str, metrics: Mapping[str, str], repeats: int) -> Objective:
@@ -45,9 +51,10 @@ def objective(name: str, metrics: Mapping[str, str], repeats: int) -> Objective:
                 f"{name} needs that many samples of each item. Set `repeats` to {match[1]} or more."
             )
         return Objective(name, name, -1)
-    if name not in COSTS:
-        raise ValueError(f"unknown figure '{name}'. {suggest(name, [*metrics, *COSTS])}")
-    return COSTS[name]
+    known = COSTS | UNDER_LOAD
+    if name not in known:
+        raise ValueError(f"unknown figure '{name}'. {suggest(name, [*metrics, *known])}")
+    return known[name]
 
 
 def item_qualities(outputs: Sequence["Output"]) -> list[float]:

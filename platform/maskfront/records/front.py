@@ -32,6 +32,46 @@ class Comparison(_Record):
     """For an inconclusive point, the size of a fresh holdout that would settle it, if any would."""
 
 
+class LoadLevel(_Record):
+    """One replica with this many clients."""
+
+    clients: int
+    requests_per_s: float
+    p50_s: float
+    p95_s: float
+
+
+class UnderLoad(_Record):
+    """Measured on one replica under the spec's `load`, with an allowance for the server's overhead."""
+
+    requests: int
+    mean_s: float
+    p50_s: float
+    p95_s: float
+    p99_s: float
+    first_token_p95_s: float
+    requests_per_s: float
+    tokens_per_s: float
+    """Answer tokens only."""
+    cost_per_million_tokens: float | None = None
+    """From `price_per_hour`. Under a rate it includes the time that a replica stands idle."""
+    replicas: int | None = None
+    """The fewest that hold the `rate`."""
+    held: bool = True
+    """False if the spec has too few replicas. The figures are then those of one of `replicas`."""
+    curve: list[LoadLevel] = []
+    """Latency against throughput."""
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Under the names of the measurements that objectives and constraints refer to."""
+        latencies = {"latency_s": self.mean_s, "latency_p95_s": self.p95_s, "latency_p99_s": self.p99_s}
+        price = (
+            {"cost_per_million_tokens": self.cost_per_million_tokens} if self.cost_per_million_tokens else {}
+        )
+        return latencies | {"first_token_p95_s": self.first_token_p95_s} | price
+
+
 class Point(_Record):
     trial: int
     recipe: dict[str, Any]
@@ -51,6 +91,9 @@ class Point(_Record):
     """Answer tokens only."""
     throughput_rps: float | None = None
     """Measured requests a second at the spec's `concurrency`, if the spec asks for throughput."""
+    under_load: UnderLoad | None = None
+    changed: float | None = None
+    """The share of its outputs that differ from the baseline's, on the same items as `quality`."""
     metrics: dict[str, float]
     """The task's metrics, `steps`, `passes` and `unreadable`, on the same items as `quality`."""
     average_rank: float | None = None
@@ -68,8 +111,15 @@ class Point(_Record):
         return self.verdict == "inconclusive" and bool(self.comparison and not self.comparison.tested)
 
     def cost(self, by: Cost) -> float:
-        """Measured seconds for a request."""
-        return 1 / self.throughput_rps if by == "throughput" and self.throughput_rps else self.latency_s
+        """Measured seconds for a request, under the spec's `load` if it has one."""
+        if by == "throughput" and self.throughput_rps:
+            return 1 / self.throughput_rps
+        return self.under_load.mean_s if self.under_load else self.latency_s
+
+    @property
+    def replicas_if_not_held(self) -> int:
+        """For a point that does not hold the rate, the replicas that it needs. Else 0."""
+        return (self.under_load.replicas or 0) if self.under_load and not self.under_load.held else 0
 
     def recipe_in(self, folder: str) -> dict[str, Any]:
         """The recipe, naming the very parts that it was measured with, in the sweep's folder or a copy."""
@@ -157,6 +207,8 @@ class Front(_Record):
     minimised: list[str] = []
     """The objectives of which less is better."""
     concurrency: int
+    load: dict[str, Any] | None = None
+    """The spec's."""
     recommend: Literal["fastest", "best"] = "fastest"
     aim: Literal["ship", "front"] = "front"
     trials: int
@@ -194,6 +246,20 @@ class Front(_Record):
         return self.recommended.recipe_in(self.folder)
 
     @property
+    def traffic(self) -> str | None:
+        """The `load` in words, to follow "at"."""
+        if self.load is None:
+            return None
+        if clients := self.load.get("clients"):
+            return f"{clients} client{'s' * (clients > 1)}"
+        replicas = self.load.get("replicas", 1)
+        return f"{self.load['rate']:g} requests a second" + f" over {replicas} replicas" * (replicas > 1)
+
+    def speedup(self, point: Point) -> float:
+        """Over the baseline, under the `load` if there is one."""
+        return self.baseline.cost("latency") / point.cost("latency") if point.under_load else point.speedup
+
+    @property
     def tuning_gain(self) -> str | None:
         """What tuning gained, in one sentence."""
         best, gain = self.best_default, self.gain_over_defaults
@@ -228,14 +294,19 @@ class Front(_Record):
             return (
                 f"Use trial {point.trial}, {point.label}: it raises quality from {self.baseline.quality:.3f} "
                 f"to {point.quality:.3f} on {holdout.items} held-out items{reused}, at "
-                f"{1 / point.speedup:.1f} times the baseline's latency."
+                f"{1 / self.speedup(point):.1f} times the baseline's latency."
             )
         if point.trial == self.baseline.trial:
             return (
                 f"Keep the baseline: on {holdout.items} held-out items, no faster recipe that meets the "
                 f"constraints was confirmed to be {within} its quality."
             )
-        pace = f"{point.speedup:.1f} times as fast as the baseline"
+        pace = f"{self.speedup(point):.1f} times as fast as the baseline" + f" at {self.traffic}" * bool(
+            self.load
+        )
+        if needed := self.baseline.replicas_if_not_held:
+            own = point.under_load.replicas if point.under_load else None
+            pace = f"able to hold the rate with {own} of the baseline's {needed} replicas"
         return (
             f"Use trial {point.trial}, {point.label}: it is {pace} and confirmed {within} its quality "
             f"({point.quality:.3f} against {self.baseline.quality:.3f} on {holdout.items} held-out items"

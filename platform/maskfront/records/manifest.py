@@ -5,7 +5,7 @@ from typing import Any
 
 import pydantic
 
-from maskfront.records.front import FORMAT, WorkerUsage
+from maskfront.records.front import FORMAT, UnderLoad, WorkerUsage
 
 
 class HoldoutUse(pydantic.BaseModel):
@@ -20,6 +20,7 @@ class Timing(pydantic.BaseModel):
     seconds: list[float] = []
     answer_tokens: int = 0
     throughput_rps: float | None = None
+    under_load: UnderLoad | None = None
     speculate: int | None = None
     """What it was timed with, if the sweep chose that."""
 

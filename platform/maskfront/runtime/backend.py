@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from maskfront.engine.request import Decoded, Request, Work
+from maskfront.engine.traffic import Latencies, Traffic
 from maskfront.fitting import Fitter
 from maskfront.methods import Part
 from maskfront.tasks import Item, Score
@@ -66,10 +67,10 @@ class Backend(Protocol):
         A worker that has not seen this `warm_for` runs them twice, and the second run counts.
         """
 
-    async def measure_throughput(
-        self, requests: Sequence[Request], concurrency: int, warm_for: Hashable = None
-    ) -> float:
-        """Requests a second, with `concurrency` of them in flight."""
+    async def measure_under_load(
+        self, requests: Sequence[Request], traffic: Traffic, warm_for: Hashable = None
+    ) -> Latencies:
+        """The latencies of traffic that takes these requests in turn, on one worker."""
 
     async def calibrate(
         self, prompts: Sequence[Sequence[int]], length: int, concurrency: int

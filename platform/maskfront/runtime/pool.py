@@ -10,6 +10,7 @@ import ray
 
 from maskfront.config.workers import Workers
 from maskfront.engine.request import DecodeError, Request, Work
+from maskfront.engine.traffic import Latencies, Traffic
 from maskfront.errors import UserError
 from maskfront.fitting import Fitter
 from maskfront.methods import Part
@@ -112,10 +113,10 @@ class Pool:
     ) -> list[tuple[float, int]]:
         return await self._time(lambda worker: worker.run("time_alone", requests), requests, warm_for)
 
-    async def measure_throughput(
-        self, requests: Sequence[Request], concurrency: int, warm_for: Hashable = None
-    ) -> float:
-        return await self._time(lambda w: w.run("time_under_load", requests, concurrency), requests, warm_for)
+    async def measure_under_load(
+        self, requests: Sequence[Request], traffic: Traffic, warm_for: Hashable = None
+    ) -> Latencies:
+        return await self._time(lambda w: w.run("time_under_load", requests, traffic), requests, warm_for)
 
     async def calibrate(
         self, prompts: Sequence[Sequence[int]], length: int, concurrency: int

@@ -185,7 +185,7 @@ def create_study(spec: "Spec", storage: BaseStorage | None = None) -> optuna.Stu
 
 def frozen(spec: "Spec", trial: Trial, params: Params, earlier: FrozenTrial | None = None) -> FrozenTrial:
     """A trial as Optuna has it. From `earlier` come its times, and what its sampler had noted on it."""
-    names = [goal.estimated for goal in (*spec.goals, *map(spec.goal, spec.constraints))]
+    names = [goal.estimated for goal in (*spec.goals, *map(spec.goal, spec.searched_constraints))]
     has_values = trial.status not in _STATES and all(name in trial.figures for name in names)
     noted = earlier.system_attrs if earlier else {}
     made = optuna.trial.create_trial(

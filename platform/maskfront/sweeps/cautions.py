@@ -85,6 +85,13 @@ def cautions(
         notes.append(
             "The baseline scores 0, so any recipe matches it. Check the prompt, `chat` and `length`."
         )
+    load, needed = plan.spec.load, recommended.replicas_if_not_held
+    if load and needed:
+        notes.append(
+            f"The rate of {load.rate:g} requests a second cannot be held by {load.replicas} "
+            f"of these workers: the recommendation needs {needed} replicas, and its figures are those of one "
+            f"of them. Set `load.replicas` to {needed} or more."
+        )
     if broken := recommended.broken_constraints:
         notes.append(f"No confirmed recipe meets the constraints. The baseline breaks: {', '.join(broken)}.")
     return notes

@@ -29,7 +29,7 @@ from maskfront.sweeps.cautions import cautions
 from maskfront.sweeps.defaults import compare_with_defaults, cost_metric, has_yardstick
 from maskfront.sweeps.holdout import run_until_settled
 from maskfront.sweeps.points import make_point
-from maskfront.sweeps.timing import TimingError, measure_latency, measured_metrics
+from maskfront.sweeps.timing import TimingError, deciding_metrics, measure_latency
 
 _PACKAGES = ("torch", "transformers", "ray", "optuna", "mlflow")
 _Tested = tuple[dict[int, list[Output]], Sequence[statistics.Finding | None]]
@@ -97,6 +97,7 @@ class Confirmation:
             objectives=list(self._spec.objectives),
             minimised=[name for name in self._spec.objectives if self._spec.goal(name).sign > 0],
             concurrency=self._spec.concurrency,
+            load=self._spec.load and self._spec.load.model_dump(exclude_none=True),
             recommend=self._spec.recommend,
             aim=self._spec.aim or "front",
             trials=len(self._evaluator.trials),
@@ -109,7 +110,7 @@ class Confirmation:
             best_default=best_default,
             gain_over_defaults=gain,
             constraints=list(self._spec.constraints),
-            front=sorted((points[trial.trial] for trial in front), key=lambda point: point.latency_s),
+            front=sorted((points[trial.trial] for trial in front), key=lambda point: point.cost("latency")),
             warnings=cautions(
                 plan, self._evaluator.trials.rows, list(points.values()), recommended, is_own_search
             ),
@@ -137,7 +138,7 @@ class Confirmation:
             raise _FinalistFailed from error
         if screen or not self._plan.space:
             return timings, timed
-        figures = [trial.figures | measured_metrics(timings[trial.trial]) for trial in finalists]
+        figures = [trial.figures | deciding_metrics(timings[trial.trial]) for trial in finalists]
         losses = [[goal.sign * known[goal.measured] for goal in spec.goals] for known in figures]
         return timings, [finalists[index] for index in pareto.undominated(losses)]
 
@@ -252,10 +253,13 @@ class Confirmation:
         for point, own in zip(points.values(), zip(*ranks, strict=True), strict=False):
             point.average_rank = fmean(own)
 
-    def _loss(self, point: Point) -> float:
+    def _loss(self, point: Point) -> tuple[int, float]:
+        """Points that hold the rate come first, and then those that need the fewest replicas."""
         if self._spec.recommend == "best":  # By the search items, so that the held-out figure stays unbiased.
-            return -(point.quality if point.search_quality is None else point.search_quality)
-        return point.cost(cost_metric(self._spec))
+            return point.replicas_if_not_held, -(
+                point.quality if point.search_quality is None else point.search_quality
+            )
+        return point.replicas_if_not_held, point.cost(cost_metric(self._spec))
 
     def _environment(self, device: str) -> Environment:
         plan, manifest = self._plan, self._evaluator.manifest

@@ -76,7 +76,7 @@ def _aim(scheduler: TrialScheduler, spec: Spec) -> None:
         raise UserError("scheduler: a trial's recipe cannot change while it runs, as in PBT. Try ASHA.")
     costs = [name for name in COSTS if name != "throughput" or spec.wants_throughput]
     samples = [f"pass@{k}" for k in (1, spec.repeats) if spec.repeats > 1]
-    names = (*spec.task.metrics, *spec.task.summary_metrics, *costs, *samples, *spec.constraints)
+    names = (*spec.task.metrics, *spec.task.summary_metrics, *costs, *samples, *spec.searched_constraints)
     signs = {goal.estimated: goal.sign for goal in (*spec.goals, *map(spec.goal, names))}
     signs |= {"token_rows": 1, "answer_tokens": 1}
     metric, (time_attr, _) = scheduler.metric or spec.goals[0].estimated, scheduler_clock(scheduler)

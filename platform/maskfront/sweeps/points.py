@@ -1,6 +1,7 @@
 """Builds a point of `front.json` from a trial's final outputs, its timing and its test."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from statistics import fmean
@@ -14,6 +15,7 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Comparison, Point
 from maskfront.records.manifest import Timing
 from maskfront.records.rows import Output, Trial
+from maskfront.sweeps.load import priced
 from maskfront.sweeps.timing import measured_metrics, timed_recipe
 
 
@@ -30,7 +32,10 @@ def make_point(
     recipe = timed_recipe(evaluator, trial, timing)
     items = {output.item for output in outputs}
     metrics = evaluator.means(outputs, [one for one in outputs_by_trial[baseline.trial] if one.item in items])
-    figures = metrics | measured_metrics(timing)
+    under_load = priced(timing.under_load, plan.spec.price_per_hour)
+    figures = metrics | measured_metrics(timing) | (under_load.metrics if under_load else {})
+    if under_load and not under_load.held:  # The queue would grow without end.
+        figures |= {name: math.inf for name in under_load.metrics if name.endswith("_s")}
     limits = plan.spec.constraints.items()
     untested = "confirmed" if trial is baseline and plan.items.holdout else "inconclusive"
     return Point(
@@ -44,8 +49,10 @@ def make_point(
         items=len(items) if len(items) < len(plan.items.holdout) else None,
         search_quality=trial.figures.get("quality"),
         latency_interval=astuple(statistics.latency_interval(timing.seconds)),
-        speedup=fmean(timings[baseline.trial].seconds) / figures["latency_s"],
+        speedup=fmean(timings[baseline.trial].seconds) / fmean(timing.seconds),
         tokens_per_s=timing.answer_tokens / sum(timing.seconds),
+        under_load=under_load,
+        changed=_share_changed(outputs, outputs_by_trial[baseline.trial]),
         metrics=metrics,
         verdict=finding.verdict if finding else untested,
         comparison=_comparison(finding) if finding else None,
@@ -54,6 +61,12 @@ def make_point(
         ],
         **measured_metrics(timing),
     )
+
+
+def _share_changed(outputs: Sequence[Output], baseline: Sequence[Output]) -> float:
+    """A baseline that does not sample has one output for each item, which stands for all its seeds."""
+    texts = {(one.item, one.repeat): one.text for one in baseline}
+    return fmean(one.text != texts.get((one.item, one.repeat), texts[one.item, 0]) for one in outputs)
 
 
 def _part_in_folder(folder: SweepFolder, method: Method | None) -> str | None:

@@ -12,7 +12,7 @@ from maskfront.records.folder import open_folder
 from maskfront.search.study_file import rebuild_study, stored_trials
 from maskfront.tracking.params import flatten
 
-_OBJECTIVE_KEYS = ("name", "model", "task", "objectives", "constraints", "repeats")
+_OBJECTIVE_KEYS = ("name", "model", "task", "objectives", "constraints", "repeats", "load", "price_per_hour")
 
 
 def load_study(path: Path | str) -> optuna.Study:

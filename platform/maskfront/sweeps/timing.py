@@ -1,18 +1,21 @@
-"""Measures the finalists' latency: one request at a time, warm, without the memo, on one kind of worker."""
+"""Times the finalists, alone and under load: warm, without the memo, on one kind of worker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from statistics import fmean
 
 import numpy as np
 
 from maskfront.callbacks import SweepCallback
 from maskfront.engine.request import DecodeError
+from maskfront.engine.traffic import Traffic
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
 from maskfront.records.manifest import Timing
 from maskfront.records.rows import Trial
+from maskfront.sweeps.load import measure_under_load
 from maskfront.sweeps.speculation import choose_guesses, guesses_to_try
 
 
@@ -35,6 +38,11 @@ def measured_metrics(timing: Timing) -> dict[str, float]:
     return metrics | ({} if timing.throughput_rps is None else {"throughput_rps": timing.throughput_rps})
 
 
+def deciding_metrics(timing: Timing) -> dict[str, float]:
+    """Those that objectives refer to: where there is a `load`, its figures replace those taken alone."""
+    return measured_metrics(timing) | (timing.under_load.metrics if timing.under_load else {})
+
+
 async def measure_latency(
     evaluator: Evaluator, trials: Sequence[Trial], callback: SweepCallback
 ) -> dict[int, Timing]:
@@ -42,7 +50,7 @@ async def measure_latency(
     plan, manifest = evaluator.plan, evaluator.manifest
     load = plan.spec.wants_throughput and plan.spec.concurrency
     numbers = sorted(trial.trial for trial in trials)
-    given = filter(None, [plan.space and plan.space.guesses])
+    given = filter(None, [plan.space and plan.space.guesses, plan.spec.load and plan.spec.load.model_dump()])
     timed = fingerprint(numbers, [case.id for case in plan.timed], load, manifest.hardware, *given)
     if manifest.timed != timed:
         callback.on_stage(f"Timing {len(trials)} recipes alone")
@@ -74,13 +82,24 @@ async def measure_side_by_side(
         callback.on_progress("items timed", done, len(plan.timed))
     if plan.spec.wants_throughput:
         for done, (trial, recipe) in enumerate(zip(trials, recipes, strict=True), 1):
-            requests = [evaluator.outputs.request(recipe, case) for case in plan.timed]
             with _blaming(trial):
-                timings[trial.trial].throughput_rps = await backend.measure_throughput(
-                    requests, plan.spec.concurrency, warm_for=tuple(timings)
-                )
+                await _time_in_batches(evaluator, recipe, timings[trial.trial], warm_for=tuple(timings))
             callback.on_progress("recipes timed under load", done, len(recipes))
     return timings
+
+
+async def _time_in_batches(evaluator: Evaluator, recipe: Recipe, timing: Timing, warm_for: Hashable) -> None:
+    plan, load, concurrency = evaluator.plan, evaluator.plan.spec.load, evaluator.plan.spec.concurrency
+    # A tail needs more items than a mean does.
+    cases = (plan.items.search or plan.items.holdout)[: load.timed_requests] if load else plan.timed
+    requests = [evaluator.outputs.request(recipe, case) for case in cases]
+    measure = partial(evaluator.backend.measure_under_load, requests, warm_for=warm_for)
+    if load:
+        timing.under_load, timing.throughput_rps = await measure_under_load(measure, load, concurrency)
+    else:
+        timing.throughput_rps = (
+            await measure(Traffic(max(len(cases), 2 * concurrency), concurrency))
+        ).requests_per_s
 
 
 def timed_recipe(evaluator: Evaluator, trial: Trial, timing: Timing) -> Recipe:

@@ -260,6 +260,9 @@ def _measured(point: Point) -> dict[str, float]:
     measured = {"latency_s": point.latency_s, "latency_p95_s": point.latency_p95_s, "speedup": point.speedup}
     if point.throughput_rps is not None:
         measured["throughput_rps"] = point.throughput_rps
+    if point.under_load:
+        figures = point.under_load.model_dump(exclude={"curve"}, exclude_none=True)
+        measured |= {f"under_load_{name}": float(value) for name, value in figures.items()}
     return {"final_quality": point.quality, **measured}
 
 

@@ -34,13 +34,14 @@ class Objective:
             "latency_p95_s": point.latency_p95_s,
             "throughput_rps": point.throughput_rps,
         }
-        value = {**point.metrics, **own}.get(self.final_key)
+        under_load = point.under_load.metrics if point.under_load else {}
+        value = {**point.metrics, **own, **under_load}.get(self.final_key)
         return math.nan if value is None else value
 
     def interval(self, point: Point) -> Bounds | None:
         if self.is_quality:
             return point.quality_interval
-        return point.latency_interval if self.final_key == "latency_s" else None
+        return point.latency_interval if self.final_key == "latency_s" and not point.under_load else None
 
 
 _TIMED = {
@@ -90,6 +91,7 @@ def is_quality(name: str, front: Front) -> bool:
 def _objective(name: str, front: Front) -> Objective:
     if name in _TIMED:
         estimated, measured, words, sign = _TIMED[name]
+        words += f" at {front.traffic}" * bool(front.load and name != "throughput")
         return Objective(name, estimated, f"Estimated {words}", measured, f"Measured {words}", sign, True)
     is_cost = name in _COUNTED
     final = f"{'Held-out' if front.holdout else 'Search'} {name}"

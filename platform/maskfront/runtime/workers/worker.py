@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import ray
 
 from maskfront.engine.request import Decoded, DecodeError, Request, Work
+from maskfront.engine.traffic import Latencies, Traffic, run_traffic
 from maskfront.fitting import Fitter, Workbench
 from maskfront.methods import Part
 from maskfront.runtime.backend import WorkerInfo
@@ -160,10 +161,8 @@ class Worker(FileReceiver):
 
         return await self._alone(time_alone, self._with_parts(requests))
 
-    async def time_under_load(self, requests: Sequence[Request], concurrency: int) -> float | Failure:
-        from maskfront.engine.timing import time_under_load
-
-        return await self._alone(time_under_load, self._with_parts(requests), concurrency)
+    async def time_under_load(self, requests: Sequence[Request], traffic: Traffic) -> Latencies | Failure:
+        return await self._alone(run_traffic, self._with_parts(requests), traffic)
 
     async def replay(self, requests: Sequence[Request]) -> list[list[int]] | Failure:
         """Return the generated positions of the one request after each step."""
