@@ -55,7 +55,7 @@ class _Run:
         self._jobs: dict[Job, int] = {}
 
     def latencies(self) -> Latencies:
-        traffic, found, ended_at = self._traffic, Latencies(), []
+        traffic, found, ended_at = self._traffic, Latencies(), list[float]()
         for moment in self._arrivals() if traffic.rate else [0.0] * traffic.clients:
             self._send(moment)
         while len(ended_at) < traffic.requests:

@@ -17,7 +17,7 @@ _OBJECTIVE_KEYS = ("name", "model", "task", "objectives", "constraints", "repeat
 
 def load_study(path: Path | str) -> optuna.Study:
     folder, manifest = open_folder(path)
-    given = {key: manifest.spec[key] for key in _OBJECTIVE_KEYS}
+    given = {key: manifest.spec[key] for key in _OBJECTIVE_KEYS if key in manifest.spec}
     spec = Document(given, f"{folder.location}/sweep.json").parse_as(Spec)
     return rebuild_study(spec, folder.trials(), stored_trials(folder.study))
 
