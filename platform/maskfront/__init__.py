@@ -120,11 +120,12 @@ def load_trials(folder: str | Path) -> "pd.DataFrame":
     return results.load_trials(folder)
 
 
-def _plan(spec: Any, out: Any, overrides: Sequence[str], *hooks: Any) -> "tuple[Plan, Hooks]":
-    from maskfront.config.spec import read_spec
+def _plan(spec: Any, out: Any, overrides: Sequence[str], sampler: Any, *hooks: Any) -> "tuple[Plan, Hooks]":
+    from maskfront.config.spec import GRID, read_spec
     from maskfront.sweeps.hooks import load_hooks
     from maskfront.sweeps.plan import make_plan
 
-    parsed = read_spec(spec, overrides)
-    loaded = load_hooks(parsed, *hooks)
-    return make_plan(parsed, out or None), loaded
+    if sampler == GRID:  # It decides the space, and so belongs to the plan.
+        overrides = [*overrides, f"sampler={GRID}"]
+    plan = make_plan(read_spec(spec, overrides), out or None)
+    return plan, load_hooks(plan.spec, sampler, *hooks)

@@ -20,6 +20,7 @@ _AIMS = {
     "fastest": "ship: the cheapest recipe within the margin",
     "best": "ship: the best recipe within the constraints",
     "front": "front: the whole trade-off between the objectives",
+    "methods": "methods: the best recipe of each, at an equal budget",
 }
 
 
@@ -85,7 +86,7 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
     from maskfront.sweeps.hooks import load_hooks
 
     load_hooks(plan.spec)
-    ahead = forecast(plan)
+    ahead, load = forecast(plan), plan.spec.load
     if as_json:
         typer.echo(json.dumps(asdict(ahead), indent=2))
         return
@@ -100,7 +101,9 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
         "Task": f"{ahead.task}: {ahead.search_items} search items, {ahead.holdout_items} held out",
         "Format": plan.prompt_format,
         "Baseline": f"{plan.baseline.label}, length {plan.baseline.length}",
-        "Aim": _AIMS[ahead.aim if ahead.aim == "front" else plan.spec.recommend],
+        "Aim": _AIMS[plan.spec.recommend if ahead.aim == "ship" else ahead.aim],
+        **({"Methods": _methods(plan)} if plan.methods else {}),
+        **({"Load": f"finalists are measured at {load}"} if load else {}),
         **({"First": "; ".join(ahead.start_from)} if ahead.start_from else {}),
         **({"Target": f"{ahead.target}: only recipes that export to it"} if ahead.target else {}),
         "Rules": ", ".join(ahead.rules),
@@ -127,6 +130,12 @@ def _print_forecast(plan: "Plan", as_json: bool) -> None:
     _print_item(ahead.first_item, plan.spec.task.compares_with_baseline)
     for caution in cautions_before(plan):
         typer.echo(f"warning: {caution}", err=True)
+
+
+def _methods(plan: "Plan") -> str:
+    trials, decodes = plan.method_share
+    share = f"{decodes:,} decodes" if plan.spec.budget.decodes else f"{trials:,} trials"
+    return ", ".join(plan.methods) + f"; up to {share} each" * (not plan.grid)
 
 
 def _print_item(item: "FirstItem", is_compared_with_baseline: bool) -> None:

@@ -62,8 +62,10 @@ def _columns(front: Front) -> dict[str, Callable[[Point], str]]:
     columns: dict[str, Callable[[Point], str]] = {
         "": lambda point: "use" * (point.trial == front.recommended.trial),
         "trial": lambda point: str(point.trial),
-        "quality": lambda point: f"{point.quality:.3f}",
     }
+    if front.methods:
+        columns["method"] = lambda point: point.method or ""
+    columns["quality"] = lambda point: f"{point.quality:.3f}"
     if front.baseline.changed is not None:
         columns["changed"] = lambda point: f"{point.changed:.0%}"
     columns["latency"] = lambda point: duration(point.cost("latency"))
@@ -164,6 +166,9 @@ def _notes(front: Front) -> Iterable[str]:
             "baseline, with 95% confidence. Worse: more than that below it. "
             "Inconclusive: too few items to say."
         )
+    if front.methods:
+        searches = ", ".join(f"{one.name} {one.trials} ({one.decodes:,})" for one in front.methods)
+        yield f"Each row is a method's best on the search items. Their trials (and decodes): {searches}."
     if any(point.is_untested for point in front.points):
         yield "Not tested: recipes are tested from the safest on, and the tests stop at the first failure."
     if any(point.items for point in front.points):
@@ -185,7 +190,7 @@ def _notes(front: Front) -> Iterable[str]:
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for head in heads:
-        is_prose = head in ("recipe", "verdict")
+        is_prose = head in ("method", "recipe", "verdict")
         table.add_column(
             Text(head), justify="left" if is_prose else "right", no_wrap=not is_prose, overflow="fold"
         )

@@ -30,6 +30,11 @@ class Load(Settings):
             raise SettingError("goes with `rate`. Give the `clients` of one replica instead.", "replicas")
         return self
 
+    def __str__(self) -> str:
+        if self.clients:
+            return f"{self.clients} client{'s' * (self.clients > 1)}"
+        return f"{self.rate:g} requests a second" + f" over {self.replicas} replicas" * (self.replicas > 1)
+
     @property
     def timed_requests(self) -> int:
         return self.requests or max(100, 4 * (self.clients or 0))

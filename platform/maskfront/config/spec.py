@@ -23,6 +23,7 @@ from maskfront.methods import Range, Recipe
 from maskfront.methods.files import in_module_form
 from maskfront.methods.method import EDITION
 from maskfront.methods.recipe import authors_recipe
+from maskfront.search.grid import ranges
 from maskfront.search.space import Space
 from maskfront.tasks.task import AnyTask
 
@@ -30,8 +31,8 @@ _USUAL_BLOCK = 32
 _WIDEST_TOLERANCE = 0.04
 _IMPORT_PATH = r"[\w.]+:[\w.]+"
 _FIRST_SCREENED = 4
-EDGE = "edge"
-SAMPLERS = (EDGE, "tpe", "tpe_independent", "nsga2", "nsga3", "gp", "qmc", "random")
+EDGE, GRID = "edge", "grid"
+SAMPLERS = (EDGE, "tpe", "tpe_independent", "nsga2", "nsga3", "gp", "qmc", "random", GRID)
 
 
 class Items(Settings):
@@ -111,8 +112,8 @@ class Spec(Settings):
     """The loss of quality that is accepted. By default the least that the holdout can certify."""
     recommend: Literal["fastest", "best"] = "fastest"
     """Which of the confirmed points to recommend. `best` is the one of the highest quality."""
-    aim: Literal["ship", "front"] | None = None
-    """One recipe to ship, or the whole front. Planning settles the default."""
+    aim: Literal["ship", "front", "methods"] | None = None
+    """One recipe to ship, the whole front, or each method's best. Planning settles the default."""
     space: dict[str, Any] | None = None
     target: str | None = pydantic.Field(None, exclude_if=lambda value: value is None)
     """A serving engine, such as `sglang` or `vllm`. Only recipes that export to it are run."""
@@ -123,7 +124,7 @@ class Spec(Settings):
     finalists: int = pydantic.Field(10, ge=2)
     """The most points of the front to time and confirm."""
     sampler: str = "tpe"
-    """One of `SAMPLERS`, or an Optuna sampler as `module:attr`. With `aim: ship` the default is `edge`."""
+    """One of `SAMPLERS`, or an Optuna sampler as `module:attr`. Trials that are screened use `edge`."""
     scheduler: str | None = None
     """A Tune scheduler as `module:attr`, which takes the place of racing."""
     callbacks: tuple[str, ...] = ()
@@ -151,9 +152,14 @@ class Spec(Settings):
         return [name for name in self.objectives if not has_item_losses(name)]
 
     @property
+    def is_screened(self) -> bool:
+        """Whether the aim is a best recipe, so that trials are judged beside a leader and not a front."""
+        return self.aim in ("ship", "methods")
+
+    @property
     def race(self) -> Racing | None:
         """How trials are raced, if they are."""
-        if self.unraceable or self.scheduler or not self.racing:
+        if self.unraceable or self.scheduler or not self.racing or self.sampler == GRID:
             return None
         return self.racing_settings
 
@@ -161,7 +167,7 @@ class Spec(Settings):
     def racing_settings(self) -> Racing:
         """With the aim's defaults, whether or not trials are raced."""
         racing = self.racing if isinstance(self.racing, Racing) else Racing()
-        if self.aim == "ship" and "first" not in racing.model_fields_set:
+        if self.is_screened and "first" not in racing.model_fields_set:
             return racing.model_copy(update={"first": _FIRST_SCREENED})
         return racing
 
@@ -228,8 +234,8 @@ class Spec(Settings):
     def search_space(
         self, model_block: int | None = None, edition: int = EDITION, is_legacy: bool = False
     ) -> Space:
-        baseline = self.baseline_recipe()
-        return Space(self.space, baseline, self.task.steering_targets(), model_block, edition, is_legacy)
+        baseline, targets = self.baseline_recipe(), self.task.steering_targets()
+        return Space(self.space, baseline, targets, model_block, edition, is_legacy, self.sampler == GRID)
 
     def fitter(self, kind: str) -> Fitter:
         with blaming("fit", kind):
@@ -238,7 +244,7 @@ class Spec(Settings):
     def as_dict(self) -> dict[str, Any]:
         # Keys that a finished folder may lack are left out unless given, so that it stays finished.
         optional = {"sampler", "racing", "scheduler", "callbacks", "max_concurrent_trials", "start_from"}
-        unsaid = optional - self.model_fields_set | (set() if self.aim == "ship" else {"aim"})
+        unsaid = optional - self.model_fields_set | (set() if self.is_screened else {"aim"})
         rest = self.model_dump(mode="json", exclude={"task", "baseline", *unsaid})
         return {**rest, "task": self.task.as_dict(), "baseline": self.baseline_recipe().as_dict()}
 
@@ -298,15 +304,24 @@ class Spec(Settings):
                 "throughput, passes and steps. Make it a constraint, or leave `racing` out.",
                 "racing",
             )
-        if self.aim == "ship" and (reason := self.why_not_to_ship()):
-            raise SettingError(f"for 'ship', {reason}. Change that, or set `aim: front`.", "aim")
+        if self.is_screened and (reason := self.why_not_to_ship()):
+            raise SettingError(f"for '{self.aim}', {reason}. Change that, or set `aim: front`.", "aim")
         with blaming("space"):
-            baseline = self.search_space().baseline
-        if conflict := baseline.conflict():
+            space = self.search_space()
+        if space.is_grid:
+            self._check_grid(space)
+        if conflict := space.baseline.conflict():
             raise SettingError(conflict, "baseline")
         for kind in self.fit:
             self.fitter(kind)
         return self
+
+    def _check_grid(self, space: Space) -> None:
+        for path in ranges({**space.domains, **space.entries}):
+            raise SettingError("a grid needs the range's `step`. Add it, or list the values.", "space", *path)
+        for key in {"racing", "start_from"} & self.model_fields_set:
+            if getattr(self, key):
+                raise SettingError("a grid runs its own cells, each in full. Leave it out.", key)
 
     def _check_load(self) -> None:
         if clients := self.load and self.load.clients:

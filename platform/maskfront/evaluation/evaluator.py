@@ -13,6 +13,7 @@ from maskfront.errors import UserError
 from maskfront.evaluation import metrics
 from maskfront.evaluation.archive import ParetoArchive
 from maskfront.evaluation.cost_model import CostModel, LoadedCostModel
+from maskfront.evaluation.method_screen import MethodScreen
 from maskfront.evaluation.output_store import OutputStore
 from maskfront.evaluation.screen import Screen
 from maskfront.evaluation.trial_store import TrialStore
@@ -40,7 +41,7 @@ class Evaluator:
         self.plan, self.manifest, self.backend, self.scorers = plan, manifest, backend, scorers
         self.trials = TrialStore(plan.folder)
         self.outputs = OutputStore(plan, self.trials, backend, scorers)
-        self.archive, self.screen = ParetoArchive(plan), _screen_for(plan)
+        self._forget_standings()
         self.baseline = self.trials.add(plan.baseline, "baseline")
         manifest.baseline_trial = self.baseline.trial
         if self.baseline.status == "failed":  # Nothing works without it, and its failure may have passed.
@@ -85,13 +86,17 @@ class Evaluator:
 
     async def refresh(self) -> None:
         """Compute the ended trials' metrics again, under the present scorer, prices and objectives."""
-        self.archive, self.screen = ParetoArchive(self.plan), _screen_for(self.plan)
+        self._forget_standings()
         await self._screen_baseline()
         for trial in self.trials:
             if trial.status == "complete":
                 await self.evaluate(self.trials.recipe(trial))
             elif trial.status == "stopped" and trial.stopped_at:
                 await self._record_stopped(trial, trial.stopped_at, trial.stopped_by, trial.reason)
+
+    def screen_of(self, trial: Trial) -> Screen | None:
+        """The screen that judges a trial: the sweep's, or with `aim: methods` its method's."""
+        return self.screen or self.method_screens.get(trial.method)
 
     async def item_losses(
         self, trial: Trial, n_items: int | None = None, names: Sequence[str] = ()
@@ -117,6 +122,19 @@ class Evaluator:
         self._partial.pop(trial.trial, None)
         self.outputs.release(trial)
 
+    def _forget_standings(self) -> None:
+        plan, spec = self.plan, self.plan.spec
+        settings = (
+            plan.margin,
+            len(plan.items.holdout),
+            spec.recommend == "best",
+            [*spec.cost_limits.values()],
+        )
+        self.archive = ParetoArchive(plan)
+        self.screen = Screen(*settings) if spec.aim == "ship" else None
+        self.method_screens = {name: MethodScreen(*settings) for name in plan.methods}
+        self._screens = [self.screen] if self.screen else list(self.method_screens.values())
+
     async def _record_stopped(
         self, trial: Trial, n_items: int, beaten_by: int | None, reason: str | None
     ) -> None:
@@ -138,16 +156,18 @@ class Evaluator:
 
     async def _screen_baseline(self) -> None:
         """The screen judges every trial beside the baseline, so that must have ended."""
-        if self.screen and self.screen.baseline is None:
+        if self._screens and self._screens[0].baseline is None:
             await self.evaluate(self.plan.baseline)
             self.check_baseline()
 
     def _screen_in(self, trial: Trial, outputs: Sequence[Output]) -> None:
-        if self.screen:
-            losses = metrics.item_losses(outputs, self.plan.spec.screened, *self._cost_models())
-            if trial is self.baseline:
-                self.screen.set_baseline(trial.trial, losses)
-            self.screen.add(trial.trial, losses, self.archive.may_stop(trial))
+        if not self._screens:
+            return
+        losses = metrics.item_losses(outputs, self.plan.spec.screened, *self._cost_models())
+        for screen in self._screens if trial is self.baseline else ():
+            screen.set_baseline(trial.trial, losses)
+        if own := self.screen_of(trial):
+            own.add(trial.trial, losses, self.archive.may_stop(trial))
 
     async def _search_outputs(self, trial: Trial, n_items: int) -> list[Output] | None:
         """None if the trial has failed, now or before."""
@@ -179,15 +199,6 @@ class Evaluator:
         if spec.load and under_load:
             return LoadedCostModel(prices["1"], under_load, spec.concurrency, spec.load), under_load
         return CostModel(prices["1"]), under_load
-
-
-def _screen_for(plan: "Plan") -> Screen | None:
-    spec = plan.spec
-    if spec.aim != "ship":
-        return None
-    return Screen(
-        plan.margin, len(plan.items.holdout), spec.recommend == "best", [*spec.cost_limits.values()]
-    )
 
 
 def _scored(outputs: Sequence[Output]) -> list[Scored]:

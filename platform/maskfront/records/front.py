@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 import pydantic
 
+from maskfront.config.load import Load
+
 FORMAT = 1
 """Of every file in a sweep folder. Raise it only together with a migration in `folder.py`."""
 Bounds = tuple[float, float]
@@ -76,6 +78,8 @@ class Point(_Record):
     trial: int
     recipe: dict[str, Any]
     label: str
+    method: str | None = None
+    """With `aim: methods`, the method that it is the best of, such as `threshold` or `quota+focore`."""
     quality: float
     """On the held-out items; on the search items if the sweep has no holdout."""
     quality_interval: Bounds
@@ -127,6 +131,22 @@ class Point(_Record):
         return self.recipe | {
             key: {**self.recipe[key], "part": f"{folder}/{part}"} for key, part in parts.items() if part
         }
+
+
+class MethodSearch(_Record):
+    """What one method's search took, not counting the baseline."""
+
+    name: str
+    trials: int
+    decodes: int
+    best: int | None
+    """Its trial. None if none of its trials ran to the end."""
+
+
+class GridCell(_Record):
+    values: dict[str, Any]
+    """By name, such as `guidance.focore.omega`, the parameters that had a choice."""
+    trial: int
 
 
 class Environment(_Record):
@@ -210,7 +230,7 @@ class Front(_Record):
     load: dict[str, Any] | None = None
     """The spec's."""
     recommend: Literal["fastest", "best"] = "fastest"
-    aim: Literal["ship", "front"] = "front"
+    aim: Literal["ship", "front", "methods"] = "front"
     trials: int
     search_items: int
     timed_items: int
@@ -227,6 +247,8 @@ class Front(_Record):
     """
     gain_over_defaults: float | None = None
     """Its measured cost over the recommendation's."""
+    methods: list[MethodSearch] = []
+    grid: list[GridCell] = []
     constraints: list[str] = []
     warnings: list[str]
     notes: list[str] = []
@@ -248,12 +270,7 @@ class Front(_Record):
     @property
     def traffic(self) -> str | None:
         """The `load` in words, to follow "at"."""
-        if self.load is None:
-            return None
-        if clients := self.load.get("clients"):
-            return f"{clients} client{'s' * (clients > 1)}"
-        replicas = self.load.get("replicas", 1)
-        return f"{self.load['rate']:g} requests a second" + f" over {replicas} replicas" * (replicas > 1)
+        return str(Load.model_validate(self.load)) if self.load else None
 
     def speedup(self, point: Point) -> float:
         """Over the baseline, under the `load` if there is one."""

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass, field, fields
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import pyarrow as pa
@@ -14,6 +15,14 @@ Split = Literal["search", "holdout", "rerun"]
 Origin = Literal["baseline", "default", "search", "given"]
 """`default` is a method at its declared defaults. `given` comes from `eval`, or from a user's own Tuner."""
 _WORK = tuple(item.name for item in fields(Work))
+METHOD_KEYS = ("rule", "guidance", "steering")
+
+
+@lru_cache(maxsize=10_000)
+def method_of(recipe: str) -> str:
+    """The method of a recipe's key, such as `threshold` or `quota+focore`."""
+    data = json.loads(recipe)
+    return "+".join(data[key]["name"] for key in METHOD_KEYS if key in data)
 
 
 @dataclass
@@ -32,6 +41,10 @@ class Trial:
     """The trial that beat it in a race. None if a user's scheduler or the budget stopped it."""
     stopped_at: int | None = None
     """After how many items."""
+
+    @property
+    def method(self) -> str:
+        return method_of(self.recipe)
 
     def as_row(self) -> dict[str, Any]:
         row = asdict(self)

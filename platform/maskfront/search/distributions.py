@@ -1,5 +1,6 @@
-"""Reads the `space` of a spec: a scalar is fixed, a list is a choice, and `{low, high, log}` is a range."""
+"""Reads the `space` of a spec: a scalar is fixed, a list is a choice, and `{low, high}` is a range."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, get_args, get_origin
@@ -17,6 +18,7 @@ from maskfront.methods.parameters import Declaration
 from maskfront.methods.steering import unnamed_as_default
 
 NONE = "none"
+_MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class _Range(Settings):
     low: float
     high: float
     log: bool = False
+    step: float | None = pydantic.Field(None, gt=0)
+    """Makes it the list of its values. On a log scale it is a factor."""
 
     @pydantic.model_validator(mode="after")
     def _is_not_empty(self) -> Self:
@@ -40,7 +44,25 @@ class _Range(Settings):
             )
         if self.log and self.low <= 0:
             raise ValueError("a range on a log scale must start above 0. Raise `low`.")
+        if self.log and self.step and self.step <= 1:
+            raise ValueError("on a log scale `step` is a factor. Give more than 1.")
         return self
+
+    def values(self, step: float) -> list[float]:
+        """From `low` to `high`, both included."""
+        steps = math.log(self.high / self.low, step) if self.log else (self.high - self.low) / step
+        if not steps < _MOST_STEPS:
+            raise ValueError(f"this `step` makes over {_MOST_STEPS:,} values. Raise it.")
+
+        def at(index: int) -> float:
+            return float(f"{self.low * step**index if self.log else self.low + step * index:.12g}")
+
+        if not math.isclose(steps, round(steps), abs_tol=1e-6):
+            raise ValueError(
+                f"steps of {step:g} from {self.low:g} miss {self.high:g}. "
+                f"Set `high` to {at(math.floor(steps)):g} or {at(math.ceil(steps)):g}."
+            )
+        return [at(index) for index in range(round(steps) + 1)]
 
 
 def is_integer(field: FieldInfo) -> bool:
@@ -56,6 +78,8 @@ def read_values(field: FieldInfo, given: Any) -> Range | Choice:
         span = _Range.model_validate(given)
         if not {int, float} & {field.annotation, *get_args(field.annotation)}:
             raise ValueError("this is not a number, so it has no range. Give a value or a list.")
+        if span.step:
+            return Choice(*map(accept, span.values(span.step)))
         return Range(accept(span.low), accept(span.high), "log" if span.log else "linear")
     values = given if isinstance(given, list) else [given]
     if not values:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from itertools import product
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 import pydantic
 
@@ -57,13 +58,15 @@ class Space:
         model_block: int | None = None,
         edition: int = EDITION,
         is_legacy: bool = False,
+        is_grid: bool = False,
     ) -> None:
         """`model_block` is the size that a block model was trained for.
 
         `edition` decides what is searched by default. With `is_legacy`, or where the spec names a parameter
-        that only a legacy form has, corrected methods are searched as they were before.
+        that only a legacy form has, corrected methods are searched as they were before. In a grid, a
+        method's parameters keep their defaults unless the spec gives values for them.
         """
-        self._edition = edition
+        self._edition, self.is_grid = edition, is_grid
         self.baseline, self.targets = baseline, targets or {}
         self.objection: Callable[[Recipe], str | None] = lambda recipe: None
         """Why a resolved recipe may not be drawn, though it can run."""
@@ -116,6 +119,15 @@ class Space:
 
     def drop_rule(self, name: str) -> None:
         self.entries["rule"] = Entries("rules", {k: v for k, v in self.rules.by_name.items() if k != name})
+
+    def only(self, names: Mapping[str, str]) -> Self:
+        """This space with one method for each of these keys, as in `{"rule": "threshold"}`."""
+        narrowed, entries = copy(self), {"rule": self.rules, **self.entries}
+        narrowed.entries = entries | {
+            key: Entries(entries[key].group, {name: entries[key].by_name[name]})
+            for key, name in names.items()
+        }
+        return narrowed
 
     def near(self, wanted: Mapping[str, Any], backbone: BackboneInfo) -> Recipe:
         """The recipe of the space that is closest to a partial one, and otherwise to the defaults."""
@@ -333,7 +345,8 @@ class _Walk:
             )
             default = legacy.get(key, default)
             has_effect = declared.has_effect(chosen) and (key in legacy or not declared.legacy_only)
-            domain = (given.get(key) or declared.domain(chosen)) if has_effect else None
+            own = declared.domain(chosen) if has_effect and not self._space.is_grid else None
+            domain = given.get(key, own) if has_effect else None
             if isinstance(domain, Methods):
                 domain = Entries("rules", {one: {} for one in domain.names})
             if isinstance(domain, Entries):

@@ -61,14 +61,22 @@ class RecipeStudy:
         for trial in filter(self._is_shown, trials):
             self.study.add_trial(frozen(self._spec, trial, self._params_of(trial), earlier.get(trial.recipe)))
 
-    def ask(self, is_wanted: Callable[[Recipe], bool]) -> Recipe | None:
-        """A recipe that `is_wanted` accepts, or None if there seems to be no more. Call `start` next."""
+    def ask(
+        self,
+        is_wanted: Callable[[Recipe], bool],
+        part: Space | None = None,
+        sampler: optuna.samplers.BaseSampler | None = None,
+    ) -> Recipe | None:
+        """A recipe that `is_wanted` accepts, or None if there seems to be no more. Call `start` next.
+
+        It may be drawn from a `part` of the space, by that part's own `sampler`.
+        """
         if self.study.is_stopped:
             return None
         self._asked = self._asked or self.study.ask()
-        for suggest in self._suggest_fns(self._asked):
+        for suggest in self._suggest_fns(self._asked, sampler or self.study.sampler):
             with suppress(InvalidRecipe):
-                recipe = self._space.draw(suggest, self._backbone)
+                recipe = (part or self._space).draw(suggest, self._backbone)
                 if is_wanted(recipe):
                     return recipe
         return None
@@ -104,19 +112,19 @@ class RecipeStudy:
             return True
         return self._space.admits(json.loads(trial.recipe), self._backbone)
 
-    def _suggest_fns(self, asked: optuna.Trial) -> Iterator[SuggestFn]:
+    def _suggest_fns(self, asked: optuna.Trial, sampler: optuna.samplers.BaseSampler) -> Iterator[SuggestFn]:
         """A few tries with the sampler, and then many at random.
 
         The sampler is called as `Trial.suggest_*` would call it, but nothing is stored before `start`. So a
         recipe that is refused leaves no trace, and the study has the rounded values that really run.
         """
         for _ in range(_SAMPLER_TRIES):
-            yield self._from_sampler(deepcopy(self._storage.get_trial(self._id_of(asked))))
+            yield self._from_sampler(deepcopy(self._storage.get_trial(self._id_of(asked))), sampler)
         for _ in range(_RANDOM_TRIES):
             yield lambda parameter: parameter.at(self._random.random())
 
-    def _from_sampler(self, draft: FrozenTrial) -> SuggestFn:
-        study, sampler = self.study, self.study.sampler
+    def _from_sampler(self, draft: FrozenTrial, sampler: optuna.samplers.BaseSampler) -> SuggestFn:
+        study = self.study
         relative = sampler.sample_relative(study, draft, sampler.infer_relative_search_space(study, draft))
 
         def suggest(parameter: Parameter) -> Any:

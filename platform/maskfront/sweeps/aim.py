@@ -1,9 +1,17 @@
-"""Settles a sweep's `aim`, and the defaults that follow from it."""
+"""Settles a sweep's `aim`, and the sampler, the budget and the first trials that follow from it."""
 
-from maskfront.config.spec import EDGE, Spec
+from typing import TYPE_CHECKING, Any
+
+from maskfront.config.spec import EDGE, GRID, Budget
+from maskfront.errors import UserError
 from maskfront.records.manifest import Manifest
+from maskfront.search.by_method import by_method
+
+if TYPE_CHECKING:
+    from maskfront.sweeps.plan import Plan
 
 _MOST_TRIALS = 500
+_WHOLE_TRIALS_PER_METHOD = 6
 
 
 def default_decodes(items: int) -> int:
@@ -11,15 +19,60 @@ def default_decodes(items: int) -> int:
     return min(20 * items, max(3000, 8 * items))
 
 
-def with_aim(spec: Spec, stored: Manifest | None, search_items: int, holdout: int) -> Spec:
-    """Without an `aim`, a folder keeps its own. A new one ships, if there is a recipe to confirm."""
-    may_ship = not spec.why_not_to_ship() and (stored.spec.get("aim") == "ship" if stored else holdout > 0)
-    ships, budget = spec.aim == "ship" or (spec.aim is None and may_ship), spec.budget
-    if "trials" not in budget.model_fields_set and (ships or budget.decodes):
-        decodes = budget.decodes or spec.repeats * default_decodes(search_items)
-        most = max(_MOST_TRIALS, decodes // (8 * spec.repeats))
-        budget = budget.model_copy(update={"trials": most, "decodes": decodes})
-    if not ships:
-        return spec.model_copy(update={"budget": budget})
-    sampler = spec.sampler if "sampler" in spec.model_fields_set else EDGE
-    return spec.model_copy(update={"aim": "ship", "budget": budget, "sampler": sampler})
+def settle_aim(plan: "Plan", stored: Manifest | None) -> None:
+    assert plan.space, "fixed recipes have no aim"
+    spec, aim = plan.spec, plan.spec.aim or _default_aim(plan, stored)
+    if aim == "methods":
+        plan.methods = by_method(plan.space, plan.model.info, plan.first if plan.grid else [])
+        plan.first = [recipe for method in plan.methods.values() for recipe in method.starts]
+    settled: dict[str, Any] = {"budget": _grid_budget(plan) if plan.grid else _budget(plan, aim)}
+    if aim != "front":
+        settled |= {"aim": aim, "sampler": spec.sampler if "sampler" in spec.model_fields_set else EDGE}
+    plan.spec = spec.model_copy(update=settled)
+    if plan.methods and not plan.grid:
+        _check_shares(plan)
+
+
+def _default_aim(plan: "Plan", stored: Manifest | None) -> str:
+    """A folder keeps its own. A new one ships, if there is a recipe to confirm and it is no grid."""
+    if plan.spec.why_not_to_ship():
+        return "front"
+    if stored:
+        return str(stored.spec.get("aim") or "front")
+    return "ship" if plan.items.holdout and plan.spec.sampler != GRID else "front"
+
+
+def _budget(plan: "Plan", aim: str) -> Budget:
+    budget, repeats, items = plan.spec.budget, plan.spec.repeats, len(plan.items.search)
+    if "trials" in budget.model_fields_set or (aim == "front" and not budget.decodes):
+        return budget
+    usual = (
+        items * (1 + _WHOLE_TRIALS_PER_METHOD * len(plan.methods)) if plan.methods else default_decodes(items)
+    )
+    decodes = budget.decodes or repeats * usual
+    return budget.model_copy(
+        update={"trials": max(_MOST_TRIALS, decodes // (8 * repeats)), "decodes": decodes}
+    )
+
+
+def _grid_budget(plan: "Plan") -> Budget:
+    """Room for every cell, beside the baseline and the trials that the folder has from other spaces."""
+    budget, recipes = plan.spec.budget, {recipe.key for recipe in (plan.baseline, *plan.first)}
+    for key in {"trials", "decodes"} & budget.model_fields_set:
+        raise UserError(
+            f"budget.{key}: a grid runs all its {len(recipes):,} recipes in full. Leave it out, and list "
+            "fewer values or give `budget.hours`."
+        )
+    recipes |= {trial.recipe for trial in plan.folder.trials(damaged=[])}
+    return budget.model_copy(update={"trials": len(recipes)})
+
+
+def _check_shares(plan: "Plan") -> None:
+    count, whole = len(plan.methods), plan.spec.repeats * len(plan.items.search)
+    trials, decodes = plan.method_share
+    for key, share, least in (("trials", trials, 1), ("decodes", decodes, whole)):
+        if share < least:
+            raise UserError(
+                f"budget.{key}: it is shared equally by {count} methods, and leaves them no whole trial. "
+                f"Give at least {least * (1 + count):,}, or list fewer methods under `space`."
+            )

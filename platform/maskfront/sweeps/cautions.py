@@ -12,6 +12,7 @@ from maskfront.sweeps.plan import Plan
 _UNREADABLE = 0.1
 _WIDE_MARGIN = 0.1
 _LEAST_FULL_TRIALS = 3
+_MOST_NAMED = 25
 
 
 def cautions_before(plan: Plan) -> list[str]:
@@ -37,7 +38,7 @@ def _starts(plan: Plan) -> list[Recipe]:
 
 
 def _tunes_nothing(plan: Plan) -> list[str]:
-    if not plan.space:
+    if not plan.space or plan.grid or plan.methods:
         return []
     budget, starts, trial = plan.spec.budget, _starts(plan), plan.spec.repeats * len(plan.items.search)
     if budget.decodes and budget.decodes < _LEAST_FULL_TRIALS * trial:
@@ -61,7 +62,7 @@ def cautions(
     ran = {trial.recipe for trial in trials}
     unrun = [one.label for one in _starts(plan) if one.key not in ran and not plan.conflict(one)]
     if unrun and is_own_search and not _tunes_nothing(plan):
-        notes.append(f"The budget ended before these had run: {', '.join(unrun)}. Raise it to try them.")
+        notes.append(f"The budget ended before these had run: {_some_of(unrun)}. Raise it to try them.")
     if failed := [trial for trial in trials if trial.status == "failed"]:
         notes.append(
             f"{len(failed)} trials failed. The first, trial {failed[0].trial}, said: {failed[0].reason} "
@@ -95,6 +96,11 @@ def cautions(
     if broken := recommended.broken_constraints:
         notes.append(f"No confirmed recipe meets the constraints. The baseline breaks: {', '.join(broken)}.")
     return notes
+
+
+def _some_of(labels: Sequence[str]) -> str:
+    rest = len(labels) - _MOST_NAMED
+    return ", ".join(labels[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)
 
 
 def _idle_mechanisms(plan: Plan, trials: Sequence[Trial], recommended: Point) -> list[str]:

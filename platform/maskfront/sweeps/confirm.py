@@ -21,13 +21,14 @@ from maskfront.evaluation.ladder import ladder
 from maskfront.evaluation.metrics import item_qualities
 from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
-from maskfront.records.front import Environment, Front, Holdout, NoiseFloor, Point, Replay
+from maskfront.records.front import Environment, Front, GridCell, Holdout, NoiseFloor, Point, Replay
 from maskfront.records.manifest import HoldoutUse, Timing
 from maskfront.records.rows import Output, Trial
 from maskfront.runtime.backend import CHUNK
 from maskfront.sweeps.cautions import cautions
 from maskfront.sweeps.defaults import compare_with_defaults, cost_metric, has_yardstick
 from maskfront.sweeps.holdout import run_until_settled
+from maskfront.sweeps.methods import best_trials, method_searches
 from maskfront.sweeps.points import make_point
 from maskfront.sweeps.timing import TimingError, deciding_metrics, measure_latency
 
@@ -81,6 +82,10 @@ class Confirmation:
             trial.trial: make_point(self._evaluator, trial, outputs, timings, finding)
             for trial, finding in zip([baseline, *rivals], [None, *findings], strict=True)
         }
+        methods = method_searches(self._evaluator)
+        for method in methods:
+            if method.best is not None:
+                points[method.best].method = method.name
         await self._rank(points, outputs)
         eligible = [p for p in points.values() if p.verdict == "confirmed" and not p.broken_constraints]
         recommended = min(eligible, key=self._loss, default=points[baseline.trial])
@@ -109,6 +114,8 @@ class Confirmation:
             recommended=recommended,
             best_default=best_default,
             gain_over_defaults=gain,
+            methods=methods,
+            grid=self._grid(),
             constraints=list(self._spec.constraints),
             front=sorted((points[trial.trial] for trial in front), key=lambda point: point.cost("latency")),
             warnings=cautions(
@@ -117,13 +124,19 @@ class Confirmation:
             notes=self._evaluator.manifest.notes,
         )
 
+    def _grid(self) -> list[GridCell]:
+        found = ((cell, self._evaluator.trials.find(cell.recipe.key)) for cell in self._plan.grid)
+        return [GridCell(values=cell.values, trial=trial.trial) for cell, trial in found if trial]
+
     async def _freeze(self) -> tuple[dict[int, Timing], list[Trial]]:
-        """The ladder, or the front by search quality and measured cost. Fixed recipes are all kept."""
+        """The ladder, each method's best, all fixed recipes, or the front by quality and measured cost."""
         evaluator, spec, screen = self._evaluator, self._spec, self._evaluator.screen
         if screen:
             others = (one for one in evaluator.trials if one is not self._baseline)
             contenders = [one.trial for one in others if evaluator.archive.may_stop(one)]
             finalists = [evaluator.trials[number] for number in ladder(screen, contenders, spec.finalists)]
+        elif self._plan.methods:
+            finalists = list(best_trials(evaluator).values())
         elif self._plan.space:
             finalists = ParetoArchive(self._plan, evaluator.trials).finalists()
         else:
@@ -136,6 +149,8 @@ class Confirmation:
                 raise
             self._fail(error.trial, f"while it was timed: {error.reason}")
             raise _FinalistFailed from error
+        if self._plan.methods:
+            return timings, finalists
         if screen or not self._plan.space:
             return timings, timed
         figures = [trial.figures | deciding_metrics(timings[trial.trial]) for trial in finalists]
@@ -194,7 +209,7 @@ class Confirmation:
         if not plan.items.holdout:
             return outputs, [None] * len(rivals)
         baseline, *others = (item_qualities(outputs[trial.trial]) for trial in (self._baseline, *rivals))
-        test = statistics.confirm if plan.space else statistics.confirm_each
+        test = statistics.confirm if plan.space and not plan.methods else statistics.confirm_each
         return outputs, test(others, baseline, plan.margin)
 
     async def _final_outputs(self, trials: list[Trial]) -> dict[int, list[Output]]:

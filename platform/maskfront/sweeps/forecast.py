@@ -64,6 +64,8 @@ class Forecast:
     start_from: list[str] = field(default_factory=list)
     """The labels of the recipes that run before the defaults."""
     target: str | None = None
+    methods: list[str] = field(default_factory=list)
+    """With `aim: methods`, those that share the budget."""
     search_decodes: int = 0
     """The most that the rest of the search takes."""
     disagreement: float = DEFAULT_SPREAD**2
@@ -86,11 +88,12 @@ def forecast(plan: Plan) -> Forecast:
         least = min(whole, spec.racing_settings.first * repeats) if spec.race or spec.scheduler else whole
         trials = min(trials, max(1, done, 2 + (cap - 2 * whole) // least))
     search_s, spread = decodes * decode_s * _SHARE_OF_BASELINE, _spread_seen(plan)
-    finalists = (
-        1
-        + (min(_USUAL_LADDER, spec.finalists) if spec.aim == "ship" else spec.finalists) * _SHARE_OF_BASELINE
+    rivals = len(plan.methods) or (
+        min(_USUAL_LADDER, spec.finalists) if spec.aim == "ship" else spec.finalists
     )
-    finals_s = finalists * (len(items.holdout) * repeats * decode_s + len(plan.timed) * alone_s)
+    loaded = spec.load.timed_requests if spec.load else 0
+    finalist_s = (len(items.holdout) * repeats + loaded) * decode_s + len(plan.timed) * alone_s
+    finals_s = (1 + rivals * _SHARE_OF_BASELINE) * finalist_s
     gpus = (spec.workers.max or spec.workers.min or 1) * (spec.workers.gpus or 1)
     if spec.budget.gpu_hours and _uses_gpus(plan):
         search_s = min(search_s, max(0, 3600 * spec.budget.gpu_hours / gpus - finals_s))
@@ -122,6 +125,7 @@ def forecast(plan: Plan) -> Forecast:
         aim=spec.aim or "front",
         start_from=[recipe.label for recipe in plan.start.recipes],
         target=spec.target,
+        methods=list(plan.methods),
         search_decodes=decodes,
         disagreement=(spread or DEFAULT_SPREAD) ** 2,
         is_disagreement_seen=spread is not None,

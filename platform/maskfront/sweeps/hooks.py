@@ -12,7 +12,7 @@ from ray import tune
 from ray.tune.schedulers import PopulationBasedTraining, TrialScheduler
 
 from maskfront.callbacks import SweepCallback
-from maskfront.config.spec import EDGE, SAMPLERS, Spec
+from maskfront.config.spec import EDGE, GRID, SAMPLERS, Spec
 from maskfront.errors import UserError, suggest
 from maskfront.evaluation.metrics import COSTS
 from maskfront.runtime.ray_compat import scheduler_clock
@@ -52,8 +52,15 @@ def load_hooks(spec: Spec, sampler: Any = None, scheduler: Any = None, callbacks
     """A sampler or scheduler that is given replaces the spec's. Callbacks are added to the spec's."""
     sampler, scheduler = sampler or spec.sampler, scheduler or spec.scheduler
     callbacks = callbacks if isinstance(callbacks, list | tuple) else [callbacks]
-    if sampler == EDGE and spec.aim != "ship":
-        raise UserError(f"sampler: '{EDGE}' serves only `aim: ship`. Set that, or choose another sampler.")
+    if sampler == EDGE and not spec.is_screened:
+        raise UserError(
+            f"sampler: '{EDGE}' serves only `aim: ship` and `methods`. Set one, or choose another sampler."
+        )
+    if spec.sampler == GRID != sampler:
+        raise UserError("sampler: the spec is a grid, which has no use for one. Remove either.")
+    if scheduler and (sampler == GRID or spec.aim == "methods"):
+        reason = "a grid runs every cell in full" if sampler == GRID else "one method would stop another"
+        raise UserError(f"scheduler: {reason}. Leave it out.")
     if sampler not in SAMPLERS:
         if isinstance(sampler, str) and not {":", "."} & set(sampler):
             raise UserError(f"sampler: '{sampler}' is unknown. {suggest(sampler, SAMPLERS)}")

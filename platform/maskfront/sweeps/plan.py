@@ -24,8 +24,10 @@ from maskfront.methods.sources import CodeHash, with_nested
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
+from maskfront.search.by_method import MethodSpace
+from maskfront.search.grid import Cell, cells
 from maskfront.search.space import Space
-from maskfront.sweeps.aim import with_aim
+from maskfront.sweeps.aim import settle_aim
 from maskfront.sweeps.location import checked_location, default_folder, default_folders
 from maskfront.sweeps.parts.find import find_parts
 from maskfront.sweeps.sources import method_hashes, scorer_hash, warn_of_unrecorded_imports
@@ -46,13 +48,16 @@ class Plan:
     space: Space | None
     """None when fixed recipes are compared."""
     first: list[Recipe]
-    """What runs after the baseline: the methods' defaults, or the fixed recipes."""
+    """What runs after the baseline: the methods' defaults, the grid, or the fixed recipes."""
     parts: dict[str, Part] = field(default_factory=dict)
     """By kind, or by the path that a recipe names."""
     texts: dict[str, Texts] = field(default_factory=dict)
     """By kind, the labelled texts that a part is, or must have been, fitted on."""
     start: WarmStart = field(default_factory=WarmStart)
     edition: int = EDITION
+    grid: list[Cell] = field(default_factory=list)
+    methods: dict[str, MethodSpace] = field(default_factory=dict)
+    """With `aim: methods`, those that are compared."""
     _admitted: dict[str, bool] = field(default_factory=dict)
 
     @property
@@ -81,6 +86,13 @@ class Plan:
         fitted = (method for recipe in (self.baseline, *self.first) for method in recipe.fitted)
         kinds = dict.fromkeys(method.needs.part for method in fitted if not file_named_by(method))
         return [kind for kind in kinds if kind and kind not in self.parts]
+
+    @property
+    def method_share(self) -> tuple[int, float]:
+        """The trials and the decodes that each method may take. The baseline counts for none."""
+        budget, count = self.spec.budget, len(self.methods)
+        whole = self.spec.repeats * len(self.items.search)
+        return (budget.trials - 1) // count, (budget.decodes - whole) // count if budget.decodes else math.inf
 
     @cached_property
     def margin(self) -> float:
@@ -233,7 +245,7 @@ def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | No
     plan = _in_its_edition(plan, recipes)
     stored = plan.stored_manifest()
     if plan.space:
-        plan.spec = with_aim(plan.spec, stored, len(plan.items.search), len(plan.items.holdout))
+        settle_aim(plan, stored)
         plan.start = read_start_from(plan)
     elif unused := sorted({"aim", "start_from"} & spec.model_fields_set):
         raise UserError(f"{unused[0]}: fixed recipes are compared without a search. Leave it out.")
@@ -285,12 +297,24 @@ def _plan_for(
         raise UserError(
             f"items: a {'sweep needs search' if space else 'comparison needs held-out'} items. Ask for some."
         )
-    first = (
-        list(space.starting_points(info)) if space else [recipe.resolved(info) for recipe in recipes or ()]
-    )
+    grid = cells(space, info) if space and space.is_grid else []
+    if grid:
+        first = list({cell.recipe.key: cell.recipe for cell in grid}.values())
+    elif space:
+        first = list(space.starting_points(info))
+    else:
+        first = [recipe.resolved(info) for recipe in recipes or ()]
     baseline = baseline.speculating(0) if space else baseline
     plan = Plan(
-        spec, model, items, SweepFolder(Path()), baseline.resolved(info), space, first, edition=edition
+        spec,
+        model,
+        items,
+        SweepFolder(Path()),
+        baseline.resolved(info),
+        space,
+        first,
+        edition=edition,
+        grid=grid,
     )
     for case in (*items.search, *items.holdout):
         case.check_fits(plan.longest)

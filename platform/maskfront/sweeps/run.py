@@ -94,7 +94,7 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
     manifest.concluded = None
     plan.folder.write_manifest(manifest)
     trials, budget = plan.folder.trials(), spec.budget
-    if plan.space and len(trials) >= budget.trials:
+    if plan.space and not plan.grid and len(trials) >= budget.trials:
         reporter.note(f"The budget of {budget.trials} trials is spent; raise it to search on")
     elif plan.space and trials and not plan.fits_another(trials):
         reporter.note(

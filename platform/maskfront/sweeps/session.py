@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
+from optuna.samplers import BaseSampler
 from ray.tune.schedulers import TrialScheduler
 
-from maskfront.config.spec import EDGE
+from maskfront.config.spec import EDGE, GRID
 from maskfront.errors import UserError
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.evaluation.racing import rungs
+from maskfront.evaluation.screen import Estimate, Screen
 from maskfront.evaluation.usage import UsageTracker
 from maskfront.records.front import Front
 from maskfront.records.rows import Trial
@@ -19,12 +21,14 @@ from maskfront.runtime.backend import CHUNK, HardwareChanged
 from maskfront.runtime.loop import BackgroundLoop
 from maskfront.search.edge import EdgeSampler
 from maskfront.search.samplers import SpaceSampler
+from maskfront.search.space import Space
 from maskfront.search.study import RecipeStudy
 from maskfront.search.study_file import journal_storage, rebuild_study, stored_trials
 from maskfront.search.tune.callbacks import ProgressCallback
 from maskfront.search.tune.experiment import concurrent_trials, run_search
+from maskfront.search.tune.method_searcher import MethodSearcher
 from maskfront.search.tune.scheduler import RacingScheduler, ScreeningScheduler, StoppingScheduler
-from maskfront.search.tune.searcher import RecipeSearcher
+from maskfront.search.tune.searcher import RecipeSearcher, SecondChance
 from maskfront.search.tune.service import EvaluationService
 from maskfront.search.tune.stoppers import BudgetStopper, FailureStopper
 from maskfront.search.tune.trainable import RecipeTrainable
@@ -34,6 +38,7 @@ from maskfront.sweeps.confirm import Confirmation
 from maskfront.sweeps.hooks import Hooks
 from maskfront.sweeps.prepare import prepare
 from maskfront.sweeps.reporting import Reporter
+from maskfront.sweeps.start_from import Data
 
 _LIAR_FROM = 9
 """With this many trials running, TPE is told of them, or it would propose much the same for each."""
@@ -96,7 +101,7 @@ class SweepSession:
     def scheduler(self) -> StoppingScheduler:
         """The sweep's own scheduler, which stops trials as the spec's `aim` and `racing` say."""
         self._check_is_open()
-        kind = ScreeningScheduler if self.evaluator.screen else RacingScheduler
+        kind = ScreeningScheduler if self._plan.spec.is_screened else RacingScheduler
         return kind(self.evaluator, self.loop, self._plan.spec.race_within(self._plan.margin))
 
     def search(self) -> None:
@@ -138,18 +143,12 @@ class SweepSession:
         if not self._is_open:
             raise UserError("this sweep is confirmed, or its `with` block has ended. Open it again.")
 
-    def _searcher(
-        self, reopened: list[Trial], second_chance: Callable[[bool], Trial | None] | None = None
-    ) -> RecipeSearcher:
+    def _searcher(self, reopened: list[Trial], second_chance: SecondChance | None = None) -> RecipeSearcher:
         self._check_is_open()
-        plan, trials, sampler = self._plan, self.evaluator.trials, self._hooks.sampler
+        plan, trials, screens = self._plan, self.evaluator.trials, self.evaluator.method_screens
         assert plan.space, "fixed recipes are compared without a search"
-        seed, screen = plan.spec.seed + len(trials) - 1, self.evaluator.screen
-        if sampler == EDGE and screen:
-            sampler = EdgeSampler(screen, plan.space, plan.model.info, seed, plan.start.estimates())
-        elif isinstance(sampler, str):
-            constant_liar = self._concurrency() >= _LIAR_FROM
-            sampler = SpaceSampler(sampler, plan.space, plan.model.info, seed, constant_liar)
+        samplers = {name: self._sampler(one.space, screens[name]) for name, one in plan.methods.items()}
+        sampler = next(iter(samplers.values()), None) or self._sampler(plan.space, self.evaluator.screen)
         earlier = stored_trials(plan.folder.study)
         plan.folder.study.unlink(missing_ok=True)  # An earlier searcher may still hold it open.
         journal = self._stack.enter_context(plan.folder.study.open("wb", buffering=0))
@@ -158,9 +157,22 @@ class SweepSession:
         study.add((one for one in trials if one.status != "running" and one.trial not in again), earlier)
         first_rung = self._rungs(self._concurrency())[0] if second_chance and plan.spec.race else None
         budget = BudgetStopper(self.evaluator, self.loop, self._usage, self._reporter, first_rung)
-        return RecipeSearcher(
-            self.evaluator, self.loop, study, budget, self._reporter, reopened, second_chance
-        )
+        arguments = self.evaluator, self.loop, study, budget, self._reporter, reopened, second_chance
+        return MethodSearcher(*arguments, samplers) if samplers else RecipeSearcher(*arguments)
+
+    def _sampler(self, space: Space, screen: Screen | None) -> BaseSampler:
+        plan, chosen = self._plan, self._hooks.sampler
+        seed = plan.spec.seed + len(self.evaluator.trials) - 1
+        if not isinstance(chosen, str):
+            return chosen
+        if chosen == EDGE and screen:
+            return EdgeSampler(screen, space, plan.model.info, seed, self._earlier_estimates)
+        name = "random" if chosen == GRID else chosen  # A grid never asks it.
+        return SpaceSampler(name, space, plan.model.info, seed, self._concurrency() >= _LIAR_FROM)
+
+    @cached_property
+    def _earlier_estimates(self) -> list[tuple[Data, Estimate]]:
+        return self._plan.start.estimates()
 
     def _prepare(self) -> None:
         while True:

@@ -1,4 +1,4 @@
-"""Tune schedulers that stop hopeless trials: racing for `aim: front`, and screening for `aim: ship`."""
+"""Tune schedulers that stop hopeless trials: racing for `aim: front`, and screening for the other aims."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
@@ -61,22 +61,19 @@ class ScreeningScheduler(StoppingScheduler):
         super().__init__(evaluator, loop, racing)
         self._favoured = {recipe.key for recipe in evaluator.plan.start.recipes}
 
-    def second_chance(self, is_last: bool) -> Trial | None:
-        """The stopped trial that is most worth running on, if any is."""
-        return self._loop.call(self._most_promising, is_last)
+    def second_chance(self, screen: Screen, is_last: bool) -> Trial | None:
+        """The stopped trial of a screen that is most worth running on, if any is."""
+        return self._loop.call(self._most_promising, screen, is_last)
 
-    @property
-    def _screen(self) -> Screen:
-        assert self._evaluator.screen
-        return self._evaluator.screen
-
-    def _most_promising(self, is_last: bool) -> Trial | None:
-        numbers = self._screen.second_chances(self._racing.risk, is_last) if self._racing else ()
+    def _most_promising(self, screen: Screen, is_last: bool) -> Trial | None:
+        numbers = screen.second_chances(self._racing.risk, is_last) if self._racing else ()
         stopped = (one for one in map(self._evaluator.trials.__getitem__, numbers) if one.status == "stopped")
         return next(filter(self._evaluator.archive.is_eligible, stopped), None)
 
     async def _stop_if_beaten(self, trial_id: str, result: Result) -> bool:
-        trial, earlier = self._evaluator.trials[result["trial"]], self._screen.estimates.get(result["trial"])
+        trial = self._evaluator.trials[result["trial"]]
+        screen = self._evaluator.screen_of(trial)
+        earlier = screen.estimates.get(trial.trial) if screen else None
         if earlier and result["items"] <= earlier.items:  # It runs on from where it was stopped.
             return False
         if drop := await self._drop(trial, result["items"]):
@@ -89,7 +86,8 @@ class ScreeningScheduler(StoppingScheduler):
     async def _drop(self, trial: Trial, n_items: int | None) -> Drop | None:
         assert self._racing
         losses = await self._evaluator.item_losses(trial, n_items, self._evaluator.plan.spec.screened)
-        return self._screen.drop(losses, self._racing.risk, trial.recipe in self._favoured)
+        screen = self._evaluator.screen_of(trial)
+        return screen.drop(losses, self._racing.risk, trial.recipe in self._favoured) if screen else None
 
 
 class RacingScheduler(StoppingScheduler):

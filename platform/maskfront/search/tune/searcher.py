@@ -10,6 +10,7 @@ from ray.tune.search import Searcher
 from maskfront.callbacks import SweepCallback
 from maskfront.errors import UserError
 from maskfront.evaluation.evaluator import Evaluator
+from maskfront.evaluation.screen import Screen
 from maskfront.methods import Recipe
 from maskfront.records.rows import Origin, Trial
 from maskfront.runtime.loop import BackgroundLoop
@@ -20,6 +21,7 @@ from maskfront.search.tune.stoppers import BudgetStopper
 
 SECOND_CHANCES_FROM = 0.5
 """The share of the budget that goes to new recipes alone."""
+SecondChance = Callable[[Screen, bool], Trial | None]
 
 
 class RecipeSearcher(Stateless, Searcher):
@@ -33,7 +35,7 @@ class RecipeSearcher(Stateless, Searcher):
         budget: BudgetStopper,
         callback: SweepCallback,
         reopened: Sequence[Trial] = (),
-        second_chance: Callable[[bool], Trial | None] | None = None,
+        second_chance: SecondChance | None = None,
     ) -> None:
         """`reopened` are stopped trials, which run on while the budget has time.
 
@@ -45,7 +47,7 @@ class RecipeSearcher(Stateless, Searcher):
         unfinished = [trial for trial in self._trials if trial.status == "running"]
         self._unfinished = deque(sorted(unfinished, key=lambda trial: trial is not evaluator.baseline))
         self._reopened, self._second_chance = deque(reopened), second_chance
-        self._defaults = self._starting_points()
+        self._defaults = self._starting_points((*evaluator.plan.start.recipes, *evaluator.plan.first))
         self._is_exhausted = False
         self._running: dict[str, Trial] = {}
         self.finished = 0
@@ -66,8 +68,8 @@ class RecipeSearcher(Stateless, Searcher):
                 self._study.start(trial)
                 self._running[trial_id] = trial
                 return json.loads(trial.recipe)
-            if self._running and self._second_chance and not self.has_lost_a_trial:
-                return None  # A running trial's end may give a stopped one its chance.
+            if self._running and self._awaits_running_trials and not self.has_lost_a_trial:
+                return None
         return self.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Result | None = None, error: bool = False) -> None:
@@ -95,40 +97,50 @@ class RecipeSearcher(Stateless, Searcher):
     def restore(self, checkpoint_path: str) -> None:
         pass
 
+    @property
+    def _awaits_running_trials(self) -> bool:
+        """Whether their end may bring more work, such as a stopped trial's second chance."""
+        return self._second_chance is not None
+
     def _may_add(self) -> bool:
         return not self._is_exhausted and self.budget.has_room()
 
     def _to_reopen(self) -> Trial | None:
-        budget, is_last = self.budget, not self._may_add()
+        budget, screen, is_last = self.budget, self._evaluator.screen, not self._may_add()
         if self._reopened:
             trial: Trial | None = self._reopened[0]
-        elif self._second_chance and (is_last or budget.share_spent() >= SECOND_CHANCES_FROM):
-            trial = self._second_chance(is_last)
+        elif screen and self._second_chance and (is_last or budget.share_spent() >= SECOND_CHANCES_FROM):
+            trial = self._second_chance(screen, is_last)
         else:
             return None
         return trial if trial and budget.has_time() and budget.has_decodes() else None
 
     def _next_trial(self) -> Trial | None:
-        if self._unfinished:
-            return self._unfinished.popleft()
+        return self._unfinished.popleft() if self._unfinished else self._reopen_or_add()
+
+    def _reopen_or_add(self) -> Trial | None:
         if trial := self._to_reopen():
             self._loop.call(self._trials.update, trial)
             return self._reopened.popleft() if self._reopened else trial
         if not self._may_add():
             return None
-        recipe, origin = next(self._defaults, None) or (self._study.ask(self._is_new), "search")
+        recipe, origin = next(self._defaults, None) or (self._ask(), "search")
         if recipe is None:
             self._is_exhausted = True
             self._callback.on_stage(f"The space holds no more recipes after {len(self._trials)} trials")
-            return self._next_trial()
+            return self._reopen_or_add()
         return self._loop.call(self._trials.add, recipe, origin)
 
-    def _starting_points(self) -> Iterator[tuple[Recipe, Origin]]:
+    def _ask(self) -> Recipe | None:
+        return None if self._evaluator.plan.grid else self._study.ask(self._is_new)
+
+    def _starting_points(self, recipes: Sequence[Recipe]) -> Iterator[tuple[Recipe, Origin]]:
         """A method that the space has moved off its defaults is not marked as a default."""
         plan = self._evaluator.plan
         assert plan.space
-        for recipe in filter(self._is_new, (*plan.start.recipes, *plan.first)):
-            is_default = recipe in plan.first and plan.space.is_default(recipe, plan.model.info)
+        first = {recipe.key for recipe in plan.first}
+        for recipe in filter(self._is_new, recipes):
+            is_default = recipe.key in first and plan.space.is_default(recipe, plan.model.info)
             yield recipe, "default" if is_default else "search"
 
     def _is_new(self, recipe: Recipe) -> bool:
