@@ -17,7 +17,7 @@ from maskfront.records.folder import SweepFolder, finished_sweep
 from maskfront.records.front import Front, Point
 from maskfront.records.manifest import Manifest
 from maskfront.registry.prompts import example_of, parse_prompt, scored_template
-from maskfront.registry.release import FORMAT, Backbone, Release, part_file
+from maskfront.registry.release import FORMAT, Backbone, Release, Role, part_file
 from maskfront.registry.weights import find_model, tokenizer_hash
 from maskfront.tasks import PromptTemplate
 
@@ -48,14 +48,12 @@ def pack(
             "`items.holdout`, or add --allow-unconfirmed to go on with points that are marked so."
         )
     identity = front.environment.model_identity
-    is_hub_model = not identity.startswith("sha256:") and ADAPTER_MARK not in identity
-    source = identity if is_hub_model else str(manifest.spec.get("model", manifest.model))
-    description = find_model(Backbone(source=source, identity=identity), model)
+    description = find_model(measured_backbone(front, manifest), model)
     files = {name: folder.path / name for name in _SWEEP_FILES if (folder.path / name).is_file()}
-    chat, eligible = front.environment.task.get("chat"), [p for p in points if not p.broken_constraints]
+    chat = front.environment.task.get("chat")
     recipes = [recipe_of(point, manifest.sources) for point in points]
     methods = {method.name for recipe in recipes for method in with_nested(recipe.methods)}
-    chat = _was_chat(folder, manifest, description) if chat is None else chat
+    chat = was_chat(folder, manifest, description) if chat is None else chat
     seed = manifest.spec.get("seed", 0)
     prompt = _prompt_of(folder, front, chat, seed, needed=apply_prompt)
     release = Release(
@@ -71,11 +69,7 @@ def pack(
         chat=chat,
         seed=seed,
         sources={name: code for name, code in manifest.sources.items() if name in methods},
-        roles={
-            "recommended": front.recommended.trial,
-            "fastest": min(eligible, key=lambda point: point.latency_s, default=front.recommended).trial,
-            "best": max(eligible, key=merit, default=front.recommended).trial,
-        },
+        roles=roles_of(front, points),
         baseline=front.baseline.trial,
         points=[_with_packaged_parts(point, folder, manifest, description, files) for point in points],
         environment=front.environment,
@@ -87,8 +81,30 @@ def pack(
     return Package(release, files, description, front)
 
 
+def measured_backbone(front: Front, manifest: Manifest) -> Backbone:
+    identity = front.environment.model_identity
+    is_hub_model = not identity.startswith("sha256:") and ADAPTER_MARK not in identity
+    source = identity if is_hub_model else str(manifest.spec.get("model", manifest.model))
+    return Backbone(source=source, identity=identity)
+
+
+def roles_of(front: Front, points: list[Point]) -> dict[Role, int]:
+    """The trial of each role. Where the sweep had a `load`, latency is that under it."""
+    eligible = [point for point in points if not point.broken_constraints]
+    fastest = min(
+        eligible,
+        key=lambda point: (point.replicas_if_not_held, point.cost("latency")),
+        default=front.recommended,
+    )
+    return {
+        "recommended": front.recommended.trial,
+        "fastest": fastest.trial,
+        "best": max(eligible, key=merit, default=front.recommended).trial,
+    }
+
+
 def merit(point: Point) -> tuple[float, float]:
-    return point.quality, -point.latency_s
+    return point.quality, -point.cost("latency")
 
 
 def recipe_of(point: Point, sources: dict[str, str]) -> Recipe:
@@ -105,7 +121,7 @@ def recipe_of(point: Point, sources: dict[str, str]) -> Recipe:
     return built
 
 
-def _was_chat(folder: SweepFolder, manifest: Manifest, model: Description) -> bool:
+def was_chat(folder: SweepFolder, manifest: Manifest, model: Description) -> bool:
     """Whether a sweep that left it to the model applied the chat template, by the ids that it recorded.
 
     The model may have had another name then, and release 0.1.0 decided otherwise for some.

@@ -3,12 +3,15 @@
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from maskfront.backbones.loading.checkpoint import locate
 from maskfront.errors import UserError
+from maskfront.records.folder import open_folder
+from maskfront.registry import held_out
 from maskfront.registry.client import NotPublished, Registry, Version
 from maskfront.registry.names import checked_name
-from maskfront.registry.packaging import pack
+from maskfront.registry.packaging import Package, pack
 from maskfront.registry.release import Release
 from maskfront.registry.weights import hub_checksums
 
@@ -31,9 +34,11 @@ def publish(
     with suppress(UserError):  # Offline, without the weights. `serve --model` then has to ask the hub.
         release.backbone.checksums = hub_checksums(release.backbone.identity)
     if weights and Path(release.backbone.source).is_absolute():
-        files = locate(release.backbone.source).files()
-        release.backbone.weights = registry.add_weights(release.backbone.identity, files)
-    version = registry.add(release, package.files, f"```\n{package.front.advice.replace('`', ' ')}\n```")
+        checkpoint = locate(release.backbone.source).files()
+        release.backbone.weights = registry.add_weights(release.backbone.identity, checkpoint)
+    with TemporaryDirectory() as scratch:
+        files = package.files | _with_held_out(package, folder, Path(scratch))
+        version = registry.add(release, files, f"```\n{package.front.advice.replace('`', ' ')}\n```")
     before = registry.version(version.name, version.replaced) if version.replaced else None
     registry.promote(version)
 
@@ -50,6 +55,18 @@ def publish(
         _warn("the release's files are on this disk. Publish through an MLflow server to share them.")
     _warn_of_changes(before, version)
     return version, release
+
+
+def _with_held_out(package: Package, path: Path | str, scratch: Path) -> dict[str, Path]:
+    """Write the points' held-out outputs, if there are any, and name their file in the release."""
+    folder, manifest = open_folder(path)
+    trials = (point.trial for point in package.release.points)
+    outputs = held_out.held_out_of(folder, trials, manifest.spec.get("repeats", 1))
+    if not outputs:
+        return {}
+    package.release.held_out = name = held_out.FILE_NAME
+    held_out.write_held_out(outputs, scratch / name)
+    return {name: scratch / name}
 
 
 def roll_back(name: str, to: int | None = None) -> tuple[Version, Release]:

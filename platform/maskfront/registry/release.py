@@ -60,6 +60,8 @@ class Release(pydantic.BaseModel):
     """What the task made of a question, if it can say."""
     apply_prompt: bool = False
     """Whether the server applies `prompt` to requests. Otherwise that is left to its clients."""
+    held_out: Literal["held_out.parquet"] | None = None
+    """The file with the points' held-out outputs. Release 0.1.0 stored none."""
 
     @property
     def is_exploratory(self) -> bool:
