@@ -41,7 +41,7 @@ def free_ports(count):
 
 
 @contextlib.contextmanager
-def _running(command, ready, stop=signal.SIGKILL, **options):
+def running(command, ready, stop=signal.SIGKILL, **options):
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True, **options) as process,
@@ -78,7 +78,7 @@ def postgres():
             return subprocess.run(command, env=os.environ | variables, capture_output=True).returncode == 0
 
         command = [programs / "postgres", "-D", "data", "-h", HOST, "-p", str(port), "-k", "", "-F"]
-        with _running(command, create, signal.SIGQUIT, **who):
+        with running(command, create, signal.SIGQUIT, **who):
             yield variables
 
 
@@ -128,7 +128,7 @@ def object_store():
             "server",
             *(f"-{name}={value}" for name, value in options.items()),
         ]
-        with _running(command, takes_objects, cwd=folder):
+        with running(command, takes_objects, cwd=folder):
             yield {
                 "AWS_ENDPOINT_URL": endpoint,
                 "AWS_ACCESS_KEY_ID": key,
@@ -169,6 +169,6 @@ def mlflow_server(database, store):
     environment = os.environ | settings | database | store | here
     with (
         tempfile.TemporaryDirectory() as folder,
-        _running([sys.executable, "-m", *service["command"]], healthy, env=environment, cwd=folder),
+        running([sys.executable, "-m", *service["command"]], healthy, env=environment, cwd=folder),
     ):
         yield f"http://{HOST}:{port}"

@@ -21,11 +21,12 @@ import maskfront
 from maskfront.records.folder import finished_sweep
 from maskfront.serving.ports import free_port
 from maskfront_workloads.tasks.puzzles import Puzzles
-from tests.commands import run, sets
+from tests.commands import assert_refused, run, sets
 from tests.records.sweeps import MARKUP
 from tests.serving import fronts
 from tests.serving.fronts import SUDOKU, load_pyfunc, point, swept, usual_points
 from tests.serving.servers import serving, wait_until
+from tests.verify.sweeps import verified
 
 # The client calls /v1/completions deprecated.
 pytestmark = [pytest.mark.cluster, pytest.mark.filterwarnings("ignore:deprecated")]
@@ -141,6 +142,16 @@ def test_the_served_text_is_the_sweeps_held_out_output(world, client):
         replies = list(clients.map(served, outputs))
     assert replies == [(one.text, one.work.passes if one.repeat == 0 else None) for one in outputs]
     assert len({output.text for output in outputs if output.trial == 3}) > 24
+
+
+def test_verify_gets_the_stored_outputs_of_a_recipe_and_its_baseline(world, server):
+    asked = ["--endpoint", server.url, "--api-key", KEY]
+    report = verified("puzzles@1:3", *asked)  # It samples, and no alias is on its version.
+    assert report["model"] == "puzzles@1:3"
+    assert (report["recipe"]["outputs_changed"], report["baseline"]["outputs_changed"]) == (0, 0)
+    assert report["recipe"]["passes"] == report["recipe"]["stored_passes"]
+    assert_refused(run("verify", f"{world.folder / 'real'}:2", *asked), "does not serve trial")
+    assert_refused(run("verify", "puzzles@1", *asked[:2]), "answered 401")
 
 
 def test_both_routes_answer_in_openais_shapes_and_name_the_recipe(client, local):
@@ -391,6 +402,8 @@ def test_with_apply_prompt_a_bare_question_gets_the_scored_output_here_and_from_
     assert len(replies) == 100
     with warnings.catch_warnings(action="ignore"):  # This recipe samples, and need not be confirmed.
         assert load_pyfunc(version.replace("@", "/"), model_config={"point": 3}).predict(rows) == replies
+    report = verified(f"{version}:baseline", "--endpoint", world.server.url, "--api-key", KEY)
+    assert (report["confirmed"], report["recipe"]["outputs_changed"]) == (True, 0)
     assert complete(client, "puzzles@1", rows[0]["text"]).maskfront["overrides"] == ["prompt"]
     wait_until(lambda: complete(client).maskfront["version"] == 2)
 

@@ -9,7 +9,19 @@ from typing import Annotated, Any
 
 import typer
 
-from maskfront.cli import compare, fit, generate, inspect, publish, rehearse, score, serve, status, sweep
+from maskfront.cli import (
+    compare,
+    fit,
+    generate,
+    inspect,
+    publish,
+    rehearse,
+    score,
+    serve,
+    status,
+    sweep,
+    verify,
+)
 from maskfront.errors import UserError
 
 app = typer.Typer(
@@ -51,6 +63,7 @@ app.command()(publish.publish)
 app.command()(publish.rollback)
 app.command()(publish.versions)
 app.command()(serve.serve)
+app.command()(verify.verify)
 app.command()(inspect.report)
 app.command()(inspect.ui)
 app.command()(rehearse.rehearse)

@@ -18,6 +18,13 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the spec, as in budget.trials=16."),
 ]
+Stored = Annotated[
+    str,
+    typer.Argument(
+        metavar="DIR|NAME",
+        help="A sweep's folder or a published name. Add :TRIAL or :ROLE for another point.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
