@@ -5,16 +5,33 @@ from typing import Annotated
 
 import typer
 
-from maskfront.cli.options import Json, Model, Out, Overrides, Task, task_settings
+from maskfront.cli.options import Json, Out, Overrides, task_settings
 from maskfront.cli.sweep import run, show
 
 
 def evaluate(
-    model: Model,
-    task: Task,
     recipe: Annotated[
-        list[str], typer.Option(help="Inline YAML or JSON, or a file. Repeat it; the first is the baseline.")
+        list[str],
+        typer.Option(
+            help="YAML, JSON, a file or NAME@alias. Repeat it. Without a spec, the first is the baseline."
+        ),
     ],
+    spec: Annotated[
+        str | None,
+        typer.Argument(help="A spec, which gives the model, the task, the items and the baseline."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            help="A hub id, a folder, tiny, or a published name.", show_default="a published recipe's"
+        ),
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            help="A task's name, or its settings as inline YAML.", show_default="a published recipe's"
+        ),
+    ] = None,
     items: Annotated[
         int | None, typer.Option(min=1, help="How many items.", show_default="up to 1000")
     ] = None,
@@ -23,11 +40,18 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Compare fixed recipes item by item."""
-    from maskfront.sweeps.comparison import plan_comparison
+    from maskfront.config.spec import read_spec
+    from maskfront.sweeps.comparison import plan_comparison, plan_comparison_of
 
-    plan = plan_comparison(
-        model, task_settings(task), recipe, items=items, overrides=overrides or (), out=out
-    )
+    if spec is None:
+        settings = None if task is None else task_settings(task)
+        plan = plan_comparison(model, settings, recipe, items=items, overrides=overrides or (), out=out)
+    else:
+        given = {"model": None if model is None else json.dumps(model, ensure_ascii=False), "task": task}
+        assignments = [f"{key}={value}" for key, value in given.items() if value is not None]
+        plan = plan_comparison_of(
+            read_spec(spec, [*assignments, *(overrides or ())]), recipe, items=items, out=out
+        )
     show(run(plan), as_json)
 
 
