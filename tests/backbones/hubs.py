@@ -4,7 +4,7 @@ import hashlib
 import re
 
 import httpx2
-import huggingface_hub
+import huggingface_hub.utils
 import pytest
 
 

@@ -11,6 +11,7 @@ import typer
 
 from maskfront.cli import (
     compare,
+    export,
     fit,
     generate,
     inspect,
@@ -64,6 +65,7 @@ app.command()(publish.rollback)
 app.command()(publish.versions)
 app.command()(serve.serve)
 app.command()(verify.verify)
+app.command()(export.export)
 app.command()(inspect.report)
 app.command()(inspect.ui)
 app.command()(rehearse.rehearse)

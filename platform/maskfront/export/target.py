@@ -59,19 +59,18 @@ class Served:
     revision: str | None
     dtype: str | None
     """None leaves it to the engine."""
-    concurrency: int
+    concurrency: int | None = None
+    """The requests in flight under the sweep's `load`, if it had one."""
 
 
 @dataclass(frozen=True)
 class Launch:
     command: list[str]
-    config_name: str
-    config_text: str
+    """It runs in the folder that holds `files`."""
+    files: dict[str, str]
+    """The text of each config file, by name."""
     port: int
-    config_flag: str
-    """The flag that ends the command, and is given the config."""
-    is_config_inline: bool = False
-    """The flag takes the file's text, and not its path."""
+    """The engine's default."""
 
 
 class Target:

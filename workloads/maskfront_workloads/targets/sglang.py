@@ -6,6 +6,9 @@ from maskfront.backbones.info import BackboneInfo
 from maskfront.export import Launch, NotExportable, RecipeKeys, Served, Target, Translation
 from maskfront_workloads.targets.rules import check_rule, commits_per_step, nemotron_notes, renoise_options
 
+_CONFIG = "recipe.yaml"
+_MOST_REQUESTS = 8
+"""Unless it is told a number, SGLang runs one request at a time."""
 _MASK_IDS = {"sdar": 151669, "llada2": 156895}
 """SGLang has these in its code, and does not read the checkpoint's."""
 
@@ -36,10 +39,10 @@ class SGLang(Target):
         ]
         command += ["--revision", served.revision] if served.revision else []
         command += ["--dtype", served.dtype] if served.dtype else []
-        command += ["--max-running-requests", str(served.concurrency)]
-        command += ["--dllm-algorithm", translation.algorithm]
+        command += ["--max-running-requests", str(served.concurrency or _MOST_REQUESTS)]
+        command += ["--dllm-algorithm", translation.algorithm, "--dllm-algorithm-config", _CONFIG]
         text = yaml.safe_dump(translation.config, sort_keys=False)
-        return Launch(command, "recipe.yaml", text, 30000, "--dllm-algorithm-config")
+        return Launch(command, {_CONFIG: text}, port=30000)
 
 
 def _threshold(keys: RecipeKeys) -> float:

@@ -23,11 +23,10 @@ class VLLM(Target):
         command = ["vllm", "serve", served.model]
         command += ["--revision", served.revision] if served.revision else []
         command += ["--dtype", served.dtype] if served.dtype else []
-        command += ["--max-num-seqs", str(min(served.concurrency, _MOST_SEQUENCES))]
+        command += ["--max-num-seqs", str(served.concurrency or _MOST_SEQUENCES)]
+        command += ["--diffusion-config", json.dumps(translation.config)]
         text = json.dumps(translation.config, indent=2) + "\n"
-        return Launch(
-            command, "diffusion-config.json", text, 8000, "--diffusion-config", is_config_inline=True
-        )
+        return Launch(command, {"diffusion-config.json": text}, port=8000)
 
 
 def _config(block: int, steps: int, options: dict[str, Any]) -> dict[str, Any]:
