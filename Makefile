@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEVICE ?= cpu
 RUNS ?= 3
 BIN := .venv/bin
-BENCHES := bench-overheads bench-latency bench-engine bench-blocks bench-racing bench-sweep
+BENCHES := bench-overheads bench-latency bench-load bench-engine bench-blocks bench-racing bench-sweep
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
@@ -37,8 +37,13 @@ bench-latency: install
 	$(BIN)/python benchmarks/latency.py tiny-block
 	$(BIN)/python benchmarks/latency.py modernbert
 
+bench-load: install
+	$(BIN)/python -m benchmarks.load tiny tiny-block
+
 bench-engine: install
 	$(BIN)/python benchmarks/engine.py --device $(DEVICE)
+	$(BIN)/python -m benchmarks.speculation calls
+	$(BIN)/python -m benchmarks.speculation cost --device $(DEVICE)
 
 bench-blocks: install
 	$(BIN)/python -m benchmarks.blocks speed --device $(DEVICE)
