@@ -1,22 +1,17 @@
 """`maskfront generate`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from maskfront.cli.options import Json
-from maskfront.errors import UserError, suggest
+from maskfront.cli.options import Json, task_settings
+from maskfront.errors import UserError
 
 if TYPE_CHECKING:
     import maskfront.model
     from maskfront.engine.request import Decoded, Request
-
-_ROW_KEYS = ("prompt", "prompt_ids", "recipe", "seed")
-_MAX_INPUT_BYTES = 256 << 20
 
 
 def generate(
@@ -38,7 +33,7 @@ def generate(
     input_file: Annotated[
         Path | None,
         typer.Option(
-            "--input", help="JSON Lines with `prompt` or `prompt_ids`, and optionally `recipe` and `seed`."
+            "--input", help="A table of prompts, or of `prompt_ids`, with an optional `recipe` and `seed`."
         ),
     ] = None,
     dtype: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
@@ -49,11 +44,19 @@ def generate(
     ] = None,
     live: Annotated[bool, typer.Option("--live", help="Show the canvas filling in, on stderr.")] = False,
     as_json: Json = False,
+    task: Annotated[
+        str | None,
+        typer.Option(help="Make the prompts of --input as this task does. A name, or inline YAML."),
+    ] = None,
 ) -> None:
     """Decode a prompt, or a file of them in shared batches."""
     if (prompt is None) == (input_file is None):
         raise UserError("give either a PROMPT or --input FILE.")
+    if task is not None and input_file is None:
+        raise UserError("--task says how to read a file. Give it with --input FILE.")
+    from maskfront.cli.inputs import Input, read_inputs, read_task_inputs, with_keys
     from maskfront.registry.resolve import load_model, recipe_reference
+    from maskfront.tasks.grading import task_for_file
 
     if model is None:
         if not (recipe and recipe_reference(recipe)):
@@ -61,71 +64,22 @@ def generate(
         model, recipe = recipe, None
     loaded = load_model(model, device, dtype)
     usual = loaded.preset(recipe, "--recipe")
-    if input_file:
-        requests = list(_requests(loaded, input_file, usual, seed, chat))
+    if input_file is None:
+        inputs: list[Input] = [(loaded.request(prompt or "", usual, seed=seed, chat=chat), {})]
+    elif task is None:
+        inputs = read_inputs(loaded, input_file, usual, seed, chat)
     else:
-        requests = [loaded.request(prompt or "", usual, seed=seed, chat=chat)]
-    for decoded in (_watch(loaded, one) for one in requests) if live else loaded.generate_many(requests):
+        chosen = task_for_file(task_settings(task), input_file, origin="--task")
+        inputs = read_task_inputs(loaded, input_file, chosen, usual, seed, chat)
+    requests = [request for request, _ in inputs]
+    results = (_watch(loaded, one) for one in requests) if live else loaded.generate_many(requests)
+    for decoded, (_, keys) in zip(results, inputs, strict=True):
         if as_json:
             row = {"ids": decoded.ids, "text": decoded.text, "steps": decoded.steps, "passes": decoded.passes}
-            typer.echo(json.dumps({**row, "calls": decoded.calls, "mechanisms": decoded.counts}))
+            work = {"calls": decoded.calls, "mechanisms": decoded.counts}
+            typer.echo(json.dumps(with_keys({**row, **work}, keys), default=str))
         else:
             typer.echo(" ".join(map(str, decoded.ids)) if decoded.text is None else decoded.text)
-
-
-def _requests(
-    model: "maskfront.model.Model", path: Path, recipe: "maskfront.model.Preset", seed: int, chat: bool | None
-) -> Iterator["Request"]:
-    from maskfront.storage.text import read_text, without_fence
-
-    lines = without_fence(read_text(path, max_bytes=_MAX_INPUT_BYTES)).split("\n")
-    if not any(map(str.strip, lines)):
-        raise UserError(f'{path} is empty. Write a JSON object a line, such as {{"prompt": "..."}}.')
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            with _blaming(f"{path}, line {number}"):
-                row = _parse_row(line)
-                prompt = row["prompt"] if "prompt" in row else row["prompt_ids"]
-                yield model.request(prompt, row.get("recipe", recipe), seed=row.get("seed", seed), chat=chat)
-
-
-def _parse_number(text: str) -> float:
-    """Read `7.0` as 7, since pandas writes whole numbers that way in a column with gaps."""
-    number = float(text)
-    return int(number) if number.is_integer() else number
-
-
-def _parse_row(line: str) -> dict[str, Any]:
-    try:
-        parsed = json.loads(line, parse_float=_parse_number)
-    except (ValueError, RecursionError) as error:
-        raise UserError(
-            f"not valid JSON ({getattr(error, 'msg', 'too deep')}). Write one object a line."
-        ) from None
-    if not isinstance(parsed, dict):
-        raise UserError('not a JSON object. Write it as {"prompt": "..."}.')
-    row = {key.strip().lower(): value for key, value in parsed.items() if value is not None}
-    for key in row.keys() - _ROW_KEYS:  # Other keys are the user's own, unless they look like a slip.
-        if (hint := suggest(key, set(_ROW_KEYS) - row.keys())).startswith("Did"):
-            raise UserError(f"unknown key '{key}'. {hint}")
-    if ("prompt" in row) == ("prompt_ids" in row):
-        raise UserError("give either `prompt` or `prompt_ids`.")
-    ids, seed = row.get("prompt_ids", []), row.get("seed", 0)
-    if not isinstance(row.get("prompt", ""), str):
-        raise UserError("`prompt` must be text. Put it in quotes.")
-    if not (isinstance(ids, list) and all(type(id_) is int for id_ in ids)):
-        raise UserError("`prompt_ids` must be a list of whole numbers.")
-    if type(seed) is not int or seed < 0:
-        raise UserError("`seed` must be a whole number, 0 or more.")
-    return row
-
-
-@contextmanager
-def _blaming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{place}: {error}") from None
 
 
 def _watch(model: "maskfront.model.Model", request: "Request") -> "Decoded":

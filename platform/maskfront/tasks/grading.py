@@ -8,29 +8,26 @@ import pydantic
 from maskfront.config.settings import Document, named
 from maskfront.errors import UserError
 from maskfront.tasks.checks import checked_scores
-from maskfront.tasks.tables import read_table
-from maskfront.tasks.task import Item, Score, Task, task_class
+from maskfront.tasks.task import Score, Task, task_class
 
 
-def grading_task(given: Any, file: Path, allow_code_execution: bool) -> Task:
+def task_for_file(given: Any, file: Path, allow_code_execution: bool = False, origin: str = "TASK") -> Task:
     """The task, without the need to name its data: the items are in `file`."""
     try:
         name, settings = named(given)
         kind = task_class(name)
     except (ValueError, pydantic.ValidationError) as error:
-        raise UserError(f"TASK: {error}") from None
+        raise UserError(f"{origin}: {error}") from None
     fields = kind.model_fields
     if "data" in fields and fields["data"].is_required():
         settings.setdefault("data", str(file))
     if allow_code_execution and "allow_code_execution" in fields:
         settings["allow_code_execution"] = True
-    return Document(settings, "TASK").parse_as(kind)
+    return Document(settings, origin).parse_as(kind)
 
 
-def grade(task: Task, file: Path) -> list[Score]:
+def grade(task: Task, file: Path, column: str | None = None) -> list[Score]:
     if not file.is_file():
         raise UserError(f"there is no file {file}. Check the path.")
-    rows = read_table(str(file), ["output"], optional=["reference", "prompt"])
-    items = [Item(row.get("prompt") or "", row.get("reference"), place=row.place) for row in rows]
-    outputs = ["" if row["output"] is None else str(row["output"]) for row in rows]
+    items, outputs = zip(*task.load_outputs(str(file), column), strict=True)
     return checked_scores(task, task.scorer(), items, outputs)

@@ -9,6 +9,8 @@ import pydantic
 from maskfront import plugins, user_code
 from maskfront.backbones.tokenizer import Prompt
 from maskfront.config.settings import Settings, named
+from maskfront.errors import UserError
+from maskfront.tasks.outputs import read_outputs
 from maskfront.tasks.prompt_template import PromptTemplate
 
 Score = Mapping[str, float]
@@ -106,6 +108,20 @@ class Task(Settings):
     def prompt_template(self, *, chat: bool, seed: int) -> PromptTemplate | None:
         """What `load` makes of a question, for a server to apply or to check. None if the task cannot say."""
         return None
+
+    def load_inputs(self, source: str, *, chat: bool, seed: int) -> list[tuple[Item, Mapping[str, Any]]]:
+        """The items in a file of `maskfront generate`, each with the keys to repeat beside its output."""
+        if "data" not in type(self).model_fields:
+            raise UserError(f"the task '{self.name}' reads no file. Leave out --task, or choose another.")
+        items = self.model_copy(update={"data": source}).load(chat=chat, seed=seed).test
+        return [(item, {"place": item.place, "reference": item.reference}) for item in items]
+
+    def load_outputs(self, source: str, column: str | None) -> list[tuple[Item, str]]:
+        """The items and outputs in a file of `maskfront score`. `column` is its --output-column."""
+        return [
+            (Item(row.get("prompt") or "", row.get("reference", row.get("answer")), place=row.place), output)
+            for row, output in read_outputs(source, column, ["reference", "answer"])
+        ]
 
     def scorer(self) -> Scorer:
         raise NotImplementedError

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 
 import pydantic
 
-from maskfront.tasks import Item, NearbyPath, Pools, Row, Score, Scorer, read_lines, read_table
+from maskfront.tasks import Item, NearbyPath, Pools, Row, Score, Scorer, read_lines
 from maskfront_workloads.tasks.prompt_table import PromptTable
 
 OPENINGS = Path(__file__).with_name("openings.txt")
@@ -118,7 +118,7 @@ class Continuation(PromptTable):
     def rows(self, source: str, split: str | None) -> list[Row]:
         if source.lower().removesuffix(".gz").endswith(".txt") and not (self.prompt_column or self.template):
             return read_lines(source, "prompt")
-        return read_table(source, self.prompt_columns, aliases=self.aliases, config=self.config, split=split)
+        return super().rows(source, split)
 
     def scorer(self) -> Scorer:
         return Fluency(self.judge, self.min_tokens)

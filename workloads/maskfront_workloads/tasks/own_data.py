@@ -6,22 +6,33 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 
 from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint, item_id
-from maskfront.tasks import Item, NearbyPath, Pools, PromptTemplate, Row, Score, Scorer, read_table
+from maskfront.tasks import (
+    Item,
+    Pools,
+    PromptTemplate,
+    Row,
+    Score,
+    Scorer,
+    last_reply,
+    read_outputs,
+    reply_in,
+)
 from maskfront_workloads.tasks import answers
 from maskfront_workloads.tasks.prompt_table import PromptTable, Shot, Text
-from maskfront_workloads.tasks.user_function import UserFunction
+from maskfront_workloads.tasks.user_function import FunctionName, UserFunction
 
 ANSWER_NAMES = (
     *("answers", "reference", "references", "target", "targets", "label"),
     *("expected", "output", "completion", "response", "solution"),
 )
+_PLURALS = ("answers", "references", "targets", "labels", "solutions", "aliases")
 
 # The curly quotes, dashes and no-break spaces that spreadsheets put in for what the user typed.
 _AUTOCORRECTED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u00a0\u202f", "''\"\"--  ")
@@ -44,6 +55,14 @@ class OneByOne(Scorer):
         return [{"quality": mark or 0.0, "unreadable": float(mark is None)} for mark in marks]
 
 
+def _is_list(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str | int | float) for each in value)
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, str) for each in value)
+
+
 def _one_or_more(value: object) -> object:
     return (value,) if isinstance(value, str) else value
 
@@ -58,6 +77,9 @@ class OwnData(PromptTable):
     """An output is marked up to the first of these."""
     shots: int | tuple[dict[str, Any], ...] | None = None
     """Worked examples before every prompt: how many to draw from the table, or rows written out."""
+
+    reads_answers: ClassVar[bool] = True
+    """False if the scorer gets each answer's cell as the file has it."""
 
     @pydantic.field_validator("shots", mode="before")
     @classmethod
@@ -102,18 +124,79 @@ class OwnData(PromptTable):
         return super().aliases | ({} if self.answer_column else {"answer": free})
 
     def rows(self, source: str, split: str | None) -> list[Row]:
-        required = self.needs_answers or self.answer_column is not None
-        rows = read_table(
-            source,
-            [*self.prompt_columns, self.answer_key] if required else self.prompt_columns,
-            optional=() if required else [self.answer_key],
-            aliases=self.aliases,
-            config=self.config,
-            split=split,
-        )
+        rows = self.with_answers(self.read(source, split, [self.answer_key]))
         if not any(self.answer_key in row for row in rows):
             warnings.warn(f"{source} has no answer column, so outputs are marked without one.", stacklevel=2)
         return rows
+
+    def load_outputs(self, source: str, column: str | None) -> list[tuple[Item, str]]:
+        """The answers are found as in a sweep, except that `reference` serves for any `answer_column`."""
+        key = self.answer_key
+        names = [key, "reference"] if self.answer_column else ["reference", key, *self.aliases["answer"]]
+        wanted = [*names, *self.prompt_columns, *self.further_columns]
+        graded = read_outputs(source, column, wanted, others=self.keeps, sheet=self.sheet)
+        first = graded[0][0]
+        if not self.answer_column and key in first and "reference" in first:
+            warnings.warn(
+                f"{first.place}: the answers are taken from '{first.source('reference')}'. For those in "
+                f"'{first.source(key)}', set `answer_column`.",
+                stacklevel=2,
+            )
+        rows = self.with_answers([self._with_answer_from(names, row) for row, _ in graded])
+        return [
+            (Item(self.graded_prompt(row), self._graded_reference(row), place=row.place), output)
+            for row, (_, output) in zip(rows, graded, strict=True)
+        ]
+
+    def _with_answer_from(self, names: Sequence[str], row: Row) -> Row:
+        present = [name for name in dict.fromkeys(names) if name in row]
+        if len(present) > 1 and present[0] not in names[:2]:
+            raise UserError(
+                f"{row.place}: the columns {', '.join(map(repr, present))} could each be the answer. "
+                "Name the one to use with `answer_column`."
+            )
+        return row.renamed(present[0], self.answer_key) if present else row
+
+    def _graded_reference(self, row: Row) -> Any:
+        return None if row.get(self.answer_key) is None and not self.needs_answers else self.reference(row)
+
+    def with_answers(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows with their answers in the answer column, as one value or a list."""
+        answered = [self._with_answer(row) for row in rows]
+        key = self.answer_key
+        spelt = (row for row in answered if isinstance(row.get(key), str) and _is_texts(row.parsed(key)))
+        first = next(spelt, None) if self.reads_answers and not self.answer_separator else None
+        if first:
+            warnings.warn(
+                f"{first.place}: '{first.source(key)}' looks like a list, but is read as one text. "
+                "If it holds several accepted answers, name the column `answers`.",
+                stacklevel=2,
+            )
+        return answered
+
+    def _with_answer(self, row: Row) -> Row:
+        key = self.answer_key
+        is_named = self.answer_column is not None
+        reply = None if self.template or is_named else last_reply(row, self.prompt_column or "prompt")
+        if reply is not None and not row.is_empty(key):
+            raise UserError(
+                f"{row.place}: the messages end with a reply, and '{row.source(key)}' holds an answer too. "
+                "Remove the column, or choose it with `answer_column`."
+            )
+        if reply is None and (self.needs_answers or is_named):
+            row.require(key)
+        if reply is None and self.reads_answers:
+            reply = reply_in(row, key)
+        if reply is not None:
+            return row.updated({key: self.answer_in(reply)})
+        is_plural = row.source(key).strip().lower().endswith(_PLURALS)
+        if self.reads_answers and is_plural and not self.answer_separator and _is_list(row.parsed(key)):
+            return row.updated({key: row.parsed(key)})
+        return row
+
+    def answer_in(self, reply: str) -> Any:
+        """The answer that a reply in the table stands for."""
+        return reply
 
     def reference(self, row: Row) -> Any:
         cells = row.texts(self.answer_key)
@@ -140,8 +223,9 @@ class OwnData(PromptTable):
         pool = questions.train or questions.test
         usable: dict[str, Shot] = {}
         for item in pool:
-            if isinstance(item.prompt, str) and (answer := self.shot_answer(item)):
-                usable.setdefault(item_id(item.prompt), (item.prompt, answer))
+            turns = [item.prompt] if isinstance(item.prompt, str) else [one["content"] for one in item.prompt]
+            if len(turns) == 1 and turns[0] and (answer := self.shot_answer(item)):
+                usable.setdefault(item_id(item.prompt), (turns[0], answer))
         if count > len(usable) or count >= len({item_id(item.prompt) for item in pool}):
             raise UserError(
                 f"task.shots: {count} are wanted, with items left over, but {len(usable)} of the "
@@ -166,7 +250,7 @@ class OwnData(PromptTable):
 
 
 def _accepted(item: Item) -> list[str]:
-    """`maskfront score` passes references as its file has them, so one may be a lone text or number."""
+    """An item that was made by hand may have a lone text or number as its reference."""
     return Row({"reference": item.reference}, item.place or "an item").texts("reference")
 
 
@@ -207,8 +291,8 @@ class Number(OwnData):
     decimal_mark: Literal[".", ","] | None = None
     """In the answer column's text. Outputs are always read with a decimal point."""
 
-    def rows(self, source: str, split: str | None) -> list[Row]:
-        rows = super().rows(source, split)
+    def with_answers(self, rows: Sequence[Row]) -> list[Row]:
+        rows = super().with_answers(rows)
         cells = ((row.place, text) for row in rows for text in row.texts(self.answer_key))
         doubtful = (cell for cell in cells if re.fullmatch(r"\W*[1-9]\d{0,2},\d{3}\W*", cell[1]))
         if self.decimal_mark is None and (first := next(doubtful, None)):
@@ -218,6 +302,10 @@ class Number(OwnData):
                 stacklevel=2,
             )
         return rows
+
+    def answer_in(self, reply: str) -> Decimal | str:
+        number = answers.last_number(reply)
+        return reply if number is None or answers.parse_number(reply) is not None else number
 
     def reference(self, row: Row) -> list[str]:
         accepted = super().reference(row)
@@ -245,22 +333,36 @@ def _number(text: str, place: str) -> Decimal:
     return number
 
 
+def _compiling(pattern: str) -> str:
+    if fault := _fault_of(pattern):
+        raise ValueError(fault)
+    return pattern
+
+
+RegularExpression = Annotated[Text, pydantic.AfterValidator(_compiling)]
+
+
+def last_match(pattern: str, text: str, flags: re.RegexFlag = re.NOFLAG) -> str | None:
+    """Of the last match that is not empty: the first group that took part, or else all of it."""
+    matches = [match for match in re.finditer(pattern, text, flags) if match[0]]
+    if not matches:
+        return None
+    return next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
+
+
 class Pattern(TextComparison):
     """`pattern` finds the answer in the output. Without it, each row's answer is a pattern to find."""
 
-    pattern: Text | None = None
+    pattern: RegularExpression | None = None
     """Its last match counts: the first group that took part, or else the whole match."""
-
-    @pydantic.field_validator("pattern")
-    @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
-        if pattern and (fault := _fault_of(pattern)):
-            raise ValueError(fault)
-        return pattern
 
     @property
     def needs_answers(self) -> bool:
         return self.pattern is None
+
+    def answer_in(self, reply: str) -> str:
+        flags = re.IGNORECASE if self.ignore_case else re.NOFLAG
+        return (last_match(self.pattern, reply, flags) or reply) if self.pattern else re.escape(reply)
 
     def reference(self, row: Row) -> list[str] | None:
         if self.answer_key not in row:
@@ -274,10 +376,9 @@ class Pattern(TextComparison):
         flags = re.IGNORECASE if self.ignore_case else re.NOFLAG
         if self.pattern is None:
             return float(any(re.search(each, output, flags) for each in _accepted(item))) if output else None
-        matches = [match for match in re.finditer(self.pattern, output, flags) if match[0]]
-        if not matches:
+        found = last_match(self.pattern, output, flags)
+        if found is None:
             return None
-        found = next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
         return float(item.reference is None or self.is_accepted(item, found))
 
     def ideal_output(self, item: Item) -> None:
@@ -301,18 +402,9 @@ def _fault_of(pattern: str) -> str | None:
 class Function(OwnData):
     """The user's own function marks each output."""
 
-    function: Text
-    """`module:attr` or `file.py:attr`."""
+    function: FunctionName
 
-    @pydantic.field_validator("function")
-    @classmethod
-    def _locate(cls, target: str) -> str:
-        location, _, name = target.rpartition(":")
-        if not (location and name):
-            raise ValueError("write it as file.py:function or module:function.")
-        if location.endswith(".py"):
-            location = pydantic.TypeAdapter(NearbyPath).validate_python(location)
-        return f"{location}:{name}"
+    reads_answers = False
 
     @property
     def needs_answers(self) -> bool:

@@ -8,10 +8,26 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
+from typing import Annotated
+
+import pydantic
 
 from maskfront import user_code
 from maskfront.errors import UserError, suggest
-from maskfront.tasks import Item
+from maskfront.tasks import Item, NearbyPath
+
+
+def _locate(target: str) -> str:
+    location, _, name = target.rpartition(":")
+    if not (location and name):
+        raise ValueError("write it as file.py:function or module:function.")
+    if location.endswith(".py"):
+        location = pydantic.TypeAdapter(NearbyPath).validate_python(location)
+    return f"{location}:{name}"
+
+
+FunctionName = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_locate)]
+"""`module:attr` or `file.py:attr`."""
 
 
 class UserFunction:

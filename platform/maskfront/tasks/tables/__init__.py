@@ -1,4 +1,4 @@
-"""Files and hub data sets in, rows out. pyarrow and `datasets` are imported only when a source needs them."""
+"""Files and hub data sets in, rows out. A format's library is imported only when a source needs it."""
 
 from maskfront.tasks.tables.row import Row
 from maskfront.tasks.tables.sources import read_lines, read_table

@@ -1,11 +1,11 @@
 """Parquet files and `datasets` data sets, which both arrive as batches of Arrow columns."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from maskfront.errors import UserError
 from maskfront.tasks.tables import limits
-from maskfront.tasks.tables.columns import Columns
+from maskfront.tasks.tables.columns import Columns, Match
 from maskfront.tasks.tables.row import Row
 
 _BATCH_ROWS = 256
@@ -20,7 +20,7 @@ def read_parquet(data: bytes, origin: str, columns: Columns) -> Iterator[Row]:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         limits.check_size(origin, size=sum(g.total_byte_size for g in groups), rows=file.metadata.num_rows)
         matched = columns.match(file.schema_arrow.names, origin)
-        batches = file.iter_batches(_BATCH_ROWS, columns=sorted(set(matched.values())), use_threads=False)
+        batches = file.iter_batches(_BATCH_ROWS, columns=matched.columns, use_threads=False)
         yield from _rows(batches, origin, matched)
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise UserError(f"{origin} is not readable as Parquet ({_reason(error)}). Save it again.") from None
@@ -44,7 +44,7 @@ def read_dataset(source: str, columns: Columns, config: str | None, split: str |
     origin = f"{source} ({split})"
     limits.check_size(origin, rows=len(dataset))
     matched = columns.match(dataset.column_names, origin)
-    chosen = dataset.select_columns(sorted(set(matched.values()))).with_format("arrow")
+    chosen = dataset.select_columns(matched.columns or dataset.column_names[:1]).with_format("arrow")
     yield from _rows(chosen.iter(_BATCH_ROWS), origin, matched)
 
 
@@ -55,7 +55,7 @@ def _default_split(source: str, splits: list[str]) -> str:
     return usual[0]
 
 
-def _rows(batches: Iterable[Any], origin: str, matched: Mapping[str, str]) -> Iterator[Row]:
+def _rows(batches: Iterable[Any], origin: str, matched: Match) -> Iterator[Row]:
     number = size = 0
     for batch in batches:
         # A file's own figure counts a repeated value once, however often it is then unpacked.
@@ -63,7 +63,7 @@ def _rows(batches: Iterable[Any], origin: str, matched: Mapping[str, str]) -> It
         limits.check_size(origin, size=size)
         for record in batch.to_pylist():
             number += 1
-            yield Row({name: record[key] for name, key in matched.items()}, f"{origin}, row {number}")
+            yield matched.row(record, f"{origin}, row {number}")
 
 
 def _reason(error: Exception) -> str:

@@ -2,93 +2,58 @@
 
 import csv
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from maskfront.errors import UserError
 from maskfront.tasks.tables import limits
 from maskfront.tasks.tables.columns import Columns
+from maskfront.tasks.tables.grid import HEADER_WITHIN, HeaderLine, choose_header, rows_below, without_blanks
 from maskfront.tasks.tables.row import Row
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
-_HEADER_WITHIN_LINES, _HEADER_CHARACTERS = 50, 1 << 16
+_HEADER_CHARACTERS = 1 << 16
 _LINE = re.compile(r".*\n|.+")
-_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
 
-class _Record(NamedTuple):
-    line: int
-    cells: list[str]
-
-
 @dataclass(frozen=True)
-class _Header:
-    line: int
+class _Header(HeaderLine):
     end: int
     """Where the rows start in the text."""
-    names: list[str]
     separator: str
 
 
 def read_delimited(text: str, origin: str, columns: Columns) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_BYTES))
-    header = _find_header(text, origin, columns)
+    header = choose_header(_header_lines(text), columns, origin, "line")
     if '"' not in text:  # Then each line is a row, and a long file is refused before it is parsed.
         limits.check_size(origin, rows=text.count("\n", header.end))
-    matched = columns.match(header.names, f"{origin}, line {header.line}")
-    positions = {name: header.names.index(column) for name, column in matched.items()}
-    named = max(index for index, name in enumerate(header.names, 1) if name)
-    quoted = not _quotes_are_text(text, header)
-    width = 0
-    for line, cells in _records(text, origin, header, quoted=quoted):
-        place = f"{origin}, line {line}"
-        if cells == header.names:
-            warnings.warn(f"{place}: the header is repeated here, and is not read as a row.", stacklevel=2)
-            continue
-        # Every row may end in a spare separator, but one that alone is longer has a cell split in two.
-        width = width or max(len(cells), len(header.names))
-        if len(cells) > width or any(cells[named:]):
-            raise UserError(
-                f"{place}: {len(cells)} cells, but the header names {named}. "
-                f"Put double quotes around a cell that holds {header.separator!r}, or name every column."
-            )
-        if _TOTAL.fullmatch(cells[0]):
-            warnings.warn(f"{place}: '{cells[0]}' is read as a row. Remove it if it is a sum.", stacklevel=2)
-        cells += [""] * (named - len(cells))
-        yield Row({name: cells[position] for name, position in positions.items()}, place)
+    match = columns.match(header.names, f"{origin}, line {header.line}")
+    records = _records(text, origin, header, quoted=not _quotes_are_text(text, header))
+    mend = f"Put double quotes around a cell that holds {header.separator!r}, or name every column."
+    return rows_below(header.names, match, without_blanks(records, header.names, columns), mend)
 
 
-def _find_header(text: str, origin: str, columns: Columns) -> _Header:
-    """The first line that has the wanted columns; else the likeliest, for the error to quote."""
+def has_header(text: str, columns: Columns) -> bool:
+    """Whether the first line names a wanted column, or one near the top names two."""
+    lines = _header_lines(text)
+    return any(len(columns.found_in(line.names)) > (line.line > lines[0].line) for line in lines)
+
+
+def _header_lines(text: str) -> list[_Header]:
+    """Each line near the top, split at each separator."""
     declared = _SEP_LINE.match(text)
-    lines = islice(enumerate(_LINE.finditer(text), 1), 1 if declared else 0, _HEADER_WITHIN_LINES)
-    candidates = [
-        _Header(number, line.end(), names, separator if len(names) > 1 else _NO_SEPARATOR)
+    lines = islice(enumerate(_LINE.finditer(text), 1), 1 if declared else 0, HEADER_WITHIN)
+    return [
+        _Header(number, names, line.end(), separator if len(names) > 1 else _NO_SEPARATOR)
         for number, line in lines
         for separator in (declared[1] if declared else _SEPARATORS)
         if any(names := _split_header(line[0], separator))
     ]
-    if not candidates:
-        raise UserError(f"{origin} has no header in its first {_HEADER_WITHIN_LINES} lines. Add one on top.")
-
-    def merit(header: _Header) -> tuple[int, bool, int, int]:
-        found = columns.found_in(header.names)
-        return len(found.intersection(columns.required)), bool(found), -header.line, len(header.names)
-
-    header = max(candidates, key=merit)
-    if (first := candidates[0].line) < header.line:
-        warnings.warn(
-            f"{origin}: the header is on line {header.line}, so the text above it, from line {first}, "
-            "is not read.",
-            stacklevel=2,
-        )
-    return header
 
 
 def _split_header(line: str, separator: str) -> list[str]:
@@ -109,7 +74,7 @@ def _quotes_are_text(text: str, header: _Header) -> bool:
     if set(widths) != {len(header.names)}:
         return False
     try:
-        rows = sum(1 for _ in _records(text, "", header, quoted=True))
+        rows = sum(any(map(str.strip, cells)) for _, cells in _records(text, "", header, quoted=True))
     except UserError:
         return header.separator == "\t" or all(line.count('"') % 2 == 0 for line in _lines(text, header))
     return header.separator == "\t" and rows < len(widths)
@@ -119,8 +84,8 @@ def _lines(text: str, header: _Header) -> Iterator[str]:
     return (line[0] for line in _LINE.finditer(text, header.end))
 
 
-def _records(text: str, origin: str, header: _Header, *, quoted: bool) -> Iterator[_Record]:
-    """The rows below the header, empty ones aside. A cell keeps its outer spaces only inside quotes."""
+def _records(text: str, origin: str, header: _Header, *, quoted: bool) -> Iterator[tuple[str, list[str]]]:
+    """The place and cells of each row below the header. Outer spaces are kept only inside quotes."""
     consumed: list[str] = []
 
     def feed() -> Iterator[str]:
@@ -141,8 +106,7 @@ def _records(text: str, origin: str, header: _Header, *, quoted: bool) -> Iterat
     line = header.line + 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
-                yield _Record(line, _trimmed(cells, "".join(consumed), header.separator))
+            yield f"{origin}, line {line}", _trimmed(cells, "".join(consumed), header.separator)
             line += len(consumed)
             consumed.clear()
     except csv.Error as error:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from maskfront.errors import UserError
+from maskfront.tasks.messages import is_conversation
 from maskfront.tasks.tables import limits
+from maskfront.tasks.tables.cells import TOO_DEEP, check_storable, json_decoder
 from maskfront.tasks.tables.columns import Columns
-from maskfront.tasks.tables.row import Row, SpeltFloat
+from maskfront.tasks.tables.row import Row
 
 _GAP = re.compile(r"[\s,]*")
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = f"values are nested more than {limits.MAX_DEPTH} levels deep. Flatten them."
 
 
 def read_json(text: str, origin: str, columns: Columns) -> Iterator[Row]:
@@ -21,12 +21,13 @@ def read_json(text: str, origin: str, columns: Columns) -> Iterator[Row]:
     for place, record in _records(text, origin, columns):
         if not isinstance(record, dict):
             raise UserError(
-                f'{place}: a row should be an object such as {{"prompt": "..."}}, not {record!r:.60}.'
+                f'{place}: a row should be an object such as {{"prompt": "..."}}. '
+                f"{record!r:.60} is not a JSON object."
             )
         if tuple(record) != keys:
             keys = tuple(record)
             matched = columns.match(keys, place)
-        yield Row({name: record[key] for name, key in matched.items()}, place)
+        yield matched.row(record, place)
 
 
 def _records(text: str, origin: str, columns: Columns) -> Iterator[tuple[str, Any]]:
@@ -41,10 +42,14 @@ def _records(text: str, origin: str, columns: Columns) -> Iterator[tuple[str, An
 def _unwrap(document: dict[str, Any], columns: Columns) -> list[Any] | None:
     """The rows of a file that is a single object, or None if that object is itself the only row."""
     values = list(document.values())
-    if not columns.found_in(document):  # {"version": 1, "data": [{...}, {...}]}
+    if any(map(is_conversation, values)) and columns.found_in(document):
+        return None
+    if not columns.found_in(document, with_fallbacks=False):  # {"version": 1, "data": [{...}, {...}]}
         tables = [value for value in values if value and type(value) is list and type(value[0]) is dict]
         return tables[0] if len(tables) == 1 else None
     if all(type(value) is list and len(value) == len(values[0]) for value in values):  # A list per column.
+        if all(isinstance(cell, int | float) for value in values for cell in value) and len(values) == 1:
+            return None  # One prompt's token ids.
         return [dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True)]
     if all(type(value) is dict and value.keys() == values[0].keys() for value in values):  # pandas' default.
         return [{name: column[index] for name, column in document.items()} for index in values[0]]
@@ -56,7 +61,7 @@ def _values(text: str, origin: str) -> Iterator[tuple[str, Any, bool]]:
 
     They are parsed one at a time, which gives each its line and lets go of unwanted columns early.
     """
-    decoder = json.JSONDecoder(parse_float=SpeltFloat, object_pairs_hook=_without_repeats)
+    decoder = json_decoder()
 
     def skip_gap(position: int) -> int:
         gap = _GAP.match(text, position)
@@ -75,7 +80,7 @@ def _values(text: str, origin: str) -> Iterator[tuple[str, Any, bool]]:
             return
         try:
             value, end = decoder.raw_decode(text, start)
-            _check(value)
+            check_storable(value)
         except json.JSONDecodeError as error:
             since = f" in the value that starts on line {line}" if error.lineno > line else ""
             raise UserError(
@@ -83,7 +88,7 @@ def _values(text: str, origin: str) -> Iterator[tuple[str, Any, bool]]:
                 f"({error.msg.removesuffix(' at')} at column {error.colno}). {_mend(error)}"
             ) from None
         except RecursionError:
-            raise UserError(f"{place}: {_TOO_DEEP}") from None
+            raise UserError(f"{place}: {TOO_DEEP}") from None
         except ValueError as error:
             raise UserError(f"{place}: {error}") from None
         following = skip_gap(end)
@@ -101,24 +106,3 @@ def _mend(error: json.JSONDecodeError) -> str:
     if error.doc.startswith(("'", "\N{LEFT DOUBLE QUOTATION MARK}"), error.pos):
         return "Use straight double quotes."
     return "Mend it there."
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in record:
-            raise ValueError(f"the key {key!r:.60} is given twice. Keep one.")
-        record[key] = value
-    return record
-
-
-def _check(value: object, depth: int = 1) -> None:
-    """Refuse what JSON allows but the rest of the platform cannot store."""
-    if isinstance(value, str):
-        if not value.isascii() and (half := _HALF_CHARACTER.search(value)):
-            raise ValueError(f"{half[0]!a} is half of a character, as when an emoji is cut. Remove it.")
-    elif isinstance(value, dict | list):
-        if depth > limits.MAX_DEPTH:
-            raise ValueError(_TOO_DEEP)
-        for child in value.values() if isinstance(value, dict) else value:
-            _check(child, depth + 1)
