@@ -51,7 +51,16 @@ def browser() -> Iterator[Browser]:
 
 @pytest.fixture
 def tab(browser: Browser) -> Iterator[Tab]:
-    with browser.new_context(viewport={"width": 1280, "height": 1100}, service_workers="block") as context:
+    yield from _open_tab(browser, viewport={"width": 1280, "height": 1100})
+
+
+@pytest.fixture
+def phone(browser: Browser) -> Iterator[Tab]:
+    yield from _open_tab(browser, viewport={"width": 375, "height": 700}, is_mobile=True, has_touch=True)
+
+
+def _open_tab(browser: Browser, **device) -> Iterator[Tab]:
+    with browser.new_context(service_workers="block", **device) as context:
         context.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
         tab = Tab(context.new_page())

@@ -21,7 +21,10 @@ class Report:
         return " ".join(html.unescape(re.sub(r"(?s)<script.*?</script>|<.*?>", " ", source)).split())
 
     def block(self, name):
-        return html.unescape(re.search(rf'(?s)<pre id="{name}">(.*?)</pre>', self.main)[1])
+        return html.unescape(re.search(rf'(?s)<pre data-field="{name}".*?>(.*?)</pre>', self.main)[1])
+
+    def data(self, name):
+        return json.loads(re.search(rf'<script[^>]* id="{name}"[^>]*>(.*?)</script>', self.main)[1])
 
     def plots(self, kind):
         return list(

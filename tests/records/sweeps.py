@@ -11,7 +11,18 @@ from typing import Any
 
 from maskfront.engine.request import Work
 from maskfront.records.folder import SweepFolder
-from maskfront.records.front import Comparison, Environment, Front, Holdout, NoiseFloor, Point, Replay
+from maskfront.records.front import (
+    Changes,
+    Comparison,
+    Environment,
+    Front,
+    Holdout,
+    LoadLevel,
+    NoiseFloor,
+    Point,
+    Replay,
+    UnderLoad,
+)
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Output, Split, Trial
 
@@ -70,6 +81,7 @@ def point(trial: Trial, **changes: Any) -> Point:
         "latency_p95_s": 1.5 * latency,
         "speedup": 0.5 / latency,
         "tokens_per_s": 8 / latency,
+        "changed": 0.425 if trial.trial else 0,
         "metrics": {"quality": quality, "passes": 16 * latency, "perplexity": 10 / quality},
         "verdict": "inconclusive" if trial.trial > 1 else "confirmed",
         "comparison": comparison if trial.trial else None,
@@ -140,9 +152,52 @@ def finished(
         for trial in trials[:3]:
             folder.write_chunk([_output(trial.trial, split, item, text) for item in range(ITEMS)])
         frames = [["a", None, "c"], ["a", "b", None], ["A", "b", text or "d"]]
-        folder.write_replay(Replay(trial=front.recommended.trial, prompt=f"it's 1 + 1{text}", frames=frames))
+        others = {
+            one.trial: Changes.of([[str(one.trial)] * step + [None] * (4 - step) for step in range(1, 5)])
+            for one in front.points
+            if one.trial != front.recommended.trial
+        }
+        prompt = f"it's 1 + 1{text}"
+        folder.write_replay(
+            Replay(trial=front.recommended.trial, prompt=prompt, frames=frames, others=others)
+        )
         folder.write_front(front)
     return folder
+
+
+def without_holdout(path: Path) -> SweepFolder:
+    trials = [*searched_trials(), failed_trial(24)]
+    points = [point(trial, verdict="inconclusive", comparison=None) for trial in trials[:3]]
+    changes = {"holdout": None, "noise_floor": None, "baseline": points[0], "recommended": points[0]}
+    return finished(path, trials, front=points, **changes)
+
+
+def under_load(path: Path) -> SweepFolder:
+    """Three objectives, at a rate that the baseline cannot hold. The baseline speculates."""
+    trials, points = searched_trials(), []
+    for trial, seconds in zip(trials, (2.0, 0.5, 0.4), strict=False):
+        curve = [
+            LoadLevel(
+                clients=n, requests_per_s=n**0.5 / seconds, p50_s=seconds * n**0.5, p95_s=seconds * n**0.6
+            )
+            for n in (1, 4, 16)
+        ]
+        tails = {"p50_s": 0.9, "p95_s": 1.5, "p99_s": 1.8, "first_token_p95_s": 0.2, "mean_s": 1}
+        loaded = UnderLoad(
+            requests=100,
+            requests_per_s=2 / seconds,
+            tokens_per_s=16 / seconds,
+            cost_per_million_tokens=40 * seconds,
+            replicas=1 if trial.trial else 3,
+            held=bool(trial.trial),
+            curve=curve,
+            **{name: share * seconds for name, share in tails.items()},
+        )
+        points.append(point(trial, under_load=loaded, throughput_rps=4 / seconds))
+    points[0].recipe["speculate"] = 3
+    load = {"rate": 4, "replicas": 1, "overhead_ms": 4}
+    changes = {"front": points, "baseline": points[0], "recommended": points[1], "load": load}
+    return finished(path, trials, objectives=["quality", "latency", "throughput"], **changes)
 
 
 def _figures(quality: float, latency: float) -> dict[str, float]:

@@ -15,12 +15,20 @@ from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Holdout
 from maskfront.records.report import write_report
-from maskfront.records.report.importance import importances
 from maskfront.records.report.objectives import objectives
-from maskfront.records.report.progress import hypervolumes
+from maskfront.records.report.search import hypervolumes
 from maskfront.records.rows import Trial
 from tests.records.pages import Report, trace
-from tests.records.sweeps import MARKUP, failed_trial, finished, point, recipe, searched_trials
+from tests.records.sweeps import (
+    MARKUP,
+    failed_trial,
+    finished,
+    point,
+    recipe,
+    searched_trials,
+    under_load,
+    without_holdout,
+)
 
 
 @pytest.fixture(scope="module")
@@ -35,44 +43,97 @@ def report(folder):
 
 def test_it_opens_with_the_advice_and_a_recipe_that_reads_back(folder, report):
     front = folder.front()
-    assert html.unescape(re.search("<h1>(.*)</h1>", report.main)[1]) == front.advice
+    assert html.unescape(re.search("<h1>(.*)</h1>", report.main)[1]) == "Use trial 1, threshold"
+    assert front.advice.replace(": it", " It") in report.text()
     assert yaml.safe_load(report.block("recipe")) == front.recommended.recipe
     assert report.sections == [
-        *("front", "importance", "progress", "mechanisms"),
-        *("disagreements", "replay", "environment"),
+        *("front", "replay", "disagreements"),
+        *("trials", "settings", "progress", "mechanisms", "environment"),
     ]
+    assert "<details open" not in report.main
 
 
 def test_the_command_survives_the_shell(folder, report):
     *start, settings, prompt = shlex.split(report.block("command"))
-    assert start == ["maskfront", "generate", "--model", "my model", "--dtype", "float32", "--recipe"]
+    assert start[2:] == ["--model", "my model", "--dtype", "float32", "--live", "--recipe"]
     assert yaml.safe_load(settings) == folder.front().recommended.recipe
     assert prompt == "it's 1 + 1"
 
 
+def test_every_trial_has_its_recipe_and_only_finalists_have_measurements(folder, report):
+    cards = report.data("cards")
+    for trial in folder.trials():
+        card = cards[str(trial.trial)]
+        assert yaml.safe_load(card["recipe"]) == json.loads(trial.recipe)
+        assert ("Estimated latency" in dict(card["facts"])) == (trial.trial > 2)
+    assert [cards[n]["standing"] for n in "0123"] == [
+        "baseline",
+        "recommended",
+        "inconclusive",
+        "not confirmed",
+    ]
+    assert report.data("replay-decodes").keys() == {"0", "1", "2"}
+
+
 def test_the_verdicts_come_with_their_evidence(report):
-    text = report.text().replace("\N{MINUS SIGN}", "-")
-    assert "Held-out quality 95% interval Difference (points) 90% interval" in text
-    assert "recommended confirmed 0.910 0.860 to 0.940 -1.5 -3.5 to +0.5 0.250 0.225 to 0.300" in text
+    text = report.text().replace("\N{MINUS SIGN}", "-").replace("\N{MULTIPLICATION SIGN}", "x")
+    assert "Speed 2.00x as fast 250 ms against 500 ms" in text
+    assert "Quality -1.5 points -3.5 to +0.5, with a margin of 4" in text
+    assert "Outputs changed 42%" in text
+    assert "1 threshold recommended confirmed 0.910 -1.5 -3.5 to +0.5 250 ms 2.00x 42%" in text
     assert "inconclusive 1,200 fresh items would settle it" in text
     assert "changed 1 output on 10 items, and quality by -10.0 points" in text
     assert "Mind the gap." in text
-    assert "exploratory" not in text
+    assert "xploratory" not in text
+
+
+@pytest.mark.parametrize(
+    ("untuned", "gain", "words"),
+    [
+        (7, 1.3, "1.30\N{MULTIPLICATION SIGN} in speed over trial 7, the best untuned recipe"),
+        (7, 1.01, "nothing trial 7 is untuned, and as fast"),
+        (1, 1, "nothing it is a method at its defaults"),
+    ],
+)
+def test_what_tuning_gained_is_at_the_top(tmp_path, untuned, gain, words):
+    best = point(searched_trials()[untuned])
+    report = Report(finished(tmp_path, best_default=best, gain_over_defaults=gain))
+    assert f"Tuning gained {words}" in report.text()
+    assert ("7 threshold best untuned for comparison" in report.text("front")) == (untuned == 7)
+
+
+def test_the_first_plot_shows_what_was_tested_and_leaves_out_hopeless_points(tmp_path):
+    points = [point(trial) for trial in searched_trials(3)]
+    points[2].comparison.difference = -0.5
+    near, whole = Report(finished(tmp_path, front=points)).plots("measured")
+    confirmed = trace(near, "confirmed")
+    assert confirmed["y"] + confirmed["error_y"]["array"] == pytest.approx([-1.5, 2])
+    assert {shape["y0"] for shape in near["layout"]["shapes"]} == {-4}
+    assert [one["name"] for one in near["data"]] == ["confirmed", "baseline"]
+    assert "1 more is far below" in near["note"]
+    assert trace(whole, "not confirmed")["trials"] == [2]
 
 
 def test_estimates_and_measurements_have_their_own_axes(folder, report):
-    assert report.axes("measured") == [("Measured latency (s)", "Held-out quality")]
-    assert report.axes("estimated") == [("Estimated latency (s)", "Search quality")]
-    measured, estimated = (trace(report.plots(kind)[0], "quota") for kind in ("measured", "estimated"))
+    assert report.axes("measured")[1] == ("Measured latency", "Held-out quality")
+    assert report.axes("estimated") == [("Estimated latency", "Search quality")]
+    measured, estimated = trace(report.plots("measured")[1], "baseline"), report.plots("estimated")[0]
     assert (measured["x"], measured["y"]) == ([0.5], [0.925])
-    assert (estimated["x"], estimated["y"]) == ([0.8], [0.9])
+    assert (trace(estimated, "quota")["x"], trace(estimated, "quota")["y"]) == ([0.8], [0.9])
     assert measured["error_y"]["arrayminus"] + measured["error_y"]["array"] == pytest.approx([0.05, 0.03])
+    assert trace(estimated, "method's defaults")["x"] == [folder.trials()[1].figures["latency_est_s"]]
 
 
-def test_the_methods_defaults_are_marked(folder, report):
-    assert trace(report.plots("measured")[0], "method's defaults")["x"] == [0.25]
-    estimate = folder.trials()[1].figures["latency_est_s"]
-    assert trace(report.plots("estimated")[0], "method's defaults")["x"] == [estimate]
+def test_under_load_the_figures_and_the_curves_are_those_of_the_load(tmp_path):
+    report = Report(under_load(tmp_path))
+    assert "500 ms against 2.00 s at 4 requests a second" in report.text()
+    assert "A million tokens cost 20.0" in report.text()
+    assert "needs 3 replicas to hold the rate" in report.text("front")
+    assert "recommended 450 ms 750 ms 900 ms 100 ms 4.00 32.0 1 20.0" in report.text("load")
+    curve = trace(report.plots("curves")[0], "1 recommended")
+    assert (curve["x"], curve["y"][0]) == ([2, 4, 8], 0.5)
+    assert ["Speculation", "3 canvases ahead"] in report.data("cards")["0"]["facts"]
+    assert "Trial 0 runs up to 3 guessed canvases" in report.text("environment")
 
 
 def test_disagreements_are_counted_in_full_and_shown_in_part(report):
@@ -85,14 +146,6 @@ def test_disagreements_are_counted_in_full_and_shown_in_part(report):
 
 def test_mechanisms_are_summed_and_an_idle_one_is_named(report):
     assert "fallbacks 69 times, in 23 of 23 trials revoked never in 23 trials" in report.text("mechanisms")
-
-
-@pytest.mark.parametrize("count", [24, 100])
-def test_the_parameters_that_drive_the_objectives_come_first(folder, count):
-    trials = searched_trials(count)
-    found = importances(trials, objectives(folder.front()))
-    leaders = {goal.name: next(iter(shares)) for goal, shares in found.items()}
-    assert leaders == {"quality": "threshold.tau", "latency": "cache"}
 
 
 def test_the_hypervolume_is_the_area_that_the_trials_dominate(folder):
@@ -127,11 +180,8 @@ def test_three_objectives_get_two_pairs_of_plots_and_a_column(tmp_path):
 
 
 def test_without_a_holdout_nothing_is_called_held_out(tmp_path):
-    trials = searched_trials()
-    points = [point(trial, verdict="inconclusive", comparison=None) for trial in trials[:2]]
-    changes = {"holdout": None, "noise_floor": None, "front": points, "recommended": points[0]}
-    report = Report(finished(tmp_path, trials, **changes))
-    assert report.axes("measured") == [("Measured latency (s)", "Search quality")]
+    report = Report(without_holdout(tmp_path))
+    assert report.axes("measured") == [("Measured latency", "Search quality")]
     assert "held-out" not in (report.text("front") + report.text("disagreements")).lower()
     assert "Of 40 search outputs" in report.text("disagreements")
 
@@ -146,29 +196,32 @@ def test_gpu_hours_are_shown_only_if_there_were_any(tmp_path, report, capsys):
 
 def test_a_second_look_is_marked(tmp_path):
     holdout = Holdout(items=40, margin=0.04, looks=3, exploratory=True)
-    assert "looked at 3 times. exploratory" in Report(finished(tmp_path, holdout=holdout)).text()
+    assert (
+        "Exploratory: these items were looked at 3 times"
+        in Report(finished(tmp_path, holdout=holdout)).text()
+    )
 
 
 def test_a_recommended_baseline_is_set_beside_its_nearest_rival(tmp_path):
     trials = searched_trials(5)
     report = Report(finished(tmp_path, trials, recommended=point(trials[0])))
     assert "Keep the baseline" in report.text()
-    assert "Where trial 1 and the baseline disagree The baseline is recommended" in report.text()
-    assert "Too few trials to say: 5 finished" in report.text("importance")
+    assert "so this is its nearest rival, threshold. Of 40" in report.text("disagreements")
+    assert "Too few trials to say" in report.text("settings")
 
 
 def test_a_single_trial_with_unbounded_intervals_has_a_report(tmp_path):
     trials = searched_trials(1)
     alone = point(trials[0], latency_interval=(0, math.inf), quality_interval=(-math.inf, math.inf))
     report = Report(finished(tmp_path, trials, baseline=alone, recommended=alone, front=[alone]))
-    assert report.sections == ["front", "importance", "replay", "environment"]
-    assert trace(report.plots("measured")[0], "quota")["error_x"]["array"] == [None]
+    assert report.sections == ["front", "replay", "trials", "settings", "environment"]
+    assert trace(report.plots("measured")[1], "baseline")["error_y"]["array"] == [None]
 
 
 def test_failed_and_unfinished_trials_are_not_plotted(tmp_path):
     running = replace(failed_trial(5), status="running")
     report = Report(finished(tmp_path, [*searched_trials(4), failed_trial(4), running]))
-    assert report.text("failures") == "1 failed trial Trial 4 the model gave NaN"
+    assert "Why it failed 4 threshold the model gave NaN" in report.text("failures")
     assert len(trace(report.plots("estimated")[0], "threshold")["x"]) == 3
 
 
@@ -178,7 +231,7 @@ def test_a_comparison_of_given_recipes_has_no_search_sections(tmp_path):
     (tmp_path / "replay.json").unlink()
     report = Report(folder)
     assert report.sections == ["front", "disagreements", "environment"]
-    assert (len(report.plots("measured")), report.plots("estimated")) == (1, [])
+    assert (len(report.plots("measured")), report.plots("estimated")) == (2, [])
 
 
 def test_markup_stays_text(tmp_path):

@@ -3,10 +3,8 @@ import math
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect
 
 from maskfront.cli.tables import print_front, standing_table
-from maskfront.records.report import write_report
 from maskfront.records.rows import Trial
 from tests.records.pages import Report, trace
 from tests.records.sweeps import MARKUP, finished, point
@@ -28,6 +26,7 @@ def steered_sweep(path, *methods):
         trials.append(Trial(number, json.dumps(recipe), "search", "complete", figures=figures))
         points.append(point(trials[-1], quality=quality, quality_interval=(0.3, 0.95), metrics=figures))
     front = {"front": points[:3], "baseline": points[0], "recommended": points[1], "notes": [NOTE]}
+    front["recommend"] = "best"
     goals = {"objectives": ["control", "perplexity", "latency"], "minimised": ["perplexity", "latency"]}
     folder = finished(path, trials, MARKUP, **front, **goals)
     folder.write_part(random_part(SimpleNamespace(width=8, identity="x"), activation=[0, 0, 3, 4, 4]))
@@ -63,13 +62,14 @@ def test_each_attribute_has_its_profile_with_the_best_schedule_and_the_best_that
 def test_the_front_is_drawn_for_each_pair_of_objectives_and_by_steering_method(report):
     assert report.axes("measured") == [
         ("Held-out perplexity", "Held-out control"),
-        ("Measured latency (s)", "Held-out control"),
-        ("Measured latency (s)", "Held-out perplexity"),
+        ("Measured latency", "Held-out control"),
+        ("Measured latency", "Held-out perplexity"),
     ]
-    probe = trace(report.plots("measured")[0], "probe")
+    probe = trace(report.plots("measured")[0], "confirmed")
     assert (probe["x"], probe["y"], probe["error_y"]["array"]) == ([3600], [0.9], [pytest.approx(0.05)])
     assert trace(report.plots("estimated")[0], "sae, adaptive")["y"] == [0.6]
     assert trace(report.plots("estimated")[0], "unsteered")["y"] == [0.4]
+    assert report.plots("measured")[0]["labels"][2]["texts"][0] == "2 sae, uniform"
     assert report.text("front").count("Held-out control") == 1
 
 
@@ -96,9 +96,10 @@ def test_without_the_part_or_the_method_the_rest_is_still_written(tmp_path):
 def test_the_tables_show_each_objective_once(folder, capsys):
     print_front(folder.front())
     printed = capsys.readouterr().out
-    assert printed.split("\n")[0].split()[:6] == [
+    assert printed.split()[:7] == [
         "trial",
         "quality",
+        "changed",
         "latency",
         "speed-up",
         "perplexity",
@@ -108,15 +109,3 @@ def test_the_tables_show_each_objective_once(folder, capsys):
     assert NOTE in printed
     columns = standing_table(folder.trials(), folder.front().objectives).columns
     assert [str(column.header) for column in columns][2:5] == ["est. latency", "perplexity", "passes"]
-
-
-def test_it_is_drawn_on_a_phone_and_markup_stays_text(tab, folder):
-    write_report(folder)
-    page = tab.page
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.goto(folder.report.as_uri())
-    expect(page.locator("#steering .barlayer .point")).to_have_count(2 * 5)
-    expect(page.locator("#steering .scatterlayer .js-line")).to_have_count(2 * 2)
-    expect(page.locator("main img, main a[href]")).to_have_count(0)
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
-    assert tab.errors == []

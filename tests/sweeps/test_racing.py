@@ -83,7 +83,7 @@ def test_a_stopped_trial_has_run_the_first_items_only_and_is_on_no_front(raced):
         )
         assert folder.trials()[trial.stopped_by].status == "complete"
         assert trial.trial not in [point.trial for point in front.points]
-    assert "stopped early, on the first items only" in folder.report.read_text()
+    assert "were stopped, and ran the first items only" in folder.report.read_text()
     client = connect()
     runs = client.search_runs([client.get_experiment_by_name("maskfront/raced").experiment_id])
     assert sorted(run.data.tags["reason"] for run in runs if run.info.status == "KILLED") == sorted(

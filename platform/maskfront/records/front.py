@@ -1,6 +1,6 @@
 """The contents of `front.json`: what a sweep found."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pydantic
 
@@ -208,6 +208,24 @@ class NoiseFloor(_Record):
     quality_difference: float
 
 
+class Changes(_Record):
+    """A decode as what each step changed. Whole frames would grow with the square of the length."""
+
+    length: int
+    steps: list[list[tuple[int, str | None]]]
+    """For each step, the positions that changed, with their new text. None is a mask."""
+
+    @classmethod
+    def of(cls, frames: list[list[str | None]]) -> Self:
+        length = max(map(len, frames), default=0)
+        before: list[str | None] = [None] * length
+        steps = []
+        for frame in frames:
+            steps.append([(at, text) for at, text in enumerate(frame) if text != before[at]])
+            before[: len(frame)] = frame
+        return cls(length=length, steps=steps)
+
+
 class Replay(_Record):
     """One decode by the recommended recipe, step by step."""
 
@@ -216,6 +234,8 @@ class Replay(_Record):
     prompt: str
     frames: list[list[str | None]]
     """The text of each generated position after each step; None for a mask."""
+    others: dict[int, Changes] = {}
+    """By trial, the same prompt as the other points decode it."""
 
 
 class Front(_Record):
@@ -277,6 +297,11 @@ class Front(_Record):
         return self.baseline.cost("latency") / point.cost("latency") if point.under_load else point.speedup
 
     @property
+    def has_tuning_gained(self) -> bool:
+        """Whether the recommendation is faster than every untuned recipe, by more than a timing's noise."""
+        return (self.gain_over_defaults or 0) >= _LEAST_GAIN
+
+    @property
     def tuning_gain(self) -> str | None:
         """What tuning gained, in one sentence."""
         best, gain = self.best_default, self.gain_over_defaults
@@ -288,7 +313,7 @@ class Front(_Record):
             return "Tuning gained nothing: the recommendation is " + (
                 "the baseline." if is_baseline else "a method at its defaults."
             )
-        if gain < _LEAST_GAIN:
+        if not self.has_tuning_gained:
             return (
                 f"Tuning gained nothing: an untuned recipe within the margin is as fast or faster ({name})."
             )

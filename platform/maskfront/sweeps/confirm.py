@@ -21,7 +21,7 @@ from maskfront.evaluation.ladder import ladder
 from maskfront.evaluation.metrics import item_qualities
 from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
-from maskfront.records.front import Environment, Front, GridCell, Holdout, NoiseFloor, Point, Replay
+from maskfront.records.front import Changes, Environment, Front, GridCell, Holdout, NoiseFloor, Point, Replay
 from maskfront.records.manifest import HoldoutUse, Timing
 from maskfront.records.rows import Output, Trial
 from maskfront.runtime.backend import CHUNK
@@ -54,14 +54,19 @@ class Confirmation:
         while True:
             with suppress(_FinalistFailed):
                 front = await self._attempt(device)
-                self._plan.folder.write_replay(await self._replay(front.recommended))
+                self._plan.folder.write_replay(await self._replay(front))
                 return front
 
-    async def _replay(self, point: Point) -> Replay:
-        evaluator, case = self._evaluator, self._plan.timed[0]
-        request = evaluator.outputs.request(Recipe.model_validate(point.recipe), case)
-        frames = [self._plan.model.pieces(ids) for ids in await evaluator.backend.replay(request)]
-        return Replay(trial=point.trial, prompt=case.prompt_text, frames=frames)
+    async def _replay(self, front: Front) -> Replay:
+        """Decode one prompt step by step with every point. Each has decoded it before, when it was timed."""
+        evaluator, case, frames = self._evaluator, self._plan.timed[0], {}
+        for point in front.points:
+            request = evaluator.outputs.request(Recipe.model_validate(point.recipe), case)
+            steps = await evaluator.backend.replay(request)
+            frames[point.trial] = [self._plan.model.pieces(ids) for ids in steps]
+        trial = front.recommended.trial
+        others = {number: Changes.of(own) for number, own in frames.items() if number != trial}
+        return Replay(trial=trial, prompt=case.prompt_text, frames=frames[trial], others=others)
 
     async def _attempt(self, device: str) -> Front:
         plan, baseline = self._plan, self._baseline

@@ -35,7 +35,7 @@ class Disagreements:
 
 
 def disagreements(folder: SweepFolder, front: Front) -> Disagreements | None:
-    if (rival := _rival(front)) is None:
+    if (rival := nearest_rival(front)) is None:
         return None
     cases = paired_outputs(folder, front, rival)
     by_size = sorted(cases, key=lambda case: -abs(case.gain))
@@ -57,7 +57,7 @@ def paired_outputs(folder: SweepFolder, front: Front, rival: Point) -> list[Case
     ]
 
 
-def _rival(front: Front) -> Point | None:
+def nearest_rival(front: Front) -> Point | None:
     """The winner. If that is the baseline, the best of the faster recipes shows what speed would cost."""
     if front.recommended.trial != front.baseline.trial:
         return front.recommended

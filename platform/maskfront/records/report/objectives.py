@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskfront.records.front import Bounds, Front, Point
+from maskfront.records.report.numbers import duration, figure
 from maskfront.records.rows import Trial
 
 
@@ -23,6 +24,15 @@ class Objective:
     is_cost: bool
     is_quality: bool = False
     """Whether it is `quality`, under that name or another."""
+
+    @property
+    def is_time(self) -> bool:
+        return self.final_key.endswith("_s") and self.is_cost
+
+    def shown(self, value: float) -> str:
+        if self.is_quality:
+            return f"{value:.3f}"
+        return duration(value) if self.is_time else figure(value)
 
     def of_trial(self, trial: Trial) -> float:
         return trial.figures.get(self.search_key, math.nan)
@@ -45,8 +55,8 @@ class Objective:
 
 
 _TIMED = {
-    "latency": ("latency_est_s", "latency_s", "latency (s)", 1),
-    "latency_p95": ("latency_p95_est_s", "latency_p95_s", "p95 latency (s)", 1),
+    "latency": ("latency_est_s", "latency_s", "latency", 1),
+    "latency_p95": ("latency_p95_est_s", "latency_p95_s", "p95 latency", 1),
     "throughput": ("throughput_est_rps", "throughput_rps", "throughput (requests/s)", -1),
 }
 _COUNTED = ("passes", "steps")

@@ -1,89 +1,48 @@
-"""Gathers the sections, and binds them with their style and scripts into one page.
-
-Text from a sweep reaches the page in three ways, and each keeps it text: the template escapes it, `tojson`
-cannot close its script element, and `plots` escapes what plotly would read as tags.
-"""
-
-import base64
-import hashlib
-from importlib.resources import files
-
-import jinja2
-from plotly.offline import get_plotlyjs
+"""Gathers what a sweep's report shows. A new section is a key here and a template in `report.html.jinja`."""
 
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
-from maskfront.records.report import numbers, plots, shipping
-from maskfront.records.report.disagreements import disagreements
-from maskfront.records.report.importance import FEWEST_TRIALS, FEWEST_USES, ROUGH_BELOW, importances
-from maskfront.records.report.mechanisms import mechanisms
-from maskfront.records.report.objectives import objectives, pairs, searched
-from maskfront.records.report.progress import hypervolumes
-from maskfront.records.report.replay import changes
+from maskfront.records.report import plots
+from maskfront.records.report.disagreements import disagreements, nearest_rival
+from maskfront.records.report.document import asset, render_page
+from maskfront.records.report.finalists import finalists, headline
+from maskfront.records.report.fronts import FrontPlots
+from maskfront.records.report.objectives import objectives, searched
+from maskfront.records.report.search import hypervolumes, mechanisms
+from maskfront.records.report.selection import cards, decodes
+from maskfront.records.report.settings import FEWEST_TRIALS, setting_effects
 from maskfront.records.report.steering import steered
-
-_ASSETS = files("maskfront.records.report") / "assets"
 
 
 def render(folder: SweepFolder) -> str:
     manifest, front = folder.manifest(), folder.front()
     if manifest is None or front is None:
         raise UserError(f"the sweep in {folder.path} has not finished. Run its command again to resume it.")
-    trials, replay = folder.trials(), folder.replay()
-    goals = objectives(front)
-    scored, stopped = searched(trials, goals), searched(trials, goals, "stopped")
-    fronts = plots.Fronts(front, trials)
-    steering = steered(folder, front, trials)
-    scripts = [get_plotlyjs(), *map(_asset, ("plots.js", "replay.js", "copy.js"))]
-    return _template().render(
-        front=front,
-        goals=goals,
-        trials=trials,
-        recipe=shipping.recipe_yaml(front),
-        command=shipping.command(front, manifest, replay),
-        views=[
-            (fronts.measured(x, y), fronts.estimated(scored, x, y, stopped) if scored else None)
-            for x, y in pairs(goals)
-        ],
-        scored=len(scored) + len(stopped),
-        stopped=stopped,
-        importances=importances([*scored, *stopped], goals),
-        limits={"trials": FEWEST_TRIALS, "uses": FEWEST_USES, "rough": ROUGH_BELOW},
-        progress=plots.progress(hypervolumes(scored, goals)) if len(scored) > 1 else None,
-        mechanisms=mechanisms(trials),
-        steered=steering,
-        timetables=[(each, plots.timetable(each)) for each in steering.profiles] if steering else [],
+    trials, replay, goals = folder.trials(), folder.replay(), objectives(front)
+    complete, stopped = searched(trials, goals), searched(trials, goals, "stopped")
+    front_plots, steering = FrontPlots(front, trials), steered(folder, front, trials)
+    context = {
+        "front": front,
+        "goals": goals,
+        "trials": trials,
+        "headline": headline(front),
+        "rival": nearest_rival(front),
+        "finalists": finalists(front),
+        "measured_views": front_plots.measured_views(),
+        "cards": cards(folder, front, manifest, trials, replay),
+        "load_curves": front_plots.load_curves(),
+        "replay": replay,
+        "decodes": decodes(replay),
+        "steered": steering,
+        "timetables": [(each, plots.timetable(each)) for each in steering.profiles] if steering else [],
         # Steered samples disagree everywhere, and the largest differences would flatter them.
-        disagreements=None if steering and steering.leader else disagreements(folder, front),
-        replay=replay,
-        changes=changes(replay) if replay else None,
-        style=_asset("report.css"),
-        scripts=scripts,
-        policy=_policy(scripts),
-    )
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"figure": numbers.figure, "points": numbers.points, "counted": numbers.counted}
-    return environment.get_template("report.html.jinja")
-
-
-def _asset(name: str) -> str:
-    return (_ASSETS / name).read_text(encoding="utf-8")
-
-
-def _policy(scripts: list[str]) -> str:
-    """Only these scripts run, and nothing is fetched. plotly styles inline, and saves pictures via blobs."""
-    digests = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
-    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
-    return (
-        f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; img-src data: blob:; "
-        "base-uri 'none'; form-action 'none'"
-    )
+        "disagreements": None if steering and steering.leader else disagreements(folder, front),
+        "complete": complete,
+        "stopped": stopped,
+        "estimated_views": front_plots.estimated_views(complete, stopped) if front.search_items else {},
+        "effects": setting_effects(folder, front, [*complete, *stopped]),
+        "fewest_trials": FEWEST_TRIALS,
+        "progress": plots.progress(hypervolumes(complete, goals)) if len(complete) > 1 else None,
+        "mechanisms": mechanisms(trials),
+    }
+    return render_page("report.html.jinja", context, scripts=[asset("selection.js"), asset("replay.js")])

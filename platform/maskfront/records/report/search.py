@@ -1,10 +1,14 @@
-"""What each method's mechanisms did in the search."""
+"""The course of a search: how its front grew, and what each method's mechanisms did."""
 
 import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import moocore
+import numpy as np
+
+from maskfront.records.report.objectives import Objective, losses
 from maskfront.records.report.recipes import method_names
 from maskfront.records.rows import Trial
 
@@ -26,3 +30,15 @@ def mechanisms(trials: Sequence[Trial]) -> dict[str, dict[str, Activity]]:
             activity.trials_active += times > 0
             activity.trials_enabled += 1
     return {methods: dict(found[methods]) for methods in sorted(found)}
+
+
+def hypervolumes(trials: Sequence[Trial], goals: Sequence[Objective]) -> dict[int, float]:
+    """By trial, the hypervolume of all trials up to it, as a share of the last.
+
+    Each objective is scaled to the trials' range, and the reference lies a tenth beyond the worst.
+    """
+    points = losses(trials, goals)
+    points = (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-12)
+    reference = np.full(len(goals), 1.1)
+    volumes = [moocore.hypervolume(points[: end + 1], ref=reference) for end in range(len(trials))]
+    return {trial.trial: volume / volumes[-1] for trial, volume in zip(trials, volumes, strict=True)}
