@@ -15,7 +15,7 @@ def sources(data: Path | None) -> dict:
     return {name: str(data.resolve() / copy) if data else {} for name, copy in LOCAL_COPIES.items()}
 
 
-def fit(data: Path | None, part: Path) -> dict:
+def fit(data: Path | None, part: Path, profile: str) -> dict:
     record = part.with_suffix(".json")
     if not record.exists():
         command = [
@@ -30,7 +30,7 @@ def fit(data: Path | None, part: Path) -> dict:
             str(part),
         ]
         command += [f"--attribute={name}={source or ''}" for name, source in sources(data).items()]
-        command += [f"--set={key}={value}" for key, value in SETTINGS.items()]
+        command += [f"--set={key}={value}" for key, value in {**SETTINGS, "profile": profile}.items()]
         seconds, peak = measured(command, os.environ | {"MASKFRONT_HOME": str(part.parent / "home")})
         record.write_text(json.dumps({"seconds": seconds, "bytes": peak}))
     return json.loads(record.read_text())

@@ -76,7 +76,7 @@ class Model:
         parsed = read_recipe(recipe or {}, defaults, origin)
         chat = self._usual.chat if self._usual else None
         preset = Preset(parsed, self._part(parsed.rule), self._part(parsed.steering), chat)
-        for note in parsed.legacy_notes(preset.part):
+        for note in parsed.legacy_notes(preset.part, preset.steering_part):
             warnings.warn(note, stacklevel=2)
         return preset
 

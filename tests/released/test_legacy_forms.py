@@ -1,4 +1,4 @@
-"""What was measured before FoCore and TRACELOCK were corrected stays as it was. New recipes are corrected."""
+"""What was measured before FoCore, TRACELOCK and steering were corrected stays as it was."""
 
 import json
 import shutil
@@ -90,3 +90,13 @@ def test_only_a_controller_of_the_raw_state_gets_a_note():
         model.preset(
             {"rule": {"name": "tracelock", "part": str(RELEASED / "parts" / "tracelock.safetensors")}}
         )
+
+
+def test_only_an_adaptive_schedule_that_follows_growth_gets_a_note():
+    model = maskfront.load("tiny")
+    steering = {"attributes": {"half": "late"}, "part": str(RELEASED / "parts" / "steering.safetensors")}
+    with warnings.catch_warnings(action="error"):
+        model.preset({"steering": {**steering, "schedule": "uniform"}})
+        model.preset({"steering": {**steering, "name": "probe"}})
+    with pytest.warns(UserWarning, match=f"steering part.*{NOTE}"):
+        model.preset({"steering": steering})

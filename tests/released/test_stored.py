@@ -73,8 +73,9 @@ def test_a_fitted_part_decodes_alike(row, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*is not confirmed")
-def test_every_point_of_a_release_decodes_alike(home):
+def test_every_point_of_a_release_decodes_alike(home, recwarn):
     register(home, RELEASED / "fitted_release")
     for row in DECODES:
         if not row["recipe"]:
             assert_decodes_alike(row)
+    assert any("`maskfront fit steering` again" in str(warning.message) for warning in recwarn)

@@ -8,7 +8,7 @@ from maskfront_workloads.steering.learnt import KIND, Learnt
 CLASSES = {"tone": ["warm", "cold"], "topic": ["sea", "sky", "land"]}
 
 
-def random_part(info, *, activation=None, seed=0):
+def random_part(info, *, activation=None, variance=None, seed=0):
     rng, features, targets = np.random.default_rng(seed), 64, 5
 
     def unit_rows(count):
@@ -27,6 +27,7 @@ def random_part(info, *, activation=None, seed=0):
         contrastive_TD=unit_rows(targets),
         probe_TD=unit_rows(targets),
         pca_TD=unit_rows(targets),
+        variance_TJ=None if variance is None else np.array(variance, float),
     )
     return Part(KIND, info.identity, learnt.tensors, learnt.config | {"texts": {}, "settings": {}})
 

@@ -1,6 +1,7 @@
 """Fitting in this process, on `tiny` with an attribute planted in its residual stream."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from maskfront.methods import Part
 from maskfront_workloads.steering import SteeringFitter
 from maskfront_workloads.steering.activations import choose_texts, is_ordinary
 from maskfront_workloads.steering.learnt import KIND, Learnt
+from maskfront_workloads.steering.methods import Sae
 from tests.models import backbone, request
 from tests.steering.parts import planted
 
@@ -99,6 +101,26 @@ def test_a_stored_part_reports_the_same_findings(part, tmp_path):
     assert f"predicted gain {part.metrics['predicted_gain.mark.on']:.2f}x" in lines[1]
 
 
+def test_the_growth_profile_can_still_be_fitted_and_is_told_apart(bench, part, tmp_path):
+    by_growth, by_variance = (
+        SteeringFitter(**SMALL, tokens=1, profile=one) for one in ("growth", "variance")
+    )
+    other = by_growth.fit(replace(bench, scratch=tmp_path))
+    assert part.tensors.keys() - other.tensors.keys() == {"variance"}
+    assert all(np.array_equal(part.tensors[name], tensor) for name, tensor in other.tensors.items())
+    assert by_growth.mismatch(part, bench.texts) == "with profile variance, not growth"
+    assert by_variance.mismatch(other, bench.texts) == "with profile growth, not variance"
+    assert by_growth.mismatch(other, bench.texts) is by_variance.mismatch(part, bench.texts) is None
+    assert Sae().legacy_note(part) is Sae().legacy_note(other) is None
+
+
+def test_a_released_part_serves_unless_the_variance_profile_is_asked_for():
+    released = Part.read(Path(__file__).parents[1] / "released/parts/steering.safetensors", KIND, "")
+    assert Learnt.of(released).profile == "growth"
+    assert SteeringFitter().mismatch(released, {}) is None
+    assert SteeringFitter(profile="variance").mismatch(released, {}) == "with profile growth, not variance"
+
+
 @pytest.mark.parametrize(
     ("stage", "after"), [("Collecting", 1), ("Training", 120), ("Comparing", 1), ("Measuring", 4)]
 )
@@ -118,7 +140,7 @@ def test_an_interrupted_fit_resumes_to_the_same_part(bench, part, tmp_path, monk
     with pytest.raises(KeyboardInterrupt):
         FITTER.fit(replace(resumable, report=interrupt))
     assert FITTER.fit(replace(resumable, report=lambda *report: reports.append(report))).digest == part.digest
-    assert len(runs) == 300 + 4 * 8
+    assert len(runs) == 300 + 4 * 9
     assert (("Training the autoencoder", 1, 200) in reports) == (stage == "Collecting")
 
 

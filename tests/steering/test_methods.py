@@ -84,6 +84,21 @@ def test_a_flat_profile_with_a_ratio_of_1_is_the_uniform_baseline():
     assert pushes({"attributes": BOTH}, flat) != pytest.approx(uniform, abs=1e-4)
 
 
+def test_with_a_variance_profile_each_target_is_pushed_by_the_root_of_its_own():
+    variance = [[16, 4, 1, 0], [0, 0, 1, 4], [0, 0, 0, 0], [1, 1, 1, 1], [1, 1, 1, 1]]
+    part = random_part(backbone("llada").info, activation=[0, 0, 1, 1], variance=variance)
+    for targets, expected in [
+        (WARM, [1, 0.5, 0.25, 0]),
+        ({"tone": "cold"}, [0, 0, 0.5, 1]),
+        ({"topic": "sea"}, [1, 1, 1, 1]),
+    ]:
+        uniform = pushes({"attributes": targets, "schedule": "uniform"}, part, length=4)
+        found = pushes({"attributes": targets}, part, length=4)
+        assert found == pytest.approx(np.array(expected)[:, None] * uniform, abs=1e-4)
+    timetable = Recipe(steering={"attributes": WARM}).steering.timetables(part)["tone"]
+    assert timetable.commitment == pytest.approx(np.array(variance[0]) / 21)
+
+
 def test_the_baselines_push_as_hard_as_the_features_do_at_every_step(part):
     size = np.linalg.norm(pushes({"attributes": WARM, "schedule": "uniform"}, part), axis=1)
     for name in ("contrastive", "probe", "pca"):

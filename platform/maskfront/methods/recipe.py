@@ -75,9 +75,10 @@ class Recipe(Settings):
         """This recipe as it ran before its methods were corrected."""
         return self.model_copy(update={key: one.as_legacy() for key, one in self if isinstance(one, Method)})
 
-    def legacy_notes(self, part: Part | None = None) -> list[str]:
+    def legacy_notes(self, part: Part | None = None, steering_part: Part | None = None) -> list[str]:
         """A sentence for each method that runs in a form that has since been corrected."""
-        return list(filter(None, (method.legacy_note(part) for method in self.methods)))
+        notes = (one.legacy_note(steering_part if one is self.steering else part) for one in self.methods)
+        return list(filter(None, notes))
 
     def speculating(self, guesses: int) -> Self:
         return self.model_copy(update={"speculate": guesses})

@@ -33,7 +33,7 @@ class Timetable:
     """When an attribute forms and when it is pushed, over equal bins of progress from 0 to 1."""
 
     commitment: Sequence[float]
-    """The share of the attribute's growth that falls in each bin."""
+    """The share of the attribute that forms in each bin."""
     schedule: Sequence[float]
     """The weight of the push in each bin."""
 

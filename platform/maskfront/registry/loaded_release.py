@@ -40,7 +40,8 @@ class LoadedRelease:
         task = release.environment.task
         self.partial_template = None if release.prompt else template_without_shots(task, chat=release.chat)
         """What is known of the scored prompt where the release does not hold it."""
-        for note in {note for one in self.offers.values() for note in one.recipe.legacy_notes(one.part)}:
+        notes = (one.recipe.legacy_notes(one.part, one.steering_part) for one in self.offers.values())
+        for note in {note for some in notes for note in some}:
             warnings.warn(f"{self}: {note}", stacklevel=2)
         if model.tokenizer:
             model.tokenizer.warm_up()  # A server encodes on its event loop.

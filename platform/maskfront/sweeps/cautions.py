@@ -29,7 +29,11 @@ def cautions_before(plan: Plan) -> list[str]:
         "exploratory. For fresh items, set items.holdout_offset."
         for folder, count in plan.start.overlaps.items()
     ]
-    legacy = (note for recipe in _starts(plan) for note in recipe.legacy_notes(plan.part(recipe.rule)))
+    legacy = (
+        note
+        for recipe in _starts(plan)
+        for note in recipe.legacy_notes(plan.part(recipe.rule), plan.part(recipe.steering))
+    )
     return [*notes, *dict.fromkeys(legacy), *_tunes_nothing(plan)]
 
 

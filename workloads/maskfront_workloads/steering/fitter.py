@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pydantic
@@ -47,6 +47,12 @@ class SteeringFitter(Fitter):
     lr: float = Field(3e-4, gt=0, lt=1, description="Adam's learning rate.")
     samples: int = Field(200, ge=1, description="Unsteered samples that the profiles are measured on.")
     bins: int = Field(50, ge=1, description="The most bins of progress.")
+    profile: Literal["variance", "growth"] = Field(
+        "variance",
+        description="What shows when an attribute forms: how samples diverge, or how its features grow.",
+        # The settings name the folder that a fit resumes from, so a fit begun by release 0.1.0 keeps its own.
+        exclude_if=lambda value: value == "variance",
+    )
     dictionary: NearbyPath | None = Field(None, description="An earlier part whose autoencoder to use again.")
     keep_dictionary: bool | None = Field(
         None, description="Store the autoencoder; by default if it is small."
@@ -99,10 +105,11 @@ class SteeringFitter(Fitter):
         corpora = contrasts.read_corpora(bench, autoencoder, shards)
         rows = [contrasts.contrast(classes, label) for classes in corpora.values() for label in classes]
         table = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
-        activation = profile.measure(
+        profiles = profile.measure(
             bench,
             autoencoder,
-            folder / f"profile-{self._earlier and self._earlier.digest}.npz",
+            table["probe"],
+            folder / f"profiles-{self._earlier and self._earlier.digest}.npz",
             layer=layer,
             samples=self.samples,
             bins=self.bins,
@@ -115,10 +122,11 @@ class SteeringFitter(Fitter):
             columns_FD=arrays["columns"][kept],
             gaps_TF=table["gaps"][:, kept],
             effects_TF=table["effects"][:, kept],
-            activation_JF=activation[:, kept],
+            activation_JF=profiles.activation_JF[:, kept],
             contrastive_TD=table["contrastive"],
             probe_TD=table["probe"],
             pca_TD=table["pca"],
+            variance_TJ=profiles.variance_TJ if self.profile == "variance" else None,
         )
         fired = sum(corpus.features.total for classes in corpora.values() for corpus in classes.values())
         metrics = {
@@ -149,6 +157,8 @@ class SteeringFitter(Fitter):
         for attribute, digest in _digests(texts).items():
             if part.config["texts"].get(attribute, digest) != digest:
                 return f"on other texts or labels of '{attribute}'"
+        if "profile" in self.model_fields_set and (fitted := Learnt.of(part).profile) != self.profile:
+            return f"with profile {fitted}, not {self.profile}"
         for key, value in self.model_dump(mode="json", exclude_unset=True).items():
             if (earlier := part.config["settings"].get(key, value)) != value:
                 return f"with {key} {'at its default' if earlier is None else earlier}, not {value}"

@@ -12,7 +12,7 @@ from typing import Any, Self
 from maskfront.errors import suggest
 from maskfront.methods import Part
 from maskfront_workloads.steering.features import Array, select
-from maskfront_workloads.steering.schedule import commitment
+from maskfront_workloads.steering.schedule import commitment, variance_shares
 
 KIND = "steering"
 USUAL_FEATURES, MOST_FEATURES = 20, 100
@@ -28,6 +28,9 @@ class Aim:
     effect: float
     """Their mean |d|."""
     commitment_J: Array
+    """The share of the attribute that forms in each bin."""
+    emphasis_J: Array
+    """What the adaptive weights are proportional to."""
 
     @property
     def direction_D(self) -> Array:
@@ -49,15 +52,23 @@ class Learnt:
     contrastive_TD: Array
     probe_TD: Array
     pca_TD: Array
+    variance_TJ: Array | None = None
+    """Of a step's change in the target's reading. Without it, profiles follow the activation's growth."""
 
     @classmethod
     def of(cls, part: Part) -> Self:
-        arrays = {name: part.tensors[key] for name, key in _ARRAYS.items()}
+        arrays = {name: part.tensors[key] for name, key in _ARRAYS.items() if key in part.tensors}
         return cls(part.config["layer"], dict(part.config["classes"]), **arrays)
 
     @property
     def tensors(self) -> dict[str, Array]:
-        return {key: getattr(self, name).astype("float32") for name, key in _ARRAYS.items()}
+        arrays = {key: getattr(self, name) for name, key in _ARRAYS.items()}
+        return {key: array.astype("float32") for key, array in arrays.items() if array is not None}
+
+    @property
+    def profile(self) -> str:
+        """The fitter's setting that gives such a part."""
+        return "growth" if self.variance_TJ is None else "variance"
 
     @property
     def config(self) -> dict[str, Any]:
@@ -87,14 +98,21 @@ class Learnt:
         }
 
     def _aim(self, row: int, features: Array, effects: Array) -> Aim:
-        # The sum has the same commitment as the mean, and is defined where no feature favours the target.
-        activation_J = self.activation_JF[:, features[effects > 0]].sum(1, dtype="float64")
+        if self.variance_TJ is None:
+            # The sum has the same commitment as the mean, and is defined where no feature favours the target.
+            activation_J = self.activation_JF[:, features[effects > 0]].sum(1, dtype="float64")
+            commitment_J = emphasis_J = commitment(activation_J)
+        else:
+            commitment_J = variance_shares(self.variance_TJ[row].astype("float64"))
+            # Control saturates: proportional weights overshoot at the peak, and miss samples that form late.
+            emphasis_J = commitment_J**0.5
         return Aim(
             row=row,
             columns_ND=self.columns_FD[features],
             gaps_N=self.gaps_TF[row, features] * (effects != 0),
             effect=float(abs(effects).mean()),
-            commitment_J=commitment(activation_J),
+            commitment_J=commitment_J,
+            emphasis_J=emphasis_J,
         )
 
 

@@ -116,6 +116,16 @@ class Sae(_Directions):
         False, "rescale the weights to the uniform schedule's mean square", when=_is_adaptive
     )
 
+    def legacy_note(self, part: Part | None) -> str | None:
+        if part is None or self.schedule == "uniform":
+            return None
+        if Learnt.of(part).profile == "variance" or "profile" in part.config["settings"]:
+            return None  # It is corrected, or its fit asked for `profile=growth`.
+        return (
+            "this steering part's adaptive schedule follows the growth of its features, as in release 0.1.0, "
+            "which can push at the wrong steps. For the corrected form, run `maskfront fit steering` again."
+        )
+
     def _selection(self) -> tuple[int, bool]:
         return self.n_features, self.suppress
 
@@ -127,7 +137,7 @@ class Sae(_Directions):
     def _schedule(self, aim: Aim) -> Array:
         if self.schedule == "uniform":
             return super()._schedule(aim)
-        return weights(aim.commitment_J, self.w_min, energy=self.energy)
+        return weights(aim.emphasis_J, self.w_min, energy=self.energy)
 
 
 class _Baseline(_Directions):

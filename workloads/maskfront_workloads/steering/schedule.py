@@ -19,6 +19,11 @@ def commitment(activation: Array) -> Array:
     return growth / growth.sum()
 
 
+def variance_shares(variance: Array) -> Array:
+    """Each bin's share of the variance. They are equal if nothing varies."""
+    return variance / variance.sum() if variance.any() else np.full(len(variance), 1 / len(variance))
+
+
 def weights(shares: Array, cutoff: float, *, energy: bool = False) -> Array:
     """At most 1, like the uniform schedule. With `energy` they have its mean square instead."""
     relative = shares / shares.max()

@@ -1,0 +1,1 @@
+"""Steering's schedules, on a language whose attributes form at known times."""
