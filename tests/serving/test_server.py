@@ -19,6 +19,7 @@ from playwright.sync_api import expect
 
 import maskfront
 from maskfront.records.folder import finished_sweep
+from maskfront.registry.publish import roll_back
 from maskfront.serving.ports import free_port
 from maskfront_workloads.tasks.puzzles import Puzzles
 from tests.commands import assert_refused, run, sets
@@ -411,10 +412,14 @@ def test_with_apply_prompt_a_bare_question_gets_the_scored_output_here_and_from_
 def test_the_playground_shows_two_recipes_denoising(tab, client, server):
     page = tab.page
     page.goto(server.url)
-    page.get_by_label("API key").fill(KEY)
-    page.get_by_label("API key").blur()
+    expect(page.get_by_label("API key")).to_be_focused()
+    expect(page.get_by_role("alert")).to_be_hidden()
+    page.keyboard.type("sésame€\n")
+    expect(page.get_by_role("alert")).to_have_text("That key was not accepted.")
+    page.keyboard.type(f"{KEY}\n")
     expect(page.get_by_label("Prompt")).to_have_value(SUDOKU)
-    tab.errors.clear()  # The 401 that made it ask.
+    expect(page.get_by_label("Prompt")).to_be_focused()
+    tab.errors.clear()  # The 401s that made it ask.
     page.get_by_role("button", name="Denoise").click()
     expect(page.locator(".side").first.locator(".token.masked").first).to_be_visible()
     replies = [complete(client, f"puzzles:{role}") for role in ("baseline", "recommended")]
@@ -425,11 +430,41 @@ def test_the_playground_shows_two_recipes_denoising(tab, client, server):
     expect(page.locator(".canvas .token.settled")).to_have_count(32)
     assert (tab.errors, tab.blocked) == ([], [])
 
+    page.get_by_label("Recipe").last.press("End")
+    expect(page.locator(".side").last.locator(".token:not(.masked)")).to_have_count(0)
+    expect(page.locator(".answer")).to_have_text([replies[0].choices[0].text, ""])
     page.get_by_label("Recipe").last.select_option(label=MARKUP)
-    page.get_by_label("Prompt").fill("<img src=x>")
-    page.get_by_role("button", name="Denoise").click()
+    page.get_by_label("Prompt").click()
+    page.keyboard.press("Control+A")
+    page.keyboard.type("<img src=x>")
+    page.keyboard.press("Control+Enter")
     expect(page.locator(".status.failed")).to_contain_text(["cannot read '<img src=x>'"] * 2)
     expect(page.locator("img")).to_have_count(0)
+
+
+def test_the_playground_follows_an_alias_on_a_phone_and_says_when_the_server_is_gone(phone, client, server):
+    page = phone.page
+    page.emulate_media(color_scheme="dark")
+    page.goto(server.url)
+    page.get_by_label("API key").press_sequentially(KEY)
+    page.get_by_role("button", name="Continue").tap()
+    expect(page.locator("#about")).to_contain_text("version 2")
+    try:
+        roll_back("puzzles", 1)
+        wait_until(lambda: complete(client).maskfront["version"] == 1)
+        page.get_by_label("Show each step").tap()
+        page.get_by_role("button", name="Denoise").tap()
+        expect(page.locator(".evidence")).to_contain_text(["puzzles@1:"] * 2)
+        expect(page.locator(".status")).to_contain_text(["Done in"] * 2)
+    finally:
+        roll_back("puzzles", 2)
+        wait_until(lambda: complete(client).maskfront["version"] == 2)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(18, 22, 29)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+    page.route("**/v1/*", lambda route: route.abort())
+    page.get_by_role("button", name="Denoise").tap()
+    expect(page.get_by_role("alert")).to_contain_text("The server cannot be reached.")
 
 
 def test_it_listens_on_loopback_alone_and_only_the_actor_has_torch(server):

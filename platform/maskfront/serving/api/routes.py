@@ -22,7 +22,12 @@ from maskfront.serving.api.replies import Json, model_card
 
 _BODY_S, _CLIENT_CLOSED = 60, 499
 _LIMITS = {"max_body_bytes", "max_prompt_tokens", "max_tokens", "max_choices", "max_queue", "timeout_s"}
-_PLAYGROUND = {"/": "index.html", "/playground.js": "playground.js", "/playground.css": "playground.css"}
+_PLAYGROUND = {
+    "/": "serving/playground/index.html",
+    "/playground.js": "serving/playground/playground.js",
+    "/playground.css": "serving/playground/playground.css",
+    "/theme.css": "records/report/assets/theme.css",
+}
 _MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
@@ -174,7 +179,7 @@ async def _read_body(request: Request, most: int) -> bytes:
 
 
 def _asset(name: str) -> Callable[[Request], Awaitable[Response]]:
-    content = files("maskfront.serving").joinpath("playground", name).read_bytes()
+    content = files("maskfront").joinpath(name).read_bytes()
 
     async def send(request: Request) -> Response:
         return Response(content, headers=_PAGE_HEADERS, media_type=_MEDIA[name.rpartition(".")[2]])

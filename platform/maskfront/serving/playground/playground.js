@@ -1,23 +1,42 @@
 // Everything from the server or the user is set as text, never as markup.
-const STEP_MS = 140;
+const [STEP_MS, POLL_MS] = [140, 5000];
+const UNREACHABLE = "The server cannot be reached. Check that `maskfront serve` is still running.";
 const $ = (selector, within = document) => within.querySelector(selector);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const counted = (count, one, many) => `${count} ${count === 1 ? one : many}`;
+const duration = (ms) => (ms < 999.5 ? `${Number(ms.toPrecision(3))} ms` : `${Number((ms / 1000).toPrecision(3))} s`);
+const fail = (message) => () => Promise.reject(new Error(message));
+
+let key = "";
+let model = null; // What /v1/models last said of the served name.
+let sides = [];
 
 async function call(path, options = {}) {
-  const key = $("#key").value.trim();
-  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(path, { ...options, headers });
+  const bytes = String.fromCharCode(...new TextEncoder().encode(key)); // A header cannot hold other characters.
+  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${bytes}` }) };
+  const response = await fetch(path, { ...options, headers }).catch(fail(UNREACHABLE));
   if (response.ok) return response;
-  if (response.status === 401) $("#key-field").hidden = false;
-  const body = await response.json().catch(() => null);
-  throw new Error(body?.error?.message ?? `The server answered ${response.status}.`);
+  if (response.status === 401) {
+    askForKey(true);
+    throw new Error(key ? "That key was not accepted." : "");
+  }
+  const message = (await response.json().catch(() => null))?.error?.message;
+  throw new Error(message ? message[0].toUpperCase() + message.slice(1) : `The server answered ${response.status}.`);
+}
+
+function askForKey(isNeeded) {
+  $("#unlock").hidden = !isNeeded;
+  $("main").hidden = isNeeded;
+  if (!isNeeded) return;
+  $("#key").focus();
+  $("#key").select();
 }
 
 async function* chunksOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let pending = ""; ; ) {
-    const { value, done } = await reader.read();
+    const { value, done } = await reader.read().catch(fail("The connection to the server was lost."));
     if (done) throw new Error("The server ended the stream early.");
     const events = (pending + value).split("\n\n");
     pending = events.pop();
@@ -31,24 +50,22 @@ async function* chunksOf(response) {
 }
 
 class Side {
-  constructor(points, role) {
+  constructor(role) {
     const root = $("#side").content.firstElementChild.cloneNode(true);
-    [this.select, this.canvas, this.status, this.answer] = ["select", ".canvas", ".status", ".answer"].map(
-      (selector) => $(selector, root),
-    );
-    this.points = points;
-    for (const point of points) {
+    const parts = ["select", ".evidence", ".canvas", ".status", ".answer"];
+    [this.select, this.evidence, this.canvas, this.status, this.answer] = parts.map((part) => $(part, root));
+    this.points = model.front;
+    for (const point of this.points) {
       const marks = [...point.roles, ...(point.confirmed ? [] : ["unconfirmed"])].join(", ");
       const textContent = marks ? `${marks}: ${point.label}` : point.label;
       this.select.append(element("option", { textContent, selected: point.roles.includes(role) }));
     }
-    this.select.onchange = () => {
-      const { name, quality, latency_s, verdict, confirmed, margin } = this.point;
-      const within = confirmed ? ` within ${Number((100 * margin).toPrecision(3))} points` : "";
-      const latency = `${Number((1000 * latency_s).toPrecision(3))} ms`;
-      $(".evidence", root).textContent = `${name} in the sweep: quality ${quality.toFixed(3)}, ${latency}, ${verdict}${within}`;
-    };
-    this.select.onchange();
+    this.role = role;
+    this.select.addEventListener("change", () => {
+      this.role = this.point.roles[0] ?? role;
+      this.reset();
+    });
+    this.reset();
     $("#sides").append(root);
   }
 
@@ -56,37 +73,53 @@ class Side {
     return this.points[this.select.selectedIndex];
   }
 
+  // Ends a run that is under way, and shows the chosen recipe with nothing decoded.
+  reset() {
+    this.running?.abort();
+    this.running = null;
+    const { name, quality, latency_s, verdict, confirmed, margin, roles, recipe } = this.point;
+    const within = confirmed ? ` within ${Number((100 * margin).toPrecision(3))} points` : "";
+    const standing = roles.includes("baseline") ? "the baseline" : verdict + within;
+    this.evidence.textContent = `${name} in the sweep: quality ${quality.toFixed(3)}, ${duration(1000 * latency_s)}, ${standing}`;
+    const masks = Array(recipe.length).fill(null);
+    this.draw({ tokens: masks, settled: 0 }, masks);
+    this.answer.textContent = "";
+    this.report("");
+  }
+
   // The stream is read as fast as it comes and drawn at its own pace, so the time shown is the real one.
-  async run(prompt, attributes, signal) {
+  async run(prompt, attributes) {
+    this.reset();
+    this.report("Waiting");
+    const { signal } = (this.running = new AbortController());
     let before = Array(this.point.recipe.length).fill(null);
     let drawn = Promise.resolve();
-    const queue = (work, pause) => {
-      drawn = drawn.then(() => signal.aborted || (work(), pause && $("#slow").checked && sleep(STEP_MS)));
+    const queue = (work) => {
+      drawn = drawn.then(() => $("#slow").checked && sleep(STEP_MS)).then(() => signal.aborted || work());
     };
-    this.answer.textContent = "";
-    this.report("Waiting");
-    queue(() => this.draw({ tokens: before, settled: 0 }, before), true);
     const request = { model: this.point.name, prompt, stream: true, canvas: true };
-    if (wholePrompts) request.apply_prompt = false;
+    if (model.prompt?.fields.length > 1) request.apply_prompt = false; // One box cannot fill several fields.
     if (this.point.attributes) request.attributes = attributes;
     const began = performance.now();
     try {
       const response = await call("v1/completions", { method: "POST", body: JSON.stringify(request), signal });
       for await (const { choices, maskfront } of chunksOf(response)) {
         const [{ text, canvas, finish_reason }] = choices;
-        const took = Math.round(performance.now() - began);
+        const took = duration(performance.now() - began);
         queue(() => {
           this.draw(canvas, finish_reason ? canvas.tokens : before);
           before = canvas.tokens;
           this.answer.append(text);
           if (!finish_reason) return this.report(`Step ${canvas.step}`);
-          const { steps, passes, confirmed } = maskfront;
-          this.report(`Done in ${steps} steps, ${passes} passes, ${took} ms${confirmed ? "" : " (unconfirmed)"}`);
-        }, true);
+          const work = `${counted(maskfront.steps, "step", "steps")}, ${counted(maskfront.passes, "pass", "passes")}`;
+          this.report(`Done in ${work}, ${took}${maskfront.confirmed ? "" : " (unconfirmed)"}`);
+        });
       }
     } catch (error) {
       queue(() => this.report(error.message, true));
     }
+    await drawn;
+    if (!signal.aborted) this.running = null;
   }
 
   draw({ tokens, settled }, before) {
@@ -105,42 +138,62 @@ class Side {
   }
 }
 
-let sides = [];
-let wholePrompts = false; // One box cannot fill a template of several fields.
-let running = new AbortController();
-
-async function open() {
-  $("#problem").textContent = "";
+// Reads what is served now, which changes when an alias moves. Returns whether the server answered.
+async function refresh() {
   try {
-    const [{ id, maskfront: model }] = (await (await call("v1/models")).json()).data;
-    $("#about").textContent = [id, model.version && `version ${model.version}`, model.dtype].filter(Boolean).join(" · ");
-    $("#prompt").value ||= model.example;
-    wholePrompts = model.prompt?.fields.length > 1;
-    const targets = Object.assign({}, ...model.front.map((point) => point.attributes));
-    $("#attributes").replaceChildren(
-      ...Object.entries(targets).map(([name, value]) => {
-        const label = element("label", { textContent: name });
-        label.append(element("input", { name, value }));
-        return label;
-      }),
-    );
-    $("#sides").replaceChildren();
-    const keepsBaseline = model.roles.includes("baseline");
-    sides = ["baseline", keepsBaseline ? "fastest" : "recommended"].map((role) => new Side(model.front, role));
-    $("#run").disabled = false;
+    const [{ id, maskfront: served }] = (await (await call("v1/models")).json()).data;
+    $("#problem").textContent = "";
+    askForKey(false);
+    const identity = (one) => JSON.stringify([one?.version, one?.front]);
+    if (identity(served) !== identity(model)) show(id, served);
+    return true;
   } catch (error) {
     $("#problem").textContent = error.message;
+    return false;
   }
 }
 
-$("#key").onchange = () => sides.length || open();
-$("#prompt").onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && $("#run").click();
-$("#ask").onsubmit = (event) => {
-  event.preventDefault();
-  running.abort();
-  running = new AbortController();
+function show(name, served) {
+  const version = served.version && `version ${served.version}`;
+  $("#news").textContent = model ? `The server now has ${version ?? "another sweep"}, and these are its recipes.` : "";
+  $("#about").textContent = ["", ...[name, version, served.dtype].filter(Boolean)].join(" · ");
+  if ($("#prompt").value === (model?.example ?? "")) $("#prompt").value = served.example;
+  const typed = typedAttributes();
+  const targets = Object.assign({}, ...served.front.map((point) => point.attributes));
+  $("#attributes").replaceChildren(
+    ...Object.entries(targets).map(([name, value]) => {
+      const label = element("label", { textContent: name });
+      label.append(element("input", { name, value: typed?.[name] ?? value }));
+      return label;
+    }),
+  );
+  const usual = ["baseline", served.roles.includes("baseline") ? "fastest" : "recommended"];
+  const roles = usual.map((role, index) => sides[index]?.role ?? role);
+  for (const side of sides) side.reset();
+  $("#sides").replaceChildren();
+  model = served;
+  sides = roles.map((role) => new Side(role));
+}
+
+function typedAttributes() {
   const given = [...$("#attributes").querySelectorAll("input")].filter(({ value }) => value.trim());
-  const attributes = given.length ? Object.fromEntries(given.map(({ name, value }) => [name, value.trim()])) : null;
-  for (const side of sides) side.run($("#prompt").value, attributes, running.signal);
-};
-open();
+  return given.length ? Object.fromEntries(given.map(({ name, value }) => [name, value.trim()])) : null;
+}
+
+$("#unlock").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  key = $("#key").value.trim();
+  if (await refresh()) $("#prompt").focus();
+});
+$("#prompt").addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("#run").click();
+});
+$("#ask").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  $("#news").textContent = "";
+  if (await refresh()) for (const side of sides) side.run($("#prompt").value, typedAttributes());
+});
+setInterval(() => {
+  if (!document.hidden && $("#unlock").hidden && !sides.some((side) => side.running)) refresh();
+}, POLL_MS);
+refresh();
