@@ -172,9 +172,9 @@ def without_holdout(path: Path) -> SweepFolder:
     return finished(path, trials, front=points, **changes)
 
 
-def under_load(path: Path) -> SweepFolder:
+def under_load(path: Path, count: int = 24) -> SweepFolder:
     """Three objectives, at a rate that the baseline cannot hold. The baseline speculates."""
-    trials, points = searched_trials(), []
+    trials, points = searched_trials(count), []
     for trial, seconds in zip(trials, (2.0, 0.5, 0.4), strict=False):
         curve = [
             LoadLevel(

@@ -51,7 +51,9 @@ def test_the_roles_go_to_confirmed_points_unless_others_are_allowed(tmp_path):
     stored = {Path(file.path).name for file in connect().list_artifacts(version.run_id, "release")}
     assert stored >= {"release.json", "front.json", "parts"}
 
-    assert "UNCONFIRMED (worse)" in run("publish", folder, "--allow-unconfirmed").stdout
+    printed = run("publish", folder, "--allow-unconfirmed").stdout
+    assert "UNCONFIRMED (worse)" in printed
+    assert "http://127.0.0.1:5000/#/models/puzzles/versions/" in printed
     with pytest.warns(UserWarning, match="puzzles@2:4 is not confirmed"):
         assert maskfront.load("puzzles@fastest").generate(SUDOKU).steps == 1
 

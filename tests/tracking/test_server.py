@@ -1,5 +1,6 @@
 """`maskfront ui`, as a user runs it."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -9,42 +10,39 @@ import pytest
 from playwright.sync_api import expect
 
 from maskfront.errors import UserError
-from maskfront.tracking.server import tracking_server
+from maskfront.tracking.server import tracking_server, version_link
 from maskfront.tracking.sync import MlflowSync
-from tests.records.sweeps import finished, searched_trials
+from tests.records.sweeps import MARKUP, finished, point, searched_trials
 
 
 def check_comparison(page):
-    expect(page.get_by_role("heading", name="Comparing 3 Runs")).to_be_visible()
-    for row, cells in {
-        "Run Name:": ["2 threshold", "1 threshold", "0 quota"],
-        "rule.tau": ["0.531", "0.9", ""],
-        "rule": ["threshold", "threshold", "quota"],
-    }.items():
-        found = page.get_by_role("row").filter(has=page.get_by_text(row, exact=True))
-        expect(found.locator("td")).to_have_text(cells)
-
-    plot = page.get_by_role("tabpanel")
-    expect(plot.locator(".parcoords .axis-title")).to_contain_text(["cache"])
-    page.get_by_role("tab", name="Scatter Plot").click()
-    for axis, metric in (("X-axis:", "latency_s"), ("Y-axis:", "final_quality")):
-        page.get_by_role("combobox", name=axis).click()
-        page.get_by_role("option", name=metric, exact=True).click()
+    """It opens on the final quality against the measured latency, with no click."""
+    plot = page.locator(".js-plotly-plot")
     expect(plot.locator(".xtitle, .ytitle")).to_have_text(["latency_s", "final_quality"])
-    # Its points are pixels on a canvas, so ask plotly for them.
-    drawn = plot.locator(".js-plotly-plot").evaluate("(plot) => [plot.data[0].x, plot.data[0].y]")
-    assert drawn == [[0.125, 0.25, 0.5], [0.86, 0.91, 0.925]]
+    drawn = plot.evaluate("(plot) => plot.data[0].x.map((x, at) => [x, plot.data[0].y[at]])")
+    assert sorted(drawn) == [[0.125, 0.86], [0.25, 0.91], [0.5, 0.925]]
+    expect(page.get_by_text("3 matching runs")).to_be_visible()
+    expect(page.get_by_role("link", name="1 threshold (recommended)")).to_be_visible()
+
+
+def check_description(page, link, advice):
+    """The parent's is Markdown to MLflow, as a published version's is."""
+    experiment, parent = re.search(r"(.*)/runs\?.*ShareKey=(\w+)", link).groups()
+    page.goto(f"{experiment}/runs/{parent}")
+    expect(page.get_by_role("paragraph").filter(has_text="Use trial 1")).to_have_text(advice)
 
 
 @pytest.mark.cluster
 def test_the_link_compares_the_front_and_sigterm_leaves_nothing(tab, home, tmp_path, free_port):
-    folder = finished(tmp_path / "sweep", searched_trials(5))
+    trials = searched_trials(5)
+    label = f"{MARKUP} *a* _b_ k_js `c` [d](e) ![f](g) ~~h~~ \\ &amp;"
+    folder = finished(tmp_path / "sweep", trials, recommended=point(trials[1], label=label))
     MlflowSync(folder, folder.manifest()).sync(folder.trials(), folder.front())
     command = [sys.executable, "-m", "maskfront", "ui", "--port", str(free_port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path) as ui:
         try:
             link = ui.stdout.readline().strip()
-            assert link.startswith(f"http://127.0.0.1:{free_port}/#/compare-runs?")
+            assert link.startswith(f"http://127.0.0.1:{free_port}/#/experiments/")
             servers = psutil.Process(ui.pid).children(recursive=True)
             sockets = [found for server in servers for found in server.net_connections()]
             assert [found.laddr for found in sockets if found.status == "LISTEN"] == [
@@ -52,6 +50,7 @@ def test_the_link_compares_the_front_and_sigterm_leaves_nothing(tab, home, tmp_p
             ]
             tab.page.goto(link)
             check_comparison(tab.page)
+            check_description(tab.page, link, folder.front().advice)
         finally:
             ui.terminate()
     assert (ui.returncode, tab.blocked) == (0, [])
@@ -75,3 +74,4 @@ def test_the_users_own_server_is_linked_without_its_password(monkeypatch, closed
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{closed_port}/")
     with tracking_server(free_port) as (address, _):
         assert address == f"http://127.0.0.1:{closed_port}"
+    assert version_link("my sums", 2).startswith(f"In MLflow: {address}/#/models/my%20sums/versions/2?")

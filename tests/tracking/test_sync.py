@@ -1,6 +1,7 @@
 """Against real MLflow, on SQLite."""
 
 import json
+import math
 import shutil
 import socket
 from contextlib import closing
@@ -19,7 +20,7 @@ from maskfront.tracking.server import comparison_page
 from maskfront.tracking.sync import MlflowSync, comparison_path
 from maskfront.tracking.sync_process import SyncError, SyncProcess, _start
 from maskfront.tracking.sync_thread import SyncThread
-from tests.records.sweeps import failed_trial, finished, recipe, searched_trials
+from tests.records.sweeps import failed_trial, finished, recipe, searched_trials, under_load
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -43,8 +44,16 @@ def runs():
     return parent, sorted(children, key=lambda run: int(run.data.tags["maskfront.trial"]))
 
 
+def view_of(path):
+    """The experiment of a link, and the saved view that it names."""
+    experiment, key = path.split("/")[3], parse_qs(path.partition("?")[2])["viewStateShareKey"][0]
+    return experiment, json.loads(connect().get_experiment(experiment).tags[f"mlflow.sharedViewState.{key}"])
+
+
 def compared(path):
-    return json.loads(parse_qs(path.partition("?")[2])["runs"][0])
+    experiment, view = view_of(path)
+    found = connect().search_runs([experiment], view["searchFilter"], order_by=[view["orderByKey"]])
+    return [run.info.run_id for run in found]
 
 
 def test_each_trial_has_one_run_however_often_it_is_mirrored(folder):
@@ -117,6 +126,33 @@ def test_the_comparison_is_of_the_front_and_a_folder_from_elsewhere_is_mirrored_
     mirror(later)
     assert len(compared(comparison_page(None))) == 2
     assert comparison_path(folder.manifest().id) == path
+
+
+def test_a_run_that_leaves_the_front_loses_its_measurements_and_its_role(tmp_path):
+    folder = under_load(tmp_path / "sweep", 3)
+    chart = view_of(comparison_page(folder))[1]["compareRunCharts"][0]
+    assert (chart["xaxis"]["key"], chart["yaxis"]["key"]) == ("under_load_mean_s", "final_quality")
+    before = runs()[1][1]
+    assert (before.info.run_name, before.data.tags["role"]) == ("1 threshold (recommended)", "recommended")
+    connect().log_metric(before.info.run_id, "mine", 1)
+
+    baseline, _, other = (one.model_copy(update={"under_load": None}) for one in folder.front().front)
+    changes = {"front": [other, baseline], "baseline": baseline, "recommended": other, "load": None}
+    with folder.locked():
+        folder.write_front(folder.front().model_copy(update=changes))
+    path = comparison_page(folder)  # The store is behind the folder.
+    parent, (first, left, chosen, *_) = runs()
+    assert compared(path) == [chosen.info.run_id, first.info.run_id]
+    assert view_of(path)[1]["compareRunCharts"][0]["xaxis"]["key"] == "latency_s"
+    assert (left.info.run_id, left.info.run_name, left.data.tags["role"]) == (
+        before.info.run_id,
+        "1 threshold",
+        "",
+    )
+    current = {name for name, value in left.data.metrics.items() if not math.isnan(value)}
+    assert current >= {"quality", "latency_est_s", "mine"}
+    assert current.isdisjoint({"final_quality", "latency_s", "speedup", "under_load_p95_s"})
+    assert parent.data.tags["mlflow.note.content"] == folder.front().advice
 
 
 def taus_by_parent():

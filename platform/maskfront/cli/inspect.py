@@ -27,15 +27,15 @@ def ui(
     ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
 ) -> None:
-    """Start MLflow's light server, and print the link that compares the front's runs."""
+    """Start MLflow's light server, and print the link that plots the front's runs."""
     from maskfront.records.folder import finished_sweep
     from maskfront.tracking.server import comparison_page, tracking_server
 
     sweep = finished_sweep(folder) if folder else None
     with tracking_server(port) as (address, wait):
         path = comparison_page(sweep)
-        note = "The front's runs, side by side:" if path else "No sweep has finished yet. MLflow's home page:"
-        typer.echo(note, err=True)
+        chart = "The finalists' quality against their latency. Clear the search box to see every trial:"
+        typer.echo(chart if path else "No sweep has finished yet. MLflow's home page:", err=True)
         typer.echo(address + (path or "/"))
         wait()
 

@@ -39,6 +39,7 @@ def publish(
 ) -> None:
     """Register a sweep's front in MLflow as a new version, and move the aliases to it."""
     from maskfront.registry import publish as publishing
+    from maskfront.tracking.server import version_link
 
     version, release = publishing.publish(
         folder,
@@ -50,6 +51,8 @@ def publish(
     )
     _print(f"Published {version}", version, release, as_json)
     if not as_json:
+        if link := version_link(version.name, version.number):
+            typer.echo(link)
         typer.echo(f"Serve it with: {shlex.join(['maskfront', 'serve', version.name])}")
 
 

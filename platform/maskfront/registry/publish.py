@@ -14,6 +14,7 @@ from maskfront.registry.names import checked_name
 from maskfront.registry.packaging import Package, pack
 from maskfront.registry.release import Release
 from maskfront.registry.weights import hub_checksums
+from maskfront.tracking.pages import as_description
 
 
 def publish(
@@ -38,7 +39,7 @@ def publish(
         release.backbone.weights = registry.add_weights(release.backbone.identity, checkpoint)
     with TemporaryDirectory() as scratch:
         files = package.files | _with_held_out(package, folder, Path(scratch))
-        version = registry.add(release, files, f"```\n{package.front.advice.replace('`', ' ')}\n```")
+        version = registry.add(release, files, as_description(package.front.advice))
     before = registry.version(version.name, version.replaced) if version.replaced else None
     registry.promote(version)
 

@@ -14,9 +14,12 @@ from typing import IO
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
 from maskfront.storage.home import home
-from maskfront.tracking.client import connect, describe, is_server, tracking_uri, without_credentials
+from maskfront.tracking.client import connect, describe, is_http, is_server, tracking_uri, without_credentials
+from maskfront.tracking.pages import version_path
 from maskfront.tracking.sync import MlflowSync, comparison_path
 
+PORT = 5000
+"""That of `maskfront ui`, unless it is given another."""
 _HOST, _START_S, _STOP_S = "127.0.0.1", 120, 10
 
 
@@ -69,6 +72,14 @@ def comparison_page(folder: SweepFolder | None) -> str | None:
         raise UserError(
             f"MLflow's server cannot be used ({describe(error)}). Check MLFLOW_TRACKING_URI, or unset it."
         ) from error
+
+
+def version_link(name: str, number: int) -> str | None:
+    """A line that leads to a published version's page. None for a hosted service, whose pages are its own."""
+    uri, path = tracking_uri(), version_path(name, number)
+    if is_http(uri):
+        return f"In MLflow: {without_credentials(uri.rstrip('/'))}{path}"
+    return None if is_server(uri) else f"In MLflow, once `maskfront ui` runs: http://{_HOST}:{PORT}{path}"
 
 
 def _start(uri: str, port: int, log: IO[str]) -> "subprocess.Popen[bytes]":

@@ -5,15 +5,15 @@ The sweep reads nothing back, so a tracking server that is down costs nothing. T
 
 import hashlib
 import json
+import math
 import os
 import re
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint
@@ -23,6 +23,7 @@ from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
 from maskfront.storage import locations
 from maskfront.tracking.client import client_class, connect, experiment_id, log, tracking_uri
+from maskfront.tracking.pages import as_description, front_path
 from maskfront.tracking.params import as_params, flatten
 
 if TYPE_CHECKING:
@@ -35,11 +36,16 @@ _RESULT = "maskfront.result"
 """A hash of the front that a parent run shows. It is empty while the run is being updated."""
 _PARENT = "mlflow.parentRunId"
 _PAGE = 200
+_MEASURED = re.compile(
+    r"(recommended\.)?(final_quality|latency_s|latency_p95_s|speedup|throughput_rps|under_load_\w+)"
+)
+"""The names of the metrics that only a finalist has."""
+_COLOURS = {"recommended": "#0072b2", "confirmed": "#56b4e9", "baseline": "#7a8494"}
 _STATUSES = {"complete": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
 def comparison_path(sweep_id: str | None = None, front: Front | None = None) -> str | None:
-    """The page that compares the runs of a sweep's front, by default of the sweep that finished last.
+    """The page that plots the runs of a sweep's front, by default of the sweep that finished last.
 
     With `front`, None unless MLflow shows that very front.
     """
@@ -48,10 +54,7 @@ def comparison_path(sweep_id: str | None = None, front: Front | None = None) -> 
     query = f"tags.`{_SWEEP}` " + (f"= '{_checked_id(sweep_id)}'" if sweep_id else "!= ''")
     query += f" and tags.`{_RESULT}` = '{_result(front)}'" if front else f" and tags.`{_FRONT}` != ''"
     parents = client.search_runs(experiments, query, max_results=1, order_by=["end_time DESC"])
-    if not parents:
-        return None
-    runs, experiment = parents[0].data.tags[_FRONT], json.dumps([parents[0].info.experiment_id])
-    return f"/#/compare-runs?runs={quote(runs)}&experiments={quote(experiment)}"
+    return front_path(client, parents[0]) if parents else None
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,16 @@ class _ChildRun:
     """A hash of its parameters, if it has any yet."""
     state: str | None
     """A hash of its metrics and tags, and its status. None if it may be half written."""
+    metrics: Collection[str] = ()
+    """Their names."""
 
     @classmethod
     def of(cls, run: "Run") -> "_ChildRun":
         state, status = run.data.tags.get(_STATE), run.info.status
         params = fingerprint(run.data.params) if run.data.params else None
         is_whole = state and status != "RUNNING"  # The status is written last.
-        return cls(run.info.run_id, run.info.run_name, params, f"{state} {status}" if is_whole else None)
+        state = f"{state} {status}" if is_whole else None
+        return cls(run.info.run_id, run.info.run_name, params, state, list(run.data.metrics))
 
     def is_of(self, trial: Trial) -> bool:
         """Whether it has the trial's recipe. After files were lost, a number may go to another."""
@@ -116,6 +122,7 @@ class MlflowSync:
         if [trial.trial for trial in trials[: len(self.synced)]] != self.synced:
             self.synced = []
         points = {point.trial: point for point in front.points} if front else {}
+        roles = {front.baseline.trial: "baseline", front.recommended.trial: "recommended"} if front else {}
         for index, trial in enumerate(trials[len(self.synced) :], len(self.synced)):
             if trial.trial in children and not children[trial.trial].is_of(trial):
                 self._client.delete_run(children.pop(trial.trial).run_id)  # Parameters cannot be changed.
@@ -123,7 +130,9 @@ class MlflowSync:
                 continue
             child = children.get(trial.trial)
             if front or child is None or child.state is None:
-                children[trial.trial] = self._write(trial, child, points.get(trial.trial))
+                children[trial.trial] = self._write(
+                    trial, child, points.get(trial.trial), roles.get(trial.trial)
+                )
             if index == len(self.synced):
                 self.synced.append(trial.trial)
             self._advance()
@@ -201,16 +210,20 @@ class MlflowSync:
             if not token:
                 return
 
-    def _write(self, trial: Trial, child: _ChildRun | None, point: Point | None) -> _ChildRun:
+    def _write(
+        self, trial: Trial, child: _ChildRun | None, point: Point | None, role: str | None
+    ) -> _ChildRun:
         metrics = trial.figures | {f"mechanism.{name}": count for name, count in trial.mechanisms.items()}
         tags = {
             "origin": trial.origin,
             "reason": (trial.reason or "")[:2000],
             "on_front": str(bool(point)).lower(),
             "verdict": point.verdict if point else "",
+            "role": role or "",
         }
         if point:
             metrics |= _measured(point)
+            tags["mlflow.runColor"] = _COLOURS.get(role or point.verdict, "#e69f00")
         digest = hashlib.sha256(json.dumps([metrics, tags], sort_keys=True).encode()).hexdigest()[:16]
         status, params = _STATUSES[trial.status], _params(trial)
         if child and child.state == f"{digest} {status}":
@@ -221,18 +234,23 @@ class MlflowSync:
         else:  # Its tags go with it, which saves a transaction.
             tags |= {_PARENT: self._parent, _TRIAL: str(trial.trial)}
             run_id, tags = self._client.create_run(self._experiment, None, tags, _name(trial)).info.run_id, {}
+        name = f"{_name(trial)} ({role})" if role else _name(trial)
+        if name != (child.name if child else _name(trial)):
+            tags["mlflow.runName"] = name
+        metrics = _withdrawing_stale(metrics, child.metrics if child else ())
         log(self._client, run_id, params, metrics, tags)
         self._client.set_terminated(run_id, status)
-        return _ChildRun(run_id, _name(trial), fingerprint(params), f"{digest} {status}")
+        return _ChildRun(run_id, name, fingerprint(params), f"{digest} {status}", list(metrics))
 
     def _finish(self, front: Front, run_ids: list[str]) -> None:
         tags = {
             _FRONT: json.dumps(run_ids),
-            "mlflow.note.content": f"```\n{front.advice.replace('`', ' ')}\n```",
+            "mlflow.note.content": as_description(front.advice),
             "hardware": front.environment.hardware,
             "dtype": front.environment.dtype,
         }
         metrics = {f"recommended.{name}": value for name, value in _measured(front.recommended).items()}
+        metrics = _withdrawing_stale(metrics, self._client.get_run(self._parent).data.metrics)
         log(self._client, self._parent, {}, {"trials": front.trials, **metrics}, tags)
         folder = self._folder.path
         for name in (self._folder.report.name, "front.json", "trials.parquet", "sweep.json"):
@@ -264,6 +282,11 @@ def _measured(point: Point) -> dict[str, float]:
         figures = point.under_load.model_dump(exclude={"curve"}, exclude_none=True)
         measured |= {f"under_load_{name}": float(value) for name, value in figures.items()}
     return {"final_quality": point.quality, **measured}
+
+
+def _withdrawing_stale(metrics: Mapping[str, float], logged: Collection[str]) -> dict[str, float]:
+    """MLflow cannot delete a metric, so a measurement that no longer holds is overwritten with NaN."""
+    return {name: math.nan for name in logged if _MEASURED.fullmatch(name)} | dict(metrics)
 
 
 def _checked_id(sweep_id: str) -> str:
