@@ -23,6 +23,7 @@ from maskfront.sweeps.plan import Plan
 from maskfront.sweeps.reporting import PythonWarnings, Reporter, logging_to
 from maskfront.sweeps.resume import conclude, open_manifest
 from maskfront.sweeps.session import SweepSession
+from maskfront.sweeps.sources import correction_notes
 from maskfront.tracking.sync_thread import SyncThread
 
 
@@ -79,11 +80,14 @@ def open_sweep(
 def _open_run(plan: Plan, callback: SweepCallback | None, hooks: Hooks | None) -> Iterator[_Run]:
     hooks, folder = hooks or load_hooks(plan.spec), plan.folder
     with terminable(), folder.locked():
+        corrections = correction_notes(plan.spec.task, folder)
         manifest = open_manifest(plan)
+        manifest.warnings += corrections
         repairs = repair(folder, manifest)
         reporter = Reporter(manifest, [callback or PythonWarnings(), *hooks.sweep_callbacks])
         with logging_to(folder), closing(SyncThread(folder, manifest, reporter.on_warning)) as mlflow:
-            for text in (*repairs, *cautions_before(plan), *hooks.cautions(len(plan.items.search))):
+            cautions = (*cautions_before(plan), *hooks.cautions(len(plan.items.search)))
+            for text in (*corrections, *repairs, *cautions):
                 reporter.on_warning(text)
             yield _Run(plan, manifest, hooks, reporter, mlflow)
 

@@ -16,6 +16,9 @@ from maskfront.search.distributions import NONE, Entries
 from maskfront.search.space import Space
 from maskfront.tasks import Task
 
+_CORRECTIONS = "scorer corrections"
+"""The key in a manifest's `sources` that counts the corrections which its scores have had."""
+
 
 def method_hashes(recipes: Iterable[Recipe], space: Space | None) -> dict[str, CodeHash]:
     """By name, the user's methods that these recipes hold or that the space can draw, nested ones too."""
@@ -47,10 +50,30 @@ def _drawable(entries: Entries, context: Chosen, outer: frozenset[str]) -> Itera
 def scorer_hash(task: Task, folder: SweepFolder) -> tuple[str, dict[str, str]]:
     """The fingerprint that the folder's scores carry, and what its manifest's `sources` must keep for it.
 
-    A folder of release 0.1.0 keeps its fingerprint, and so its verdicts, while the code is unchanged.
+    A finished folder keeps its fingerprint, and so its verdicts, until its scorer is edited or corrected.
     """
-    settings, source = task.as_dict(), task.scorer_source()
-    finished = None
+    count = len(task.scorer_corrections)
+    if not count:
+        return _source_hash(task, task.scorer_source(), folder)
+    value, kept = _source_hash(task, f"{count} corrections\n".encode() + task.scorer_source(), folder)
+    return value, kept | {_CORRECTIONS: str(count)}
+
+
+def correction_notes(task: Task, folder: SweepFolder) -> list[str]:
+    """A warning if the folder's outputs were scored before a correction. Call it before the run records."""
+    manifest = folder.manifest()
+    if manifest is None or manifest.task != task.name:
+        return []
+    missed = task.scorer_corrections[int(manifest.sources.get(_CORRECTIONS, 0)) :]
+    if not (missed and folder.count_chunks()):
+        return []
+    note = f"The scorer of {task.name} has been corrected, so the stored outputs are scored again."
+    reuse = "That is a second look at the held-out items. For fresh ones, set items.holdout_offset."
+    return [" ".join([note, *missed, *([reuse] if manifest.looks else [])])]
+
+
+def _source_hash(task: Task, source: bytes, folder: SweepFolder) -> tuple[str, dict[str, str]]:
+    settings, finished = task.as_dict(), None
     with suppress(UserError):  # A damaged front is refused where it is needed.
         finished = folder.front()
     if finished and not source and finished.environment.task == settings:

@@ -86,6 +86,8 @@ class Task(Settings):
     compares_with_baseline: ClassVar[bool] = False
     """Whether the scorer is given the text of the baseline's output on an item as that item's `reference`."""
     published: ClassVar[Sequence[Published]] = ()
+    scorer_corrections: ClassVar[Sequence[str]] = ()
+    """A sentence for each correction of the scorer, oldest first. A new one re-scores stored sweeps."""
 
     @property
     def name(self) -> str:
@@ -146,7 +148,7 @@ class Task(Settings):
         """The code that scores, with its imports. When it or the settings change, a sweep re-scores.
 
         maskfront's own files are left out, or every upgrade would make a confirmed front a second look.
-        A release that corrects one of its scorers must add a revision to that task's source.
+        A release that corrects one of its scorers must add to that task's `scorer_corrections`.
         """
         tasks = (kind for kind in type(self).__mro__ if issubclass(kind, Task))
         own = [kind for kind in tasks if not user_code.comes_with_maskfront(kind.__module__)]
