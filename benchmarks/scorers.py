@@ -34,7 +34,9 @@ SOLUTIONS: dict[str, tuple[Benchmark, Callable[[Row], str]]] = {
 GRADED: dict[str, Benchmark] = {
     "gsm8k_llada_d1": Gsm8k(),
     "gsm8k_gpt3": Gsm8k(),
+    "gsm8k_llada_d1, as published": Gsm8k(protocol="d1", grading="published"),
     "math500_llada_d1": Math500(),
+    "math500_llada_d1, as published": Math500(protocol="d1", grading="published"),
     "math_qwen": Math500(),
     "countdown_llada_d1": Countdown(),
     "sudoku_llada_d1": Sudoku(),
@@ -59,7 +61,7 @@ def check_verdicts(folder: Path, *, show: bool) -> Iterator[bool]:
     print("|---|---|---|---|---|---|")
     for name, task in GRADED.items():
         rows = read_table(
-            str(folder / "graded" / f"{name}.jsonl"),
+            str(folder / "graded" / f"{name.partition(',')[0]}.jsonl"),
             ["id", "output", "reference", "correct"],
             optional=["correct_cells", "empty_cells"],
         )
@@ -80,7 +82,8 @@ def check_verdicts(folder: Path, *, show: bool) -> Iterator[bool]:
                 f"{row['id']}: source {source_quality(row)}, {row['reference']!s:.90}, {ending!r}",
                 file=sys.stderr,
             )
-        yield not disputed if "empty_cells" in rows[0] else agreed >= 0.99 * passed
+        is_exact = "empty_cells" in rows[0] or name.endswith("as published")
+        yield not disputed if is_exact else agreed >= 0.99 * passed
 
 
 def source_quality(row: Row) -> float:

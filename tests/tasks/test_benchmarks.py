@@ -161,10 +161,13 @@ def test_a_malformed_reference_is_blamed_on_its_place(name):
 
 
 @pytest.mark.parametrize("name", ["gsm8k", "math500", "minerva_math", "humaneval", "mbpp"])
-def test_published_protocols_are_valid(name):
+def test_published_protocols_are_valid(name, written):
     assert task_class(name).published
     for published in task_class(name).published:
-        assert task(name, **published.settings).protocol == published.settings["protocol"]
+        chosen = task(name, data=written(name), **published.settings)
+        assert (chosen.protocol, chosen.grading) == (published.settings["protocol"], "published")
+        item = chosen.load(chat=False, seed=0).test[0]
+        assert qualities(chosen, [item, item], [chosen.ideal_output(item), ""]) == [1, 0]
         assert Recipe.model_validate(published.recipe).conflict() is None
         assert 0 < published.quality < 1
 

@@ -41,6 +41,46 @@ def test_the_program_is_found(output):
     assert find_program(output, opening=OPENING, name="root") == find_program(output) == WHOLE
 
 
+DRAFT = "def root(x):\n    return x"
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        f"```python\n{DRAFT}\n```\nWait, that forgets the root:\n```python\n{WHOLE}\n```",
+        f"{DRAFT}\nThat is wrong, so here it is again:\n{WHOLE}",
+        f"The outline:\n```\ndef root(x):\n    pass\n```\nIn full:\n```\n{WHOLE}\n```",
+        f"```python\n{OPENING}```\nIn full:\n~~~Python\n{WHOLE}\n~~~",
+        f"I will put it between [BEGIN] and [DONE].\n[BEGIN]\n{WHOLE}\n[DONE]",
+        f"<think>\n{WHOLE}\n</think>That will do.",
+        "1. Code:\n   ```py\n   def root(x):\n       return math.sqrt(x)\n   ```\n2. Done.",
+        f"```\n{WHOLE}\n```\nUse it so:\n```\nx = input()\nprint(root(x))\n```",
+    ],
+    ids=range(8),
+)
+def test_drafts_outlines_and_examples_are_passed_over(output):
+    assert find_program(output, opening=OPENING, name="root") == WHOLE
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "```\nimport math\n```\nand\n```\ndef f():\n    return math.isqrt(9)\n```",
+        "```\nN = 1\ndef g():\n    return N + 2\nprint(g(0))\n```\nand\n```\ndef f():\n    return g()\n```",
+        "```\ndef f():\n    return sum([1, 2])\n```\nThen:\n```\nsum = f()\n```",
+        "def f():\n    return len(T)\nT = []\nfor i in range(3):\n    T.append(i)\nprint(T[9])",
+        "def g():\n    return 3\nN = g()\nshown = g(0)\nprint(shown)\ndef f():\n    return N",
+        "def f():\n    global n\n    n += 1\n    return n\nn = 2",
+        "def f():\n    return g()\nif __name__ == '__main__':\n    f(0)\ndef g():\n    return 3",
+        "def other():\n    return 0\n[BEGIN]\ndef f():\n    return 3",
+    ],
+    ids=range(8),
+)
+def test_a_program_holds_what_its_function_needs_and_no_demonstration(output):
+    program = find_program(output, tests="assert f() == 3")
+    assert sandbox.run([program, "assert f() == 3"], sandbox.Limits()).finished, program
+
+
 def test_a_constant_after_the_function_is_kept():
     assert find_program("def f():\n    return N\nN = 3\nM = f()").endswith("N = 3")
 

@@ -8,17 +8,14 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 _CURRENCY = "$€£¥"
-_NUMBER = re.compile(
-    rf"""
-    (?P<minus> (?<![\w)%-]) - )?                   # After a word or a number it is a hyphen or a subtraction.
-    (?: \\?[{_CURRENCY}] )?
-    (?P<digits>
-        (?: (?: (?<!\d,) [1-9]\d{{0,2}} (?:,\d{{3}})+ (?!\d) | \d+ ) (?:\.\d+)? | (?<![\w.]) \.\d+ )
-        (?: [eE][-+]?\d{{1,3}} (?!\w) )?
-    )
-    """,
-    re.VERBOSE,
-)
+_MINUS = r"(?<![\w)%-]) -"  # After a word or a number it is a hyphen or a subtraction.
+_DIGITS = r"""
+    (?: (?: (?<!\d,) [1-9]\d{0,2} (?:,\d{3})+ (?!\d) | \d+ ) (?:\.\d+)? | (?<![\w.]) \.\d+ )
+    (?: [eE][-+]?\d{1,3} (?!\w) )?
+"""
+NUMBER = rf"(?: {_MINUS} )? {_DIGITS}"
+"""A verbose pattern without groups, for text without currency signs."""
+_NUMBER = re.compile(rf"(?P<minus> {_MINUS} )? (?: \\?[{_CURRENCY}] )? (?P<digits> {_DIGITS} )", re.VERBOSE)
 # The minus sign, the en dash, and the full-width minus and point.
 _SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e", "---.")
 _ARTICLES = frozenset({"a", "an", "the"})
@@ -32,7 +29,7 @@ def cut(text: str, stops: Iterable[str]) -> str:
 
 def last_number(text: str) -> Decimal | None:
     """The last number in running text. Commas that group thousands are part of it."""
-    last = deque(_NUMBER.finditer(_plain_digits(text)), maxlen=1)
+    last = deque(_NUMBER.finditer(plain_digits(text)), maxlen=1)
     return _value(last[0]) if last else None
 
 
@@ -41,12 +38,12 @@ def parse_number(text: str) -> Decimal | None:
 
     `1,5` and `3 or 4` are not numbers.
     """
-    bare = _plain_digits(text).strip().removesuffix(".").removeprefix("+").rstrip(f" %{_CURRENCY}")
+    bare = plain_digits(text).strip().removesuffix(".").removeprefix("+").rstrip(f" %{_CURRENCY}")
     match = _NUMBER.fullmatch(re.sub(rf"^[{_CURRENCY}] ?", "", bare))
     return _value(match) if match else None
 
 
-def _plain_digits(text: str) -> str:
+def plain_digits(text: str) -> str:
     """Typographic and LaTeX spellings of a minus sign and of a thousands separator, as ASCII."""
     return re.sub(
         r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3}(?!\d))", ",", text.translate(_SIGNS)

@@ -2,15 +2,18 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import pydantic
 
+from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
 from maskfront.tasks import Item, Pools, Score, Scorer
 from maskfront_workloads.tasks import sandbox
+from maskfront_workloads.tasks.answers import cut
 from maskfront_workloads.tasks.benchmark import Benchmark, ItemScorer, malformed, marks
-from maskfront_workloads.tasks.programs import find_program
+from maskfront_workloads.tasks.markup import END_TOKENS
+from maskfront_workloads.tasks.programs import find_program, first_program
 
 
 class Problem(pydantic.BaseModel):
@@ -51,7 +54,7 @@ class PassesTests(ItemScorer):
 
     def score_one(self, item: Item, output: str) -> Score:
         problem = Problem.of(item.reference, item.place)
-        program = find_program(output, opening=problem.prompt, name=problem.entry_point, stops=self._stops)
+        program = self.program(problem, output)
         if program is None:
             return marks(None)
         # The prompt runs first even if the output is a whole function, which may lean on its imports.
@@ -59,12 +62,43 @@ class PassesTests(ItemScorer):
         call = f"check({problem.entry_point})" if problem.entry_point else ""
         return marks(sandbox.run([opening, program, problem.test, call], self._limits).finished)
 
+    def program(self, problem: Problem, output: str) -> str | None:
+        opening, name = problem.prompt, problem.entry_point
+        return find_program(output, opening=opening, name=name, stops=self._stops, tests=problem.test)
+
+
+class WholeCompletion(PassesTests):
+    """As the harness: the prompt and the completion up to a stop string are run as they stand."""
+
+    def program(self, problem: Problem, output: str) -> str | None:
+        completion = cut(output, (*(self._stops or ["[DONE]"]), *END_TOKENS))
+        return problem.prompt + completion if completion.strip() else None
+
+
+class FirstBlock(PassesTests):
+    def program(self, problem: Problem, output: str) -> str | None:
+        return first_program(output, opening=problem.prompt, name=problem.entry_point)
+
 
 class Coding(Benchmark):
     allow_code_execution: bool = False
     cpu_seconds: int = pydantic.Field(10, ge=1, le=3600)
     """For one output and all its tests."""
     memory_mb: int = pydantic.Field(2048, ge=64, le=1 << 20)
+    protocol: Literal["harness", "opencompass", "dream"] | None = None
+    """By default `opencompass` in a chat, and else `harness`."""
+    grading: Literal["published"] | None = None
+    """Read outputs as the protocol's own scorer does, faults included. `check` sets this."""
+
+    scorer_corrections = (
+        "It now takes helpers from other blocks, reads indented fences, and passes over drafts and examples.",
+    )
+
+    @pydantic.model_validator(mode="after")
+    def _check_grading(self) -> Self:
+        if self.grading and not self.protocol:
+            raise SettingError("say whose scorer that is: set `protocol` too.", "grading")
+        return self
 
     @property
     def length(self) -> int:
@@ -85,7 +119,9 @@ class Coding(Benchmark):
 
     def scorer(self) -> Scorer:
         self._require_consent()
-        return PassesTests(sandbox.Limits(self.cpu_seconds, self.memory_mb << 20), self.stops)
+        published = WholeCompletion if self.protocol == "harness" else FirstBlock
+        kind = published if self.grading else PassesTests
+        return kind(sandbox.Limits(self.cpu_seconds, self.memory_mb << 20), self.stops)
 
     def ideal_output(self, item: Item) -> str | None:
         return Problem.of(item.reference, item.place).solution

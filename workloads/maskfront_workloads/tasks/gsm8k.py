@@ -9,7 +9,7 @@ from maskfront_workloads.tasks.word_problems import WordProblems, reference_numb
 
 _ITEMS = 1319
 _ONE_DRAW = "All our items share one draw of shots, where the harness draws anew for each."
-_HARNESS = {"protocol": "harness", "shots": 5}
+_HARNESS = {"protocol": "harness", "shots": 5, "grading": "published"}
 _PUBLISHED = (
     Published(papers.LLADA_BASE, _HARNESS, papers.llada(256), 0.700, _ITEMS, f"{papers.LLADA} {_ONE_DRAW}"),
     Published(
@@ -22,7 +22,7 @@ _PUBLISHED = (
     ),
     Published(
         papers.LLADA_INSTRUCT,
-        {"protocol": "opencompass", "shots": 4},
+        {"protocol": "opencompass", "shots": 4, "grading": "published"},
         papers.llada(256, 8),
         0.789,
         _ITEMS,
@@ -30,15 +30,15 @@ _PUBLISHED = (
     ),
     Published(
         papers.LLADA_INSTRUCT,
-        {"protocol": "d1", "shots": 0},
+        {"protocol": "d1", "shots": 0, "grading": "published"},
         papers.llada(256, 32, per_step=2),
         0.764,
         1130,
-        f"{papers.D1} {papers.OWN_WORDING} Our scorer also reads answers in broken tags.",
+        f"{papers.D1} {papers.OWN_WORDING}",
     ),
     Published(
         papers.DREAM_BASE,
-        {"protocol": "cot", "shots": 8},
+        {"protocol": "cot", "shots": 8, "grading": "published"},
         papers.dream(256),
         0.772,
         _ITEMS,
@@ -46,7 +46,7 @@ _PUBLISHED = (
     ),
     Published(
         papers.DREAM_INSTRUCT,
-        {"protocol": "cot", "shots": 0},
+        {"protocol": "cot", "shots": 0, "grading": "published"},
         papers.dream(256, temperature=0.1, top_p=0.9),
         0.810,
         _ITEMS,

@@ -1,7 +1,6 @@
 """HumanEval: Python functions to complete from a signature and a docstring (Chen et al., 2021)."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from maskfront.tasks import Published, Row, read_table
 from maskfront_workloads.tasks import papers
@@ -24,10 +23,17 @@ _HARNESS_STOPS = ("\nclass", "\ndef", "\n#", "\nif", "\nprint")
 
 _ITEMS = 164
 _PUBLISHED = (
-    Published(papers.LLADA_BASE, {"protocol": "harness"}, papers.llada(256), 0.329, _ITEMS, papers.LLADA),
+    Published(
+        papers.LLADA_BASE,
+        {"protocol": "harness", "grading": "published"},
+        papers.llada(256),
+        0.329,
+        _ITEMS,
+        papers.LLADA,
+    ),
     Published(
         papers.LLADA_INSTRUCT,
-        {"protocol": "opencompass"},
+        {"protocol": "opencompass", "grading": "published"},
         papers.llada(512, forbid_eos=True),
         0.470,
         _ITEMS,
@@ -35,7 +41,7 @@ _PUBLISHED = (
     ),
     Published(
         papers.DREAM_BASE,
-        {"protocol": "dream"},
+        {"protocol": "dream", "grading": "published"},
         papers.dream(512, temperature=0.2),
         0.579,
         _ITEMS,
@@ -43,7 +49,7 @@ _PUBLISHED = (
     ),
     Published(
         papers.DREAM_INSTRUCT,
-        {"protocol": "dream"},
+        {"protocol": "dream", "grading": "published"},
         papers.dream(768, temperature=0.1, top_p=0.9),
         0.555,
         _ITEMS,
@@ -53,9 +59,6 @@ _PUBLISHED = (
 
 
 class HumanEval(Coding):
-    protocol: Literal["harness", "opencompass", "dream"] | None = None
-    """By default `opencompass` in a chat, and else `harness`."""
-
     hub = "openai/openai_humaneval"
     hub_has_train = False
     published = _PUBLISHED

@@ -27,14 +27,14 @@ _LAYOUTS = {
 }
 
 _ITEMS = 500
-_HARNESS = {"protocol": "harness", "shots": 3}
+_HARNESS = {"protocol": "harness", "shots": 3, "grading": "published"}
 _PUBLISHED = (
     Published(
         papers.LLADA_BASE, _HARNESS, papers.llada(256), 0.402, _ITEMS, f"{papers.LLADA} {papers.OWN_WORDING}"
     ),
     Published(
         papers.LLADA_INSTRUCT,
-        {"protocol": "opencompass", "shots": 3},
+        {"protocol": "opencompass", "shots": 3, "grading": "published"},
         papers.llada(256, defer_eos=True),
         0.396,
         _ITEMS,
@@ -50,7 +50,7 @@ _PUBLISHED = (
     ),
     Published(
         papers.DREAM_INSTRUCT,
-        {"protocol": "dream", "shots": 0},
+        {"protocol": "dream", "shots": 0, "grading": "published"},
         papers.dream(1024, temperature=0.1, top_p=0.9),
         0.588,
         _ITEMS,
@@ -60,8 +60,6 @@ _PUBLISHED = (
 
 
 class Mbpp(Coding):
-    protocol: Literal["harness", "opencompass", "dream"] | None = None
-    """By default `opencompass` in a chat, and else `harness`."""
     subset: Literal["full", "sanitized"] = "full"
     """Which to take from the hub. A file of either kind is read as it is."""
 
