@@ -25,6 +25,7 @@ from maskfront.tasks import (
     reply_in,
 )
 from maskfront_workloads.tasks import answers
+from maskfront_workloads.tasks.extraction.number import NUMBER_CORRECTIONS, final_number
 from maskfront_workloads.tasks.prompt_table import PromptTable, Shot, Text
 from maskfront_workloads.tasks.user_function import FunctionName, UserFunction
 
@@ -284,12 +285,14 @@ class F1(OwnData):
 
 
 class Number(OwnData):
-    """The last number in the output is an accepted answer."""
+    """The number that the output marks as its answer, or else its last, is an accepted answer."""
 
     tolerance: float = pydantic.Field(0, ge=0)
     relative_tolerance: float = pydantic.Field(0, ge=0, lt=1)
     decimal_mark: Literal[".", ","] | None = None
     """In the answer column's text. Outputs are always read with a decimal point."""
+
+    scorer_corrections = NUMBER_CORRECTIONS
 
     def with_answers(self, rows: Sequence[Row]) -> list[Row]:
         rows = super().with_answers(rows)
@@ -315,9 +318,11 @@ class Number(OwnData):
         return [f"{_number(text, row.place):f}" for text in accepted]
 
     def mark(self, item: Item, output: str) -> float | None:
-        given = answers.last_number(output)
+        given = final_number(output)
         if given is None:
             return None
+        if given.is_nan():
+            return 0.0
         absolute, relative = Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance))
         wanted = (_number(text, item.place) for text in _accepted(item))
         return float(any(abs(given - number) <= max(absolute, relative * abs(number)) for number in wanted))
