@@ -21,6 +21,7 @@ def score(kept, output, **settings):
         ({"by": "f1"}, "red fox", "red hen", 0.5),
         ({"by": "f1"}, "", "", 1),
         ({"by": "number"}, "It is 1,200.", "3 more make 1200.0", 1),
+        ({"by": "number"}, "The answer is 18. That took 2 steps.", "18", 1),
         ({"by": "number"}, "It is 0", "It is 1", 0),
         ({"by": "number"}, "No idea", "Who knows", 0),
         ({"pattern": r"Status: (\w+)"}, "Well. Status: done", "Status: done!", 1),

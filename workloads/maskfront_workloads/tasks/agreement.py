@@ -12,6 +12,7 @@ from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
 from maskfront.tasks import Item, Row, Score, Scorer, read_outputs, reply_in
 from maskfront_workloads.tasks import answers
+from maskfront_workloads.tasks.extraction.number import final_number
 from maskfront_workloads.tasks.own_data import OwnData, RegularExpression, last_match
 from maskfront_workloads.tasks.user_function import FunctionName, UserFunction
 
@@ -118,4 +119,7 @@ class _AgainstBaseline(Scorer):
         found = last_match(self._task.pattern, text) if self._task.pattern else text
         if not found:
             return None
-        return answers.last_number(found) if self._task.by == "number" else found.strip()
+        if self._task.by != "number":
+            return found.strip()
+        number = final_number(found)
+        return None if number is None or number.is_nan() else number

@@ -307,8 +307,10 @@ class Number(OwnData):
         return rows
 
     def answer_in(self, reply: str) -> Decimal | str:
-        number = answers.last_number(reply)
-        return reply if number is None or answers.parse_number(reply) is not None else number
+        if answers.parse_number(reply) is not None:
+            return reply
+        number = final_number(reply)
+        return reply if number is None or number.is_nan() else number
 
     def reference(self, row: Row) -> list[str]:
         accepted = super().reference(row)

@@ -1,1 +1,1 @@
-"""Finds the answer in an output: the reply, and in it a number or an expression."""
+"""Finds the answer in an output: the reply, and in it a number, an expression or an option."""
