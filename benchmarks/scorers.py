@@ -27,6 +27,8 @@ SOLUTIONS: dict[str, tuple[Benchmark, Callable[[Row], str]]] = {
     "gsm8k/test.jsonl": (Gsm8k(), lambda row: row["answer"]),
     "svamp/SVAMP.json": (Svamp(), lambda row: f"{row['Equation']} = {row['Answer']}"),
     "math500/test.jsonl": (Math500(), lambda row: row["solution"]),
+    "math500/test.jsonl, bare in tags": (Math500(), lambda row: f"<answer>{row['answer']}</answer>"),
+    "math500/test.jsonl, with a full stop": (Math500(), lambda row: f"So \\boxed{{{row['answer']}.}}"),
     "humaneval/HumanEval.jsonl.gz": (HUMANEVAL, lambda row: row["canonical_solution"]),
     "mbpp/mbpp.jsonl": (MBPP, lambda row: row["code"]),
     "mbpp/sanitized-mbpp.json": (MBPP, lambda row: row["code"]),
@@ -48,7 +50,7 @@ GRADED: dict[str, Benchmark] = {
 def check_solutions(folder: Path) -> Iterator[bool]:
     print("| File | Reference solutions | Passed | Failed |\n|---|---|---|---|")
     for name, (task, solution) in SOLUTIONS.items():
-        rows = task.rows(str(folder / name), "test")
+        rows = task.rows(str(folder / name.partition(",")[0]), "test")
         items = [Item("", task.example(row).reference) for row in rows]
         scores = task.scorer().score(items, [solution(row) for row in rows])
         failed = [row.place for row, score in zip(rows, scores, strict=True) if score["quality"] != 1]

@@ -13,7 +13,7 @@ from tests.benchmark_data import graded
 
 CASES = {
     path.stem: [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-    for path in Path(__file__).with_name("cases").glob("*.jsonl")
+    for path in Path(__file__).with_name("cases").glob("grading/*.jsonl")
 }
 CASES["svamp"] = CASES["gsm8k"]
 CASES["number"] = [case for case in CASES["gsm8k"] if case["kind"] != "gsm8k-stop-word"]  # It has `stop`.

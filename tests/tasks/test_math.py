@@ -81,11 +81,12 @@ def test_prose_is_unreadable(scorer):
 
 
 @pytest.mark.parametrize("form", ["<answer>{}</answer>", r"So \boxed{{{}.}}"])
-def test_every_reference_of_math500_passes_bare_and_with_a_full_stop(scorer, form):
-    rows = Math500().rows(data_file("math500/test.jsonl"), "test")
+def test_references_of_math500_pass_bare_and_with_a_full_stop(scorer, form):
+    """`benchmarks/scorers.py` checks all of them."""
+    rows = Math500().rows(data_file("math500/test.jsonl"), "test")[::10]
     answers = [row["answer"] for row in rows]
     scores = scorer.score([Item("", answer) for answer in answers], [form.format(one) for one in answers])
-    assert len(answers) == 500
+    assert len(answers) == 50
     assert [answer for answer, score in zip(answers, scores, strict=True) if not score["quality"]] == []
 
 
