@@ -56,6 +56,21 @@ def test_settings_that_always_change_together_get_no_credit(tmp_path):
     assert effects(finished(tmp_path, [trial(n, settings[n % 2], n % 2, 1) for n in range(20)])) == {}
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_any_small_search_has_a_table(tmp_path, seed):
+    """With few trials, a change can often be estimated for one objective and not for the other."""
+    draw, trials = random.Random(seed), []
+    for number in range(12):
+        cache, block = draw.choice([("none", 4), ("dual", 2)] * 3 + [("dual", 4)])
+        rule = {"name": draw.choice("aab"), "strict": draw.random() < 0.5}
+        trials.append(trial(number, recipe(rule, cache, block), draw.random(), block + draw.random() / 10))
+    folder = finished(tmp_path, trials)
+    found, text = effects(folder), Report(folder).text("settings")
+    missing = 2 * len({setting for setting, _ in found}) - len(found)
+    assert text.count("cannot be told from the other settings") == missing
+    assert all(0 <= effect.share <= 1 and effect.text in text for effect in found.values())
+
+
 def test_trials_that_stopped_on_hard_items_are_compared_on_those_items(tmp_path):
     """The baseline fails items 14 to 16. Trials that ran only items 14 to 17, and scored as it did, tie."""
     full = [trial(n, recipe({"name": "quota"}), (ITEMS - 3) / ITEMS, 1) for n in range(5)]

@@ -110,7 +110,7 @@ class FrontPlots:
         near = [dot for dot in dots if dot.y >= -_NEAR * margin and math.isfinite(dot.x)]
         plot = _scatter(near, _BY_VERDICT, size=12)
         ends = [end for dot in near for end in (dot.y, *(dot.y_bounds or ())) if math.isfinite(end)]
-        low, high = max(min(*ends, -1.25 * margin), -(_NEAR + 0.5) * margin), max(*ends, 0.25 * margin)
+        low, high = max(min(0, *ends, -1.25 * margin), -(_NEAR + 0.5) * margin), max(0, *ends, 0.25 * margin)
         room = (high - low) / 12
         plot["layout"] = {
             "xaxis": _axis(x, x.final_title, [dot.x for dot in near]),

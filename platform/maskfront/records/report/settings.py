@@ -9,7 +9,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from statistics import fmean, median, median_low
 from typing import Any
@@ -40,6 +40,8 @@ class Effect:
     strength: float
     """The size over the half-width of its 95% interval."""
     is_ratio: bool
+    share: float = 1
+    """Of the largest effect on this objective."""
 
     @property
     def direction(self) -> str:
@@ -64,7 +66,7 @@ class Change:
     trials: tuple[int, int]
     """How many are in the two groups."""
     effects: dict[str, Effect]
-    """By objective."""
+    """By objective. One is missing if the trials cannot tell this change from another that matters to it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +99,10 @@ def setting_effects(folder: SweepFolder, front: Front, trials: Sequence[Trial]) 
         values = np.array([goal.of_trial(trial) for trial in trials])
         if goal.is_quality:
             values += _difficulties(folder, front, trials)
-        for contrast, effect in _effects(goal, values, contrasts, within_rule).items():
-            found[contrast][goal.name] = effect
+        effects = _effects(goal, values, contrasts, within_rule)
+        largest = max((abs(effect.size) for effect in effects.values()), default=0)
+        for contrast, effect in effects.items():
+            found[contrast][goal.name] = replace(effect, share=abs(effect.size) / max(largest, 1e-6))
     changes = [
         Change(one.setting, one.before, one.after, (int(one.is_before.sum()), int(one.is_after.sum())), own)
         for one, own in found.items()

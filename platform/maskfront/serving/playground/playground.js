@@ -57,7 +57,7 @@ class Side {
     this.points = model.front;
     for (const point of this.points) {
       const marks = [...point.roles, ...(point.confirmed ? [] : ["unconfirmed"])].join(", ");
-      const textContent = marks ? `${marks}: ${point.label}` : point.label;
+      const textContent = marks ? `${point.label} · ${marks}` : point.label;
       this.select.append(element("option", { textContent, selected: point.roles.includes(role) }));
     }
     this.role = role;

@@ -139,11 +139,12 @@
       }
     }
 
-    // Puts the first text that fits in the nearest free place. A label that fits nowhere is left out.
+    // Puts the first text that fits in the nearest free place. Only in a crowd may its line cross other points.
+    // A label that fits nowhere is left out.
     label(texts, [x, y], area, taken, lines) {
       const text = shape("text", { "dominant-baseline": "central" });
       this.marks.append(text);
-      for (const words of texts) {
+      for (const [words, mayCross] of [false, true].flatMap((mayCross) => texts.map((words) => [words, mayCross]))) {
         text.textContent = unescaped(words);
         const half = text.getComputedTextLength() / 2 + 2;
         for (const distance of DISTANCES) {
@@ -153,7 +154,7 @@
             const fits = box.left > area.left && box.right < area.right && box.top > area.top && box.bottom < area.bottom;
             if (!fits || [...taken, ...lines].some((other) => overlap(box, other))) continue;
             const leader = Array.from({ length: (distance - 11) / 3 }, (_, n) => around([end[0] - 3 * n * across, end[1] - 3 * n * down], 2));
-            if (leader.some((part) => taken.some((other) => overlap(part, other)))) continue;
+            if (!mayCross && leader.some((part) => taken.some((other) => overlap(part, other)))) continue;
             text.setAttribute("x", box.left + 2);
             text.setAttribute("y", box.top + 8);
             const start = 8 / Math.hypot(across, down);
