@@ -1,11 +1,12 @@
 """The report as a reader uses it: with the mouse, the keyboard and a finger."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import pytest
 import yaml
 from playwright.sync_api import expect
 
+from maskfront.records.front import GridCell, MethodSearch
 from maskfront.records.report import write_report
 from tests.records.sweeps import MARKUP, finished, searched_trials, under_load, without_holdout
 from tests.records.test_steering_report import steered_sweep
@@ -147,3 +148,24 @@ def test_it_works_on_a_phone(phone, tmp_path, make, drawn):
     too_wide = "(all) => all.filter((one) => one.scrollWidth > one.clientWidth).length"
     assert (page.locator("html, .scroll").evaluate_all(too_wide), phone.errors) == (0, [])
     assert page.evaluate("innerWidth") == 375
+
+
+def test_a_method_is_selected_and_a_grids_metric_is_switched(tab, tmp_path):
+    trials = searched_trials(6)
+    methods = [MethodSearch(name=MARKUP, trials=5, decodes=200, best=2)]
+    methods.append(MethodSearch(name="broken", trials=1, decodes=40, best=None))
+    grid = [
+        GridCell(values={"rule.threshold.tau": tau, "cache": cache}, trial=trial)
+        for trial, (tau, cache) in enumerate(product([0.5, 0.9], ["none", MARKUP]), 1)
+    ]
+    page = tab.page
+    page.goto(address(finished(tmp_path, trials, aim="methods", methods=methods, grid=grid)))
+    expect(page.locator("#methods tbody tr")).to_contain_text([MARKUP, "No trial ran to its end"])
+    page.locator("#methods button.pick").click()
+    expect(page.locator("#front .selected h3")).to_have_text("Trial 2")
+
+    by_tau = page.locator("#grid .views").first
+    expect(by_tau.locator(".plot:visible .scatterlayer .point")).to_have_count(4)
+    by_tau.get_by_role("button", name="Estimated latency").click()
+    expect(by_tau.locator(".plot:visible .ytitle")).to_have_text("Estimated latency (s)")
+    assert (page.locator("main img").count(), tab.errors) == (0, [])

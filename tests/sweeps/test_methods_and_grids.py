@@ -101,13 +101,15 @@ def test_a_grid_runs_every_cell_in_full_and_leaves_other_parameters_at_their_def
     assert len(result(tmp_path)[1]) == 13
 
 
-def test_a_strength_of_zero_is_a_point_of_its_curve(spec, tmp_path):
-    spec["space"] = {"rule": "quota", "guidance": {"cfg": {"omega": [0, 1]}}}
+@pytest.mark.parametrize("aim", ["front", "methods"])
+def test_a_strength_of_zero_is_a_point_of_its_curve_and_may_win(spec, tmp_path, aim):
+    spec["aim"] = aim
+    spec["space"] = {"rule": "threshold", "guidance": {"cfg": {"omega": [0, 1]}}}
     with without_ray(Scripted(three_kinds), Random(0)):
         front = maskfront.sweep(spec, out=tmp_path / "out", sampler="grid", progress=False)
     (ablation,) = ablations(*result(tmp_path))
     assert (ablation.parameter, ablation.curves[0].values) == ("guidance.cfg.omega", [0, 1])
-    assert front.grid[0].trial == front.baseline.trial
+    assert front.grid[0].trial in [point.trial for point in front.front]
 
 
 def test_the_python_call_has_the_aims_sampler_as_the_command_does(spec, tmp_path):

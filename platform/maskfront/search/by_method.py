@@ -18,12 +18,17 @@ class MethodSpace(NamedTuple):
 
 def by_method(space: Space, backbone: BackboneInfo, grid: list[Recipe]) -> dict[str, MethodSpace]:
     """Each combination that can run, in the order of the spec."""
-    found, listed = {}, (space.rules, *(space.entries[key] for key in METHOD_KEYS[1:]))
+    found: dict[str, MethodSpace] = {}
+    for recipe in grid:
+        found.setdefault(method_of(recipe.key), MethodSpace(space, [])).starts.append(recipe)
+    if found:
+        return found
+    listed = (space.rules, *(space.entries[key] for key in METHOD_KEYS[1:]))
     for names in product(*(entries.by_name for entries in listed)):
         own = space.only(dict(zip(METHOD_KEYS, names, strict=True)))
         method = "+".join(name for name in names if name != NONE)
-        tried = grid or (one for one in own.starting_points(backbone) if _is_plain(one, own))
-        if starts := {one.key: one for one in tried if method_of(one.key) == method}:
+        plain = (one for one in own.starting_points(backbone) if _is_plain(one, own))
+        if starts := {one.key: one for one in plain if method_of(one.key) == method}:
             found[method] = MethodSpace(own, list(starts.values()))
     return found
 

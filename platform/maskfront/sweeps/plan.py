@@ -58,7 +58,8 @@ class Plan:
     grid: list[Cell] = field(default_factory=list)
     methods: dict[str, MethodSpace] = field(default_factory=dict)
     """With `aim: methods`, those that are compared."""
-    _admitted: dict[str, bool] = field(default_factory=dict)
+    admitted: dict[str, bool] = field(default_factory=dict)
+    """What `admits` has found, by recipe."""
 
     @property
     def longest(self) -> int:
@@ -153,10 +154,10 @@ class Plan:
 
     def admits(self, recipe: str) -> bool:
         """Whether a stored recipe may be a finalist. The folder may hold trials of an earlier space."""
-        if recipe not in self._admitted:
+        if recipe not in self.admitted:
             in_space = self.space is not None and self.space.admits(json.loads(recipe), self.model.info)
-            self._admitted[recipe] = in_space or recipe == self.baseline.key
-        return self._admitted[recipe]
+            self.admitted[recipe] = in_space or recipe == self.baseline.key
+        return self.admitted[recipe]
 
     def tracks(self, recipe: str) -> bool:
         """Whether a stored recipe can be built and exported, and a change to its code or parts be seen."""
@@ -318,6 +319,7 @@ def _plan_for(
     )
     for case in (*items.search, *items.holdout):
         case.check_fits(plan.longest)
+    plan.admitted = {cell.recipe.key: True for cell in grid}  # A strength of 0 leaves its method's space.
     plan.folder = SweepFolder(location) if location else default_folder(plan)
     return plan
 

@@ -7,6 +7,7 @@ from maskfront.records.report.disagreements import disagreements, nearest_rival
 from maskfront.records.report.document import asset, render_page
 from maskfront.records.report.finalists import finalists, headline
 from maskfront.records.report.fronts import FrontPlots
+from maskfront.records.report.grid import grid_views
 from maskfront.records.report.objectives import objectives, searched
 from maskfront.records.report.search import hypervolumes, mechanisms
 from maskfront.records.report.selection import cards, decodes
@@ -31,6 +32,7 @@ def render(folder: SweepFolder) -> str:
         "measured_views": front_plots.measured_views(),
         "cards": cards(folder, front, manifest, trials, replay),
         "load_curves": front_plots.load_curves(),
+        "grid": grid_views(front, trials),
         "replay": replay,
         "decodes": decodes(replay),
         "steered": steering,
