@@ -96,7 +96,8 @@ def _print(title: str, version: "Version", release: "Release", as_json: bool, **
         verdict = release.verdict_of(point)
         verdict = verdict if point.verdict == "confirmed" else f"UNCONFIRMED ({verdict})"
         verdict += ", exploratory" * release.is_exploratory
-        figures = f"quality {point.quality:.3f}  {duration(point.latency_s):>8}"
+        latency = f"{duration(point.cost('latency')):>8}" + " under load" * bool(point.under_load)
+        figures = f"quality {point.quality:.3f}  {latency}"
         typer.echo(f"  {role:<11}  trial {trial:<3}  {figures}  {verdict}  {point.label}")
     typer.echo(f"  {_prompt_note(release)}")
 
