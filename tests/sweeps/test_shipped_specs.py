@@ -170,7 +170,15 @@ def assert_covers(space, recipes):
 @pytest.mark.parametrize("name", sorted(set(shipped_specs()) - {"demo", "demo-block", *SWEPT}))
 @pytest.mark.slow
 def test_every_method_of_a_shipped_spec_decodes_and_is_scored(name, smaller, tmp_path):
-    plan = make_plan(read_spec(name, smaller[1::2]), tmp_path / "out")
+    assert_decodes_and_is_scored(read_spec(name, smaller[1::2]), tmp_path)
+
+
+def test_every_method_of_the_block_demo_decodes_and_is_scored(tmp_path):
+    assert_decodes_and_is_scored(read_spec("demo-block"), tmp_path)
+
+
+def assert_decodes_and_is_scored(spec, tmp_path):
+    plan = make_plan(spec, tmp_path / "out")
     spec, cases = plan.spec, plan.items.search
     backbone = load_backbone(spec.model, device="cpu", dtype="float32")
     for kind in plan.parts_to_fit:
