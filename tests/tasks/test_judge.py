@@ -28,6 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         question, key = body["messages"][0]["content"], self.headers["Authorization"]
         self.server.seen.append((self.path, key, question))
+        self.server.temperatures.append(body.get("temperature"))
         if (status := self.server.statuses.pop(0) if self.server.statuses else 200) is None:
             return  # Hangs up without a reply.
         reply = {"choices": [{"message": {"content": self.server.verdict(question)}}]}
@@ -35,7 +36,9 @@ class Handler(BaseHTTPRequestHandler):
         if status == 429:
             self.send_header("Retry-After", "30")
         self.end_headers()
-        self.wfile.write(json.dumps(reply if status == 200 else {"error": f"refused {key}"}).encode())
+        self.wfile.write(
+            json.dumps(reply if status == 200 else {"error": f"{self.server.complaint} {key}"}).encode()
+        )
 
     def log_message(self, *_):
         """Keeps the test's output quiet."""
@@ -47,6 +50,7 @@ def server(monkeypatch):
     monkeypatch.setenv("MASKFRONT_JUDGE_KEY", "made-up-key")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.seen, server.statuses, server.waits, server.verdict = [], [], [], lambda _: "5"
+        server.temperatures, server.complaint = [], "refused"
         url = f"http://127.0.0.1:{server.server_port}/v1/"
         server.judge = lambda **settings: Judge(model="any", endpoint=url, **settings)
         monkeypatch.setattr(judges, "sleep", server.waits.append)
@@ -112,6 +116,18 @@ def test_a_refusal_is_not_retried_and_the_key_is_never_shown(server):
         qualities(server.judge(), ["Blue."])
     assert len(server.seen) == 1
     assert "made-up-key" not in f"{refusal.value} {server.judge().as_dict()}"
+
+
+def test_the_temperature_can_be_left_out_for_a_judge_that_refuses_it(server):
+    server.statuses, server.complaint = [400], "'temperature' does not support 0 with this model."
+    with pytest.raises(UserError, match="Set the task's `temperature` to omit"):
+        qualities(server.judge(), ["Blue."])
+    for temperature in ("omit", 1):
+        assert qualities(server.judge(temperature=temperature), ["Blue."]) == [1]
+    assert server.temperatures == [0, None, 1]
+    assert "temperature" not in server.judge().as_dict()  # Or stored sweeps would be scored again.
+    with pytest.raises(pydantic.ValidationError, match="a local judge does not sample"):
+        Judge(model="any", temperature=1)
 
 
 @pytest.mark.parametrize("endpoint", ["127.0.0.1:80", "http://me:pw@127.0.0.1", "http://127.0.0.1?key=1"])

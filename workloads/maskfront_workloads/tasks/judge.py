@@ -4,11 +4,12 @@ import json
 import warnings
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 import pydantic
 
+from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
 from maskfront.tasks import Item, Row, Score, Scorer, read_table
 from maskfront_workloads.tasks.answers import cut
@@ -103,6 +104,8 @@ class Judge(Benchmark):
     """The base URL of an OpenAI-compatible API, such as `http://localhost:8000/v1`."""
     key_variable: str = pydantic.Field("MASKFRONT_JUDGE_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The name of the environment variable that holds the endpoint's key."""
+    temperature: Annotated[float, pydantic.Field(ge=0)] | Literal["omit"] | None = None
+    """What to ask of the endpoint, by default 0. `omit` sends none, for a model that refuses it."""
     retries: int = pydantic.Field(5, ge=0, le=20)
     concurrency: int = pydantic.Field(4, ge=1, le=256)
 
@@ -119,6 +122,12 @@ class Judge(Benchmark):
             if "@" in url.netloc or url.query:
                 raise ValueError("the URL is recorded, so it may hold no login or query. Use `key_variable`.")
         return endpoint
+
+    @pydantic.model_validator(mode="after")
+    def _temperature_needs_an_endpoint(self) -> Self:
+        if self.temperature is not None and not self.endpoint:
+            raise SettingError("a local judge does not sample. Remove this key.", "temperature")
+        return self
 
     @property
     def isolation(self) -> Literal["process", "model"]:
@@ -158,8 +167,11 @@ class Judge(Benchmark):
         )
 
     def scorer(self) -> Scorer:
+        temperature = None if self.temperature == "omit" else self.temperature or 0
         ask = (
-            EndpointJudge(self.model, self.endpoint, self.key_variable, self.retries, self.concurrency)
+            EndpointJudge(
+                self.model, self.endpoint, self.key_variable, self.retries, self.concurrency, temperature
+            )
             if self.endpoint
             else LocalJudge(self.model, self.device)
         )

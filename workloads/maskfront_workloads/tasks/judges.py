@@ -86,7 +86,16 @@ class LocalJudge:
 class EndpointJudge:
     """Retries what may pass by itself: lost connections, rate limits and the server's own errors."""
 
-    def __init__(self, model: str, endpoint: str, key_variable: str, retries: int, concurrency: int) -> None:
+    def __init__(
+        self,
+        model: str,
+        endpoint: str,
+        key_variable: str,
+        retries: int,
+        concurrency: int,
+        temperature: float | None = 0,
+    ) -> None:
+        self._sampling = {} if temperature is None else {"temperature": temperature}
         self._model, self._url = model, f"{endpoint.rstrip('/')}/chat/completions"
         self._key_variable, self._retries, self._concurrency = key_variable, retries, concurrency
 
@@ -109,7 +118,7 @@ class EndpointJudge:
     def _ask(self, client: "httpx.Client", question: str) -> str:
         import httpx
 
-        body = {"model": self._model, "messages": [{"role": "user", "content": question}], "temperature": 0}
+        body = {"model": self._model, "messages": [{"role": "user", "content": question}], **self._sampling}
         for attempt in range(self._retries + 1):
             wait_s = _FIRST_WAIT_S * 2**attempt * random.uniform(1, 1.5)
             try:
@@ -134,9 +143,12 @@ class EndpointJudge:
             return str(response.json()["choices"][0]["message"]["content"] or "")
         except (ValueError, LookupError, TypeError):
             text = response.text.replace(key, "[key]") if (key := self._key()) else response.text
+            mend = f"Check `endpoint`, `model` and the key in ${self._key_variable}."
+            if self._sampling and "temperature" in text:
+                mend = "Set the task's `temperature` to omit."
             raise UserError(
                 f"the judge at {self._url} sent status {response.status_code} and no chat completion: "
-                f"{text[:200]!r}. Check `endpoint`, `model` and the key in ${self._key_variable}."
+                f"{text[:200]!r}. {mend}"
             ) from None
 
 
