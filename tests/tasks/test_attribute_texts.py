@@ -174,7 +174,8 @@ def test_the_presets_come_from_the_hub(monkeypatch):
         return [{text: f"{word} {n} , it 's", label: labels[n % len(labels)]} for n in range(120)]
 
     hub = {
-        ("nyu-mll/glue", "sst2", "train"): numbered("sentence", "label", [0, 1]),
+        ("nyu-mll/glue", "sst2", "train"): numbered("sentence", "label", [0, 1], "phrase"),
+        ("SetFit/sst2", None, "train"): numbered("text", "label", [0, 1], "whole"),
         ("nyu-mll/glue", "sst2", "validation"): numbered("sentence", "label", [0, 1], "unseen"),
         ("fancyzhx/ag_news", None, "test"): numbered("text", "label", [0, 1, 1, 2, 3]),
         ("osyvokon/pavlick-formality-scores", None, "train"): numbered(
@@ -191,6 +192,9 @@ def test_the_presets_come_from_the_hub(monkeypatch):
     assert counts(formality) == {"formal": 40, "informal": 40}
     assert {re.sub(r"\d+", "N", text) for text in sentiment.for_judge["positive"]} == {"unseen N, it's"}
     assert (sentiment.judge, sentiment.judge_has_seen_them) == (PRESETS["sentiment"].judge, False)
+    named = corpus("nyu-mll/glue", "sentiment")
+    assert [one.for_steering["positive"][0].split()[0] for one in (sentiment, named)] == ["whole", "phrase"]
+    assert named.for_judge == sentiment.for_judge
 
 
 def test_the_authors_own_files_are_read_whole():

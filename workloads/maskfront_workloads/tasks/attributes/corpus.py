@@ -60,9 +60,12 @@ def read_corpus(attribute: str, source: Source) -> Corpus:
 def _preset_rows(preset: Preset, source: Source) -> tuple[list[Row], list[Row]]:
     """All rows, and the validation split. None, if the user's own texts merely go by a preset's name."""
     if source.data in ((), (preset.hub,)):
-        source = source.model_copy(update={"config": source.config or preset.config})
-        rows = _table(preset.hub, source, split=source.split or preset.split)
-        return rows, _table(preset.hub, source, split="validation") if preset.judge else []
+        in_hub = source.model_copy(update={"config": source.config or preset.config})
+        if preset.sentences and not (source.data or source.config):
+            rows = _table(preset.sentences, source, split=source.split or preset.split)
+        else:
+            rows = _table(preset.hub, in_hub, split=source.split or preset.split)
+        return rows, _table(preset.hub, in_hub, split="validation") if preset.judge else []
     found = [preset.own_files(data) for data in source.data]
     if any(found) and not all(found):
         other = source.data[found.index({})]

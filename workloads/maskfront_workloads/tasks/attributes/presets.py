@@ -54,6 +54,8 @@ class Preset:
     """The label and the text on a line of the authors' own files, which have no header."""
     tidy: Callable[[str], str]
     config: str | None = None
+    sentences: str | None = None
+    """A copy of the training split in whole sentences, where `hub` has their phrases."""
     classes: Mapping[str, str] = field(default_factory=dict)
     thresholds: Mapping[str, Band] = field(default_factory=dict)
     judge: str | None = None
@@ -86,6 +88,7 @@ PRESETS = {
         "SST-2",
         hub="nyu-mll/glue",
         config="sst2",
+        sentences="SetFit/sst2",
         split="train",
         parse=_sst2_line,
         tidy=_detokenised,
