@@ -136,6 +136,18 @@ def test_an_endpoint_is_a_url_without_secrets(endpoint):
         Judge(model="any", endpoint=endpoint)
 
 
+def test_conversations_are_read_and_an_unused_context_is_named(jsonl):
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Greet."}]
+    data = jsonl(
+        {"messages": [*turns, {"role": "assistant", "content": "Hi"}]}, {"body": {"messages": turns[1:]}}
+    )
+    answered, bare = Judge(model="any", data=data).load(chat=True, seed=0).test
+    assert (answered.prompt, answered.reference["answer"], bare.prompt) == (turns, "Hi", turns[1:])
+    assert answered.reference["instruction"] == "system: Be brief.\n\nuser: Greet."
+    with pytest.warns(UserWarning, match="not shown 'context'.* the column `input`"):
+        Judge(model="any", data=jsonl({"instruction": "Greet.", "context": "Ann"})).load(chat=True, seed=0)
+
+
 def test_comparing_needs_reference_answers(tmp_path):
     file = tmp_path / "items.json"
     rows = [{"instruction": "Greet.", "input": "Ann"}, {"instruction": "Count.", "output": "1, 2"}]

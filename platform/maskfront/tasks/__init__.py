@@ -5,6 +5,7 @@ from maskfront.tasks.outputs import read_outputs
 from maskfront.tasks.prompt_template import PromptTemplate
 from maskfront.tasks.prompts import (
     PROMPT_NAMES,
+    PROMPT_PATHS,
     last_reply,
     prompt_of,
     read_prompts,
@@ -16,6 +17,7 @@ from maskfront.tasks.task import Item, Labelled, Pools, Published, Score, Scored
 
 __all__ = [
     "PROMPT_NAMES",
+    "PROMPT_PATHS",
     "Item",
     "Labelled",
     "NearbyPath",

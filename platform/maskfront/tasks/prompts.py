@@ -129,10 +129,13 @@ def reply_in(row: Row, column: str) -> str | None:
     return messages.reply_text(value, f"{row.place}: '{row.source(column)}'")
 
 
-def warn_of_unused(rows: Sequence[Row], prompts: Sequence[Prompt], used: Sequence[str] = ()) -> None:
+def warn_of_unused(
+    rows: Sequence[Row], prompts: Sequence[Prompt], used: Sequence[str] = (), mend: str | None = None
+) -> None:
     """Warn of columns that look like part of the question but are in no prompt, and of requests' settings.
 
-    `used` names the columns that the prompts hold in another spelling.
+    `used` names the columns that the prompts hold in another spelling. `mend` is the advice for a task
+    that has no `template`.
     """
     dropped, settings = dict[str, str](), dict[str, str]()
     for row, prompt in zip(rows, prompts, strict=True):
@@ -146,9 +149,10 @@ def warn_of_unused(rows: Sequence[Row], prompts: Sequence[Prompt], used: Sequenc
                 dropped[path] = row.place
     if dropped:
         example = next(iter(dropped))
+        usual = f"give the task a `template` with a field such as {{{example}}}."
+        mend = mend or f"{usual} Options need the task multiple_choice."
         warnings.warn(
-            f"{dropped[example]}: the model is not shown {listed(list(dropped))}. If it should be, give the "
-            f"task a `template` with a field such as {{{example}}}. Options need the task multiple_choice.",
+            f"{dropped[example]}: the model is not shown {listed(list(dropped))}. If it should be, {mend}",
             stacklevel=2,
         )
     if settings:

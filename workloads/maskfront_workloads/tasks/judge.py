@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -11,7 +12,19 @@ import pydantic
 
 from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
-from maskfront.tasks import Item, Row, Score, Scorer, read_table
+from maskfront.tasks import (
+    PROMPT_PATHS,
+    Item,
+    Pools,
+    Row,
+    Score,
+    Scorer,
+    last_reply,
+    prompt_of,
+    read_prompts,
+    reply_in,
+    warn_of_unused,
+)
 from maskfront_workloads.tasks.answers import cut
 from maskfront_workloads.tasks.benchmark import Benchmark, malformed, marks
 from maskfront_workloads.tasks.judges import Asked, EndpointJudge, LocalJudge
@@ -137,14 +150,18 @@ class Judge(Benchmark):
         return _CHAT if chat else _PLAIN
 
     def rows(self, source: str, split: str) -> list[Row]:
-        table = read_table(
+        table = read_prompts(
             source,
             ["instruction"],
             optional=["input", "output", "instances"],
             aliases={"instruction": ["prompt", "question"], "output": ["answer", "reference"]},
+            fallbacks={"instruction": ["messages", *PROMPT_PATHS]},
             split="train" if source == self.hub else split,
         )
-        rows = [row for listed in table for row in _instances(listed)]
+        rows = [_with_reply(row) for listed in table for row in _instances(listed)]
+        if source != self.hub:  # Its `text` is the other columns again.
+            questions = [self.example(row).question for row in rows]
+            warn_of_unused(rows, questions, mend="put it in the column `input`.")
         if self.mode == "rate" and not self.shots:
             return rows
         answered = [row for row in rows if not row.is_empty("output")]
@@ -161,10 +178,26 @@ class Judge(Benchmark):
 
     def example(self, row: Row) -> Example:
         extra, answer = ("" if row.is_empty(column) else row.text(column) for column in ("input", "output"))
-        question = f"{row.text('instruction')}\n\n{extra}".strip()
-        return Example(
-            {"question": question, "answer": answer}, {"instruction": question, "answer": answer}, row.place
-        )
+        prompt = prompt_of(row, "instruction")
+        turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else [*prompt]
+        turns[-1] = {**turns[-1], "content": f"{turns[-1]['content']}\n\n{extra}".strip()}
+        question, conversation = turns[0]["content"], {}
+        if len(turns) > 1:
+            if self.shots:
+                raise UserError(f"{row.place}: shots cannot go before a conversation. Remove `shots`.")
+            question = "\n\n".join(f"{turn['role']}: {turn['content']}" for turn in turns)
+            conversation = {"messages": turns}
+        reference = {"instruction": question, "answer": answer, **conversation}
+        return Example({"question": question, "answer": answer}, reference, row.place)
+
+    def load(self, *, chat: bool, seed: int) -> Pools:
+        """A chat model gets a conversation as its turns. The judge reads it as a transcript."""
+
+        def with_turns(items: Sequence[Item]) -> list[Item]:
+            return [replace(item, prompt=item.reference.get("messages", item.prompt)) for item in items]
+
+        pools = super().load(chat=chat, seed=seed)
+        return Pools(with_turns(pools.test), with_turns(pools.train)) if chat else pools
 
     def scorer(self) -> Scorer:
         temperature = None if self.temperature == "omit" else self.temperature or 0
@@ -178,10 +211,16 @@ class Judge(Benchmark):
         return Verdicts(ask, compare=self.mode == "compare")
 
 
+def _with_reply(row: Row) -> Row:
+    """With `output` as text, if the row has its answer as a message or as an API's response."""
+    reply = last_reply(row, "instruction") if row.is_empty("output") else reply_in(row, "output")
+    return row if reply is None else row.updated({"output": reply})
+
+
 def _instances(row: Row) -> list[Row]:
     """Self-Instruct's seed tasks keep their inputs and outputs in a list."""
     if row.is_empty("instances"):
         return [row]
     if not isinstance(row["instances"], list) or not all(isinstance(each, dict) for each in row["instances"]):
         raise UserError(f"{row.place}: 'instances' should be a list of objects with `input` and `output`.")
-    return [Row({**row, **instance}, row.place) for instance in row["instances"]]
+    return [row.updated(instance) for instance in row["instances"]]
