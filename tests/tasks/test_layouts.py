@@ -111,6 +111,8 @@ def test_dotted_paths_reach_nested_fields(jsonl):
         ({"prompt": "a", "gold": {"text": "b"}}, {"answer_column": "gold.txt"}, "first step has 'text'"),
         ({"messages": [says("user", [{"type": "image_url"}]), REPLY]}, {}, "the part 'image_url'"),
         ({"messages": [ASK, {"role": "assistant", "tool_calls": [{}]}]}, {}, "a tool call"),
+        ({"messages": [says("user", [{"type": "text"}]), REPLY]}, {}, "a part without its `text`"),
+        ({"question": "", "answer": "b"}, {}, "'question' is empty"),
         ({"messages": [REPLY]}, {}, "no question"),
         ({"messages": [ASK, REPLY], "label": "good"}, {}, "'label' holds an answer too"),
         ({"url": "/v1/embeddings", "body": {"input": "a"}, "answer": "b"}, {}, "asks for no text"),
@@ -140,6 +142,14 @@ def test_a_column_is_named_if_it_looks_like_part_of_the_question(jsonl, column):
 def test_other_columns_and_those_that_the_prompt_holds_pass_quietly(jsonl):
     row = {"prompt": "In 1990. Peru?", "answer": "Lima", "context": "In 1990", "input": "", "prompt_id": 7}
     assert read(jsonl(row)) == [("In 1990. Peru?", ["Lima"])]
+
+
+@pytest.mark.parametrize(
+    ("turn", "message"), [(says("usr", "Peru?"), "role 'usr'"), (says("user", ""), "is empty")]
+)
+def test_a_turn_that_the_model_may_not_see_is_named(jsonl, turn, message):
+    with pytest.warns(UserWarning, match=f"line 2: a message .*{message}"):
+        read(jsonl({"messages": [ASK, REPLY]}, {"messages": [turn, REPLY]}))
 
 
 def test_a_requests_own_settings_are_named(jsonl):

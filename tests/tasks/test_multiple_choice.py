@@ -68,6 +68,12 @@ def test_the_whole_table_decides_how_answers_count(jsonl):
         load(table(CITIES, "A", "D"))
 
 
+def test_an_options_text_matches_however_its_accents_and_apostrophes_were_saved(jsonl):
+    saved, typed = "Co\u0302te d\u2019Ivoire", "C\u00f4te d'Ivoire"
+    (item,) = load(jsonl({"question": "Which?", "choices": ["Peru", saved], "answer": typed}))
+    assert MultipleChoice().mark(item, f"I think of {typed} here") == 1
+
+
 def test_a_row_without_options_is_refused(jsonl):
     with pytest.raises(UserError, match="line 1: no options were found"):
         load(jsonl({"question": "Peru?", "answer": "B"}))

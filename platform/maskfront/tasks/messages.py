@@ -4,6 +4,7 @@ from typing import Any
 
 from maskfront.errors import UserError
 
+KNOWN_ROLES = ("system", "user", "assistant", "tool")
 _ROLES = {
     "human": "user",
     "developer": "system",
@@ -47,7 +48,9 @@ def content_text(content: Any, where: str) -> str:
         raise UserError(f"{where} has a message whose content is {content!r:.60}. Make it text.")
     for part in content:
         is_typed = isinstance(part, dict) and part.get("type", "text") in _TEXT_PARTS
-        if not (is_typed and isinstance(part.get("text"), str)):
+        if is_typed and not isinstance(part.get("text"), str):
+            raise UserError(f"{where} has a part without its `text`. Fill it in, or remove the row.")
+        if not is_typed:
             kind = part.get("type", part) if isinstance(part, dict) else part
             raise UserError(f"{where} has the part {kind!r:.60}, and only text can be read. Remove the row.")
     return "\n".join(part["text"] for part in content)

@@ -137,6 +137,7 @@ def warn_of_unused(
     `used` names the columns that the prompts hold in another spelling. `mend` is the advice for a task
     that has no `template`.
     """
+    _warn_of_odd_turns(rows, prompts)
     dropped, settings = dict[str, str](), dict[str, str]()
     for row, prompt in zip(rows, prompts, strict=True):
         for path, value in row.others().items():
@@ -161,6 +162,20 @@ def warn_of_unused(
             "The recipe sets the length and the sampling, and the task's `stop` ends an output.",
             stacklevel=2,
         )
+
+
+def _warn_of_odd_turns(rows: Sequence[Row], prompts: Sequence[Prompt]) -> None:
+    """Of the first turn that the model may never see, since many chat templates skip unknown roles."""
+    for row, prompt in zip(rows, prompts, strict=True):
+        for turn in () if isinstance(prompt, str) else prompt:
+            if turn["role"] not in messages.KNOWN_ROLES:
+                fault = f"has the unknown role {turn['role']!r:.40}. Make it system, user or assistant."
+            elif turn["role"] == "user" and is_empty(turn["content"]):
+                fault = "of the user's is empty. Fill it in, or remove the row."
+            else:
+                continue
+            warnings.warn(f"{row.place}: a message {fault}", stacklevel=3)
+            return
 
 
 def _conversation_or_cell(row: Row, column: str) -> Any:

@@ -93,7 +93,7 @@ class Row(Mapping[str, Any]):
 
     def _spell(self, value: object, column: str) -> str:
         if is_empty(value):
-            raise UserError(f"{self.place}: '{column}' is empty. Fill it in, or remove the row.")
+            raise UserError(f"{self.place}: '{self.source(column)}' is empty. Fill it in, or remove the row.")
         if isinstance(value, bool):
             return str(value).lower()
         if not isinstance(value, str | int | float | Decimal | datetime.date | datetime.time):

@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -121,12 +122,18 @@ def _checked(texts: Sequence[str], labels: Sequence[Any], columns: Sequence[str]
 
 def plain(text: str) -> str:
     """Without letter case, extra spaces and a closing full stop."""
-    return " ".join(text.casefold().split()).removesuffix(".")
+    return " ".join(_as_typed(text).casefold().split()).removesuffix(".")
+
+
+def _as_typed(text: str) -> str:
+    """With composed accents and straight apostrophes, whichever a spreadsheet or a model wrote."""
+    return unicodedata.normalize("NFC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
 
 
 def chosen_letter(output: str, options: Sequence[str]) -> str | None:
     """The one option that an output gives, by its letter or its text. None if it gives none, or hedges."""
-    text = re.split(r"\n(?:Question|Q):", output.strip(), maxsplit=1)[0]
+    options = list(map(_as_typed, options))
+    text = re.split(r"\n(?:Question|Q):", _as_typed(output).strip(), maxsplit=1)[0]
     first, _, rest = text.partition("\n")
     opening = _whole(first, options)
     if opening and re.search(r"^\(?A[.)] ", rest, re.MULTILINE):  # It goes on to a question of its own.
