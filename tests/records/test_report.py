@@ -78,7 +78,7 @@ def test_every_trial_has_its_recipe_and_only_finalists_have_measurements(folder,
 def test_the_verdicts_come_with_their_evidence(report):
     text = report.text().replace("\N{MINUS SIGN}", "-").replace("\N{MULTIPLICATION SIGN}", "x")
     assert "Speed 2.00x as fast 250 ms against 500 ms" in text
-    assert "Quality -1.5 points -3.5 to +0.5, with a margin of 4" in text
+    assert "Quality -1.5 points 90% interval: -3.5 to +0.5" in text
     assert "Outputs changed 42%" in text
     assert "1 threshold recommended confirmed 0.910 -1.5 -3.5 to +0.5 250 ms 2.00x 42%" in text
     assert "inconclusive 1,200 fresh items would settle it" in text
@@ -133,7 +133,7 @@ def test_under_load_the_figures_and_the_curves_are_those_of_the_load(tmp_path):
     curve = trace(report.plots("curves")[0], "1 recommended")
     assert (curve["x"], curve["y"][0]) == ([2, 4, 8], 0.5)
     assert ["Speculation", "3 canvases ahead"] in report.data("cards")["0"]["facts"]
-    assert "Trial 0 runs up to 3 guessed canvases" in report.text("environment")
+    assert "Guessed canvases beside a pass: 3 for trial 0. They" in report.text("environment")
 
 
 def test_disagreements_are_counted_in_full_and_shown_in_part(report):

@@ -58,7 +58,7 @@ def test_settings_that_always_change_together_get_no_credit(tmp_path):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_small_search_has_a_table(tmp_path, seed):
-    """With few trials, a change can often be estimated for one objective and not for the other."""
+    """With few trials, a change often coincides with the setting that drives one objective."""
     draw, trials = random.Random(seed), []
     for number in range(12):
         cache, block = draw.choice([("none", 4), ("dual", 2)] * 3 + [("dual", 4)])
@@ -66,8 +66,7 @@ def test_any_small_search_has_a_table(tmp_path, seed):
         trials.append(trial(number, recipe(rule, cache, block), draw.random(), block + draw.random() / 10))
     folder = finished(tmp_path, trials)
     found, text = effects(folder), Report(folder).text("settings")
-    missing = 2 * len({setting for setting, _ in found}) - len(found)
-    assert text.count("cannot be told from the other settings") == missing
+    assert len(found) == 2 * len({setting for setting, _ in found}) > 0
     assert all(0 <= effect.share <= 1 and effect.text in text for effect in found.values())
 
 

@@ -3,6 +3,7 @@ import math
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from maskfront.cli.tables import print_front, standing_table
 from maskfront.records.rows import Trial
@@ -82,6 +83,14 @@ def test_samples_are_not_chosen_by_score_and_the_notes_and_figures_are_shown(rep
     assert samples.count("Trial 1, score") == 8
     assert "perplexity 1,600 2,800 3,600" in report.text("effects")
     assert NOTE in report.text()
+
+
+def test_it_opens_on_the_tasks_metrics_and_any_trials_recipe_names_its_fitted_part(folder, report):
+    assert (
+        "Perplexity 3,600 against the baseline\N{RIGHT SINGLE QUOTATION MARK}s 1,600 Speed" in report.text()
+    )
+    recipe = yaml.safe_load(report.data("cards")["3"]["recipe"])
+    assert recipe["steering"]["part"] == str(folder.part_path("steering"))
 
 
 def test_without_the_part_or_the_method_the_rest_is_still_written(tmp_path):

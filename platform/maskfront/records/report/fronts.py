@@ -183,7 +183,7 @@ class FrontPlots:
 
 
 def _view_name(x: Objective, y: Objective) -> str:
-    return f"{y.name} by {x.name}"
+    return f"{y.heading} by {x.name}"
 
 
 def _scatter(dots: Sequence[_Dot], markers: Mapping[str, Mapping[str, str]], size: int) -> Plot:
@@ -230,7 +230,7 @@ def _margin_shapes(floor: float, top: float, text: str) -> list[dict[str, Any]]:
     dashes = {"color": "var(--good)", "width": 1, "dash": "dash"}
     return [
         {"type": "rect", "y1": top, "fillcolor": "var(--band)", "line": {"width": 0}, **across},
-        {"type": "line", "y1": floor, "line": dashes, "label": label, **across},
+        {"type": "line", "y1": floor, "line": dashes, "label": label, **across, "layer": "between"},
     ]
 
 

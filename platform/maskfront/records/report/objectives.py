@@ -29,6 +29,10 @@ class Objective:
     def is_time(self) -> bool:
         return self.final_key.endswith("_s") and self.is_cost
 
+    @property
+    def heading(self) -> str:
+        return self.name[:1].upper() + self.name[1:]
+
     def shown(self, value: float) -> str:
         if self.is_quality:
             return f"{value:.3f}"

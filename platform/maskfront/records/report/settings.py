@@ -66,7 +66,7 @@ class Change:
     trials: tuple[int, int]
     """How many are in the two groups."""
     effects: dict[str, Effect]
-    """By objective. One is missing if the trials cannot tell this change from another that matters to it."""
+    """By objective."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +173,7 @@ def _effects(
         found = {}
         for one in contrasts:
             columns = [other.centred for other in fixed if other.setting != one.setting]
-            fit = _fit(values, one, [*within_rule, *columns])
+            fit = _fit(values, one, within_rule, columns)
             if fit:
                 found[one] = Effect(goal, *fit, is_ratio)
         return found
@@ -187,16 +187,28 @@ def _effects(
         fixed.append(max(clear, key=lambda one: found[one].strength))
 
 
-def _fit(values: _Column, contrast: _Contrast, fixed: Sequence[_Column]) -> tuple[float, float] | None:
-    """The effect's size and strength. None if the trials cannot tell it from what is held fixed."""
+def _fit(
+    values: _Column, contrast: _Contrast, within_rule: Sequence[_Column], others: Sequence[_Column]
+) -> tuple[float, float] | None:
+    """The effect's size and strength, with as many of `others` held fixed as the trials allow.
+
+    It is unclear if they changed along with it. Whether it is None does not depend on `values` or `others`.
+    """
     rows = (contrast.is_before + contrast.is_after) > 0
-    held, both = np.column_stack(fixed)[rows], np.column_stack([contrast.is_after, values])[rows]
+    both = np.column_stack([contrast.is_after, values])[rows]
+    spare = int(rows.sum()) - sum(bool(rule[rows].any()) for rule in within_rule) - 1 - _LEAST_FREEDOM
+    alone = _slope(both, np.column_stack(within_rule)[rows]) if spare >= 0 else None
+    if alone is None:
+        return None
+    return _slope(both, np.column_stack([*within_rule, *others[:spare]])[rows]) or (alone[0], 0)
+
+
+def _slope(both: _Column, held: _Column) -> tuple[float, float] | None:
+    """Of the second column of `both` on the first, and its strength. None if `held` explains the first."""
     weights, _, rank, _ = np.linalg.lstsq(held, both, rcond=None)
     changed, outcome = (both - held @ weights).T
-    freedom, spread = int(rows.sum() - rank - 1), float(changed @ changed)
-    if (
-        freedom < _LEAST_FREEDOM or spread < 0.5
-    ):  # Less than one pair of trials differs in this setting alone.
+    freedom, spread = int(len(both) - rank - 1), float(changed @ changed)
+    if spread < 0.49:  # One pair of trials that differ in this setting alone would give 0.5.
         return None
     size = float(changed @ outcome / spread)
     error = math.sqrt(float(np.sum((outcome - size * changed) ** 2)) / freedom / spread)

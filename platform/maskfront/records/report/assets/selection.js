@@ -21,9 +21,12 @@
   }
 
   // The card may be out of sight: under the table on a phone, or in another section.
+  // A section whose own plot shows the selection stays in view.
   function pick(trial, from) {
     select(trial);
-    const panel = from.closest("section").querySelector(".selected") ?? document.querySelector(".selected");
+    const section = from.closest("section");
+    const panel = section.querySelector(".selected") ?? (!section.querySelector(".plot") && document.querySelector(".selected"));
+    if (!panel) return;
     const { top, bottom } = panel.getBoundingClientRect();
     if (top > innerHeight - 120 || bottom < 120) panel.scrollIntoView({ block: "nearest" });
   }
