@@ -20,6 +20,8 @@ from benchmarks.serving import HANG_S, MASKFRONT, ask, clients, serving
 from maskfront.records.folder import finished_sweep
 
 MOST_ERROR, CLIENTS, SHARE_OF_THROUGHPUT = 0.25, 16, 0.5
+SETTLING_S = 5
+"""Serve's controller takes a core for the first seconds after the server is up."""
 STUDIES = {
     "tiny": ("tiny", "puzzles", ["{rule: quota}", "{rule: threshold}"], 600),
     "tiny-block": ("tiny-block", "chains", ["{rule: quota, block: 16}", "{rule: threshold, block: 16}"], 200),
@@ -92,6 +94,7 @@ def compare(name, scratch):
     opened = predicted(scratch / f"{name}-rate", study, f"load.rate={rate}")
     prompts = [row["prompt"].removeprefix("user: ") for row in closed.items().values()]
     with serving(closed.path, "--allow-unconfirmed") as (_, url):
+        time.sleep(SETTLING_S)
         for front, traffic in ((closed.front(), None), (opened.front(), rate)):
             for point in front.points:
                 model, ours = f"{closed.front().name}:{point.trial}", point.under_load.p95_s

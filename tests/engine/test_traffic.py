@@ -45,7 +45,7 @@ def test_each_client_waits_for_the_whole_batch(timed, clients):
 
 def test_the_server_adds_its_overhead_and_caps_the_throughput(timed):
     assert timed(requests=8, overhead_s=0.02).seconds == pytest.approx([0.064] * 8)
-    assert timed(requests=16, clients=8, overhead_s=0.05).requests_per_s == pytest.approx(20, rel=0.02)
+    assert timed(requests=16, clients=8, overhead_s=0.1).requests_per_s == pytest.approx(1 / 0.075, rel=0.02)
 
 
 def test_latency_grows_with_the_rate_which_is_held(timed):

@@ -19,7 +19,7 @@ class Load(Settings):
     """How many share the rate."""
     requests: int | None = pydantic.Field(None, ge=8, le=100_000)
     """How many are timed for each finalist. By default 4 for each client, and at least 100."""
-    overhead_ms: float = pydantic.Field(4.0, ge=0)
+    overhead_ms: float = pydantic.Field(5.0, ge=0)
     """What the server takes for each request, besides the decode."""
 
     @pydantic.model_validator(mode="after")

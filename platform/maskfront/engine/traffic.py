@@ -13,6 +13,9 @@ from maskfront.engine.request import Request
 if TYPE_CHECKING:
     from maskfront.engine.engine import Engine, Job, Progress
 
+_WORKERS_SHARE = 0.25
+"""Of the server's overhead, what a worker spends on receiving and answering, while its engine waits."""
+
 
 @dataclass(frozen=True)
 class Traffic:
@@ -23,7 +26,7 @@ class Traffic:
     rate: float | None = None
     """In place of clients: Poisson arrivals at this many a second."""
     overhead_s: float = 0.0
-    """What a server's front end takes for each request. It handles one at a time."""
+    """What a server takes for each request. Its front end handles one at a time."""
 
 
 @dataclass
@@ -85,7 +88,8 @@ class _Run:
         return (moments * (len(self._timed) - 1) / (span * self._traffic.rate)).tolist()
 
     def _send(self, moment: float) -> None:
-        self._front_end_free_at = max(moment, self._front_end_free_at) + self._traffic.overhead_s
+        taken = (1 - _WORKERS_SHARE) * self._traffic.overhead_s
+        self._front_end_free_at = max(moment, self._front_end_free_at) + taken
         self._in_front_end.append((self._front_end_free_at, len(self._sent_at)))
         self._sent_at.append(moment)
 
@@ -94,7 +98,8 @@ class _Run:
         if not self._engine.busy:  # The clock jumps over idle time, so a low rate takes no longer to measure.
             self._origin -= max(0, waiting[0][0] - self._now())
             self._submit(waiting.popleft()[1])
-        while waiting and waiting[0][0] <= self._now():
+        now = self._now()
+        while waiting and waiting[0][0] <= now:
             self._submit(waiting.popleft()[1])
 
     def _submit(self, number: int) -> None:
@@ -102,6 +107,7 @@ class _Run:
             if progress.settled:
                 self._first_token_at[number], job.on_step = self._now(), None
 
+        self._origin -= _WORKERS_SHARE * self._traffic.overhead_s
         job = self._engine.submit(self._requests[number % len(self._requests)], on_step)
         self._jobs[job] = number
 
