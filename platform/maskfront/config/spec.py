@@ -27,6 +27,7 @@ from maskfront.search.grid import ranges
 from maskfront.search.space import Space
 from maskfront.tasks.task import AnyTask
 
+STUDY_AXES = ("model", "task", "seed")
 _USUAL_BLOCK = 32
 _WIDEST_TOLERANCE = 0.04
 _IMPORT_PATH = r"[\w.]+:[\w.]+"
@@ -349,26 +350,41 @@ class Spec(Settings):
             )
 
 
-def shipped_specs() -> dict[str, Path]:
-    """The specs that come with maskfront. A wheel has them inside the package, a checkout at its root."""
+def shipped_specs(kind: Literal["", "studies"] = "") -> dict[str, Path]:
+    """The sweeps, or the studies, that ship. A wheel has them inside the package, a checkout at its root."""
     package = Path(__file__).parents[1]
     folders = (package / "search_spaces", package.parents[1] / "search_spaces")
     folder = next((folder for folder in folders if folder.is_dir()), folders[0])
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in sorted((folder / kind).glob("*.yaml"))}
 
 
 def read_spec(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Spec:
-    """A spec from a file, a shipped spec's name or a mapping, with `KEY=VALUE` overrides applied."""
+    return parse_spec(read_document(source, overrides))
+
+
+def parse_spec(document: Document) -> Spec:
+    if key := study_key(document):
+        raise document.error(
+            "this makes a study of several sweeps, which only `sweep` runs. Describe one sweep here.", (key,)
+        )
+    return document.parse_as(Spec)
+
+
+def study_key(document: Document) -> str | None:
+    """The first key that makes a document a study of several sweeps, if any does."""
+    listed = (key for key in STUDY_AXES if isinstance(document.data.get(key), list | tuple))
+    return next(listed, "study" if "study" in document.data else None)
+
+
+def read_document(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Document:
+    """The keys in a file, a shipped spec or a mapping, with `KEY=VALUE` overrides applied."""
     if isinstance(source, Mapping):
         document = Document(copy.deepcopy(dict(source)), "spec")
     else:
-        path = (
-            Path(source) if Path(source).is_file() else shipped_specs().get(str(source).removesuffix(".yaml"))
-        )
+        shipped = shipped_specs() | shipped_specs("studies")
+        path = Path(source) if Path(source).is_file() else shipped.get(str(source).removesuffix(".yaml"))
         if path is None:
-            raise UserError(
-                f"'{source}' is neither a file nor a shipped spec. {suggest(source, shipped_specs())}"
-            )
+            raise UserError(f"'{source}' is neither a file nor a shipped spec. {suggest(source, shipped)}")
         document = read_yaml(path)
         if not isinstance(document.data, dict):
             raise UserError(f"{path}: a spec is a mapping with at least the keys `model` and `task`.")
@@ -376,4 +392,4 @@ def read_spec(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
         document.data.setdefault("name", safe_name or "sweep")
     for assignment in overrides:
         document.override(assignment)
-    return document.parse_as(Spec)
+    return document

@@ -16,7 +16,7 @@ from maskfront.methods import Part
 from maskfront.records.front import FORMAT, Front, Replay
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Output, Split, Trial, trials_table
-from maskfront.records.storage import MANIFEST, Disk, ObjectStore
+from maskfront.records.storage import MANIFEST, STUDY_MANIFEST, open_storage
 from maskfront.storage import locations
 
 M = TypeVar("M", bound=pydantic.BaseModel)
@@ -36,8 +36,7 @@ class SweepFolder:
     """
 
     def __init__(self, path: Path | str) -> None:
-        where = locations.parse(path) if locations.is_uri(path) else Path(path)
-        self._storage = Disk(where) if isinstance(where, Path) else ObjectStore(where)
+        self._storage = open_storage(path)
         self.location = self._storage.location
         """The path or URI, as users know it."""
         self.path = self._storage.path
@@ -259,6 +258,10 @@ def open_folder(path: Path | str) -> tuple[SweepFolder, Manifest]:
     """Open the folder or URI of a sweep that has begun."""
     folder = SweepFolder(locations.parse(path))
     manifest = folder.manifest()
+    if manifest is None and (folder.path / STUDY_MANIFEST).is_file():
+        raise UserError(
+            f"{path} is a study of several sweeps. Give the folder of one; `maskfront status` lists them."
+        )
     if manifest is None:
         raise UserError(
             f"{path} is not a sweep folder: it has no sweep.json. Give the folder that a sweep printed."

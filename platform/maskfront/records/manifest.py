@@ -25,6 +25,13 @@ class Timing(pydantic.BaseModel):
     """What it was timed with, if the sweep chose that."""
 
 
+class Membership(pydantic.BaseModel):
+    """The study that a sweep is a part of."""
+
+    id: str
+    name: str
+
+
 class Manifest(pydantic.BaseModel):
     format: int = FORMAT
     id: str = pydantic.Field(default_factory=lambda: uuid.uuid4().hex)
@@ -33,7 +40,10 @@ class Manifest(pydantic.BaseModel):
     """The spec of the latest run."""
     model: str
     model_identity: str
+    paradigm: str | None = None
+    """How the model writes, such as `masked` or `autoregressive`."""
     task: str
+    study: Membership | None = None
     search_fingerprint: str
     """Of the search prompts, as token ids, and the seeds that they are decoded with."""
     edition: int = 1

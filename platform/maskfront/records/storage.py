@@ -9,15 +9,17 @@ from pathlib import Path
 import filelock
 
 from maskfront.errors import UserError
+from maskfront.storage import locations
 from maskfront.storage.atomic import write_atomically
 from maskfront.storage.bucket import Bucket, as_refusal
 from maskfront.storage.home import writable_folder
 from maskfront.storage.lease import Lease, is_held
 from maskfront.storage.scratch import scratch_folder
 
-MANIFEST = "sweep.json"
+MANIFEST, STUDY_MANIFEST = "sweep.json", "study.json"
 _FILES = (
     MANIFEST,
+    STUDY_MANIFEST,
     "front.json",
     "replay.json",
     "trials.parquet",
@@ -29,14 +31,16 @@ _FILES = (
 
 
 class Disk:
-    def __init__(self, path: Path) -> None:
-        self.path, self.location = path, str(path)
+    def __init__(self, path: Path, manifest: str = MANIFEST) -> None:
+        """`manifest` is the file that marks the folder as a sweep's, or as a study's."""
+        self.path, self.location, self._manifest = path, str(path), manifest
+        self._kind = manifest.removesuffix(".json")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer. The system frees the lock when its process dies, however that is."""
         writable_folder(self.path)
-        if not (self.path / MANIFEST).exists() and any(self.path.glob("[!.]*")):
+        if not (self.path / self._manifest).exists() and any(self.path.glob("[!.]*")):
             raise self._not_empty()
         lock = filelock.FileLock(self.path / ".lock", timeout=1)  # `is_locked` holds it for a moment.
         try:
@@ -77,21 +81,24 @@ class Disk:
         shutil.rmtree(self.path / name, ignore_errors=True)
 
     def _not_empty(self) -> UserError:
-        return UserError(f"{self.location} holds files but no sweep. Give a new or empty folder with --out.")
+        return UserError(
+            f"{self.location} holds files but no {self._kind}. Give a new or empty folder with --out."
+        )
 
     def _taken(self) -> UserError:
         return UserError(
-            f"another sweep is writing to {self.location}. Wait for it, or choose another folder with --out."
+            f"another {self._kind} is writing to {self.location}. Wait for it, or choose another folder "
+            "with --out."
         )
 
 
 class ObjectStore(Disk):
     """Reads come from a copy that lasts as long as this process. A write returns once the store has it."""
 
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, manifest: str = MANIFEST) -> None:
         until_exit = ExitStack()
         atexit.register(until_exit.close)
-        super().__init__(until_exit.enter_context(scratch_folder("copy")))
+        super().__init__(until_exit.enter_context(scratch_folder("copy")), manifest)
         self.location = uri
         self._lease: Lease | None = None
         with as_refusal():
@@ -103,7 +110,7 @@ class ObjectStore(Disk):
         lease = Lease(self._bucket)
         try:
             with as_refusal():
-                if self._bucket.holds_anything() and self._bucket.get(MANIFEST) is None:
+                if self._bucket.holds_anything() and self._bucket.get(self._manifest) is None:
                     raise self._not_empty()
                 if not lease.acquire():
                     raise self._taken()
@@ -152,3 +159,8 @@ class ObjectStore(Disk):
         self._bucket.copy("", self.path, _FILES.__contains__)
         self.folder("parts")
         self.folder("journal")
+
+
+def open_storage(path: Path | str, manifest: str = MANIFEST) -> Disk:
+    where = locations.parse(path) if locations.is_uri(path) else Path(path)
+    return Disk(where, manifest) if isinstance(where, Path) else ObjectStore(where, manifest)

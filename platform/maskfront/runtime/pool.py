@@ -22,6 +22,7 @@ from maskfront.runtime.workers import placement
 from maskfront.runtime.workers.failures import Failure
 from maskfront.runtime.workers.group import WorkerGroup
 from maskfront.runtime.workers.handle import WorkerHandle
+from maskfront.runtime.workers.kept import KeptWorkers
 from maskfront.runtime.workers.worker import Worker, WorkerConfig
 
 _DECODES_PER_WORKER = 16
@@ -39,6 +40,7 @@ class Pool:
         workers: Workers,
         worker: type[Worker] = Worker,
         *,
+        kept: KeptWorkers | None = None,
         on_news: Callable[[str], None] = lambda text: None,
         on_warning: Callable[[str], None] = lambda text: None,
     ) -> None:
@@ -59,12 +61,14 @@ class Pool:
             workers.model_copy(update={"max": self.max_workers}),
             code=own_code(),
             model=model_folder(source),
+            kept=kept,
             demand=self._demand,
             on_change=lambda worker: self._queue.on_change(worker),
             on_news=on_news,
             on_warning=on_warning,
         )
         self._queue: DecodeQueue = DecodeQueue(self.group)
+        self._calibrations = kept.calibrations if kept else {}
         self._wanted_by_fit = 0
         self._hardware: str | None = None
         self._timing_worker: WorkerHandle | None = None
@@ -121,7 +125,14 @@ class Pool:
     async def calibrate(
         self, prompts: Sequence[Sequence[int]], length: int, concurrency: int
     ) -> list[tuple[Work, float]]:
-        return await self._time(lambda worker: worker.call("calibrate", prompts, length, concurrency))
+        """Kept workers are calibrated once for all prompts whose lengths are within a factor of 2."""
+        sizes = [len(prompt).bit_length() for prompt in prompts]
+        key = self._hardware, min(sizes), max(sizes), length, concurrency
+        if key not in self._calibrations:
+            self._calibrations[key] = await self._time(
+                lambda worker: worker.call("calibrate", prompts, length, concurrency)
+            )
+        return self._calibrations[key]
 
     async def replay(self, request: Request) -> list[list[int]]:
         _, frames = await self._call(

@@ -1,6 +1,6 @@
 """Runs a sweep from start to finish: locks the folder, starts Ray and the workers, and syncs MLflow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import product
@@ -8,13 +8,14 @@ from itertools import product
 from maskfront.callbacks import SweepCallback, SweepProgress
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.records.front import Front
-from maskfront.records.manifest import Manifest
+from maskfront.records.manifest import Manifest, Membership
 from maskfront.records.repair import repair
 from maskfront.records.report import write_report
 from maskfront.runtime.cluster import cluster
 from maskfront.runtime.pool import Pool
 from maskfront.runtime.scorer_pool import ScorerPool
 from maskfront.runtime.signals import interrupt_on_sigterm, terminable
+from maskfront.runtime.workers.kept import KeptWorkers
 from maskfront.runtime.workers.worker import Worker
 from maskfront.sweeps.cautions import cautions_before
 from maskfront.sweeps.hooks import Hooks, load_hooks
@@ -27,6 +28,21 @@ from maskfront.sweeps.sources import correction_notes
 from maskfront.tracking.sync_thread import SyncThread
 
 
+class SharedRuntime(ExitStack):
+    """What the sweeps of a study share: Ray and the loaded workers. The first that needs them starts them."""
+
+    def __init__(self, study: Membership) -> None:
+        super().__init__()
+        self.study, self.workers = study, KeptWorkers()
+        self.is_connected = False
+
+    def connect(self) -> None:
+        if not self.is_connected:
+            self.enter_context(cluster())
+            self.callback(self.workers.close)
+            self.is_connected = True
+
+
 @dataclass(frozen=True)
 class _Run:
     plan: Plan
@@ -34,6 +50,7 @@ class _Run:
     hooks: Hooks
     reporter: Reporter
     mlflow: SyncThread
+    shared: SharedRuntime | None
 
 
 def run_sweep(
@@ -41,13 +58,19 @@ def run_sweep(
     callback: SweepCallback | None = None,
     worker: type[Worker] = Worker,
     hooks: Hooks | None = None,
+    shared: SharedRuntime | None = None,
+    on_open: Callable[[Evaluator], None] = lambda evaluator: None,
 ) -> Front:
-    """Search and confirm, unless the folder holds the result already. `worker` is the actors' class."""
-    with _open_run(plan, callback, hooks) as run:
+    """Search and confirm, unless the folder holds the result already.
+
+    `worker` is the actors' class. `on_open` is called before anything is decoded, with the folder locked.
+    """
+    with _open_run(plan, callback, hooks, shared) as run:
         is_unsearched = plan.space and run.manifest.search is None
         front = plan.folder.front() if run.manifest.concluded and not is_unsearched else None
         if front is None:
             with _open_session(run, worker) as session:
+                on_open(session.evaluator)
                 if plan.space:
                     session.search()
                 front = session.confirm()
@@ -77,19 +100,23 @@ def open_sweep(
 
 
 @contextmanager
-def _open_run(plan: Plan, callback: SweepCallback | None, hooks: Hooks | None) -> Iterator[_Run]:
+def _open_run(
+    plan: Plan, callback: SweepCallback | None, hooks: Hooks | None, shared: SharedRuntime | None = None
+) -> Iterator[_Run]:
     hooks, folder = hooks or load_hooks(plan.spec), plan.folder
     with terminable(), folder.locked():
         corrections = correction_notes(plan.spec.task, folder)
         manifest = open_manifest(plan)
         manifest.warnings += corrections
+        manifest.paradigm = plan.model.info.paradigm
+        manifest.study = shared.study if shared else manifest.study
         repairs = repair(folder, manifest)
         reporter = Reporter(manifest, [callback or PythonWarnings(), *hooks.sweep_callbacks])
         with logging_to(folder), closing(SyncThread(folder, manifest, reporter.on_warning)) as mlflow:
             cautions = (*cautions_before(plan), *hooks.cautions(len(plan.items.search)))
             for text in (*corrections, *repairs, *cautions):
                 reporter.on_warning(text)
-            yield _Run(plan, manifest, hooks, reporter, mlflow)
+            yield _Run(plan, manifest, hooks, reporter, mlflow, shared)
 
 
 @contextmanager
@@ -106,16 +133,23 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
         )
     reporter.note(plan.prompt_format.removesuffix("."))
     fetch_weights(plan.model)
-    reporter.on_stage("Starting Ray")
+    if not (run.shared and run.shared.is_connected):
+        reporter.on_stage("Starting Ray")
     with ExitStack() as stack:
-        stack.enter_context(cluster())
+        if run.shared:
+            run.shared.connect()
+        else:
+            stack.enter_context(cluster())
         interrupt_on_sigterm()
         source, dtype, warn = (
             plan.model.checkpoint.source,
             manifest.dtype or spec.dtype,
             reporter.warn_and_keep,
         )
-        pool = Pool(source, dtype, spec.workers, worker, on_news=reporter.note, on_warning=warn)
+        kept = run.shared.workers if run.shared else None
+        if kept:
+            kept.keep_only((source, plan.model.info.identity, spec.dtype, spec.workers), manifest.dtype)
+        pool = Pool(source, dtype, spec.workers, worker, kept=kept, on_news=reporter.note, on_warning=warn)
         stack.callback(pool.close)
         scorers = stack.enter_context(closing(ScorerPool(spec.task, pool, warn)))
         evaluator = Evaluator(plan, manifest, pool, scorers)

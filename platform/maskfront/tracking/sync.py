@@ -19,7 +19,7 @@ from maskfront.errors import UserError
 from maskfront.fingerprints import fingerprint
 from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Front, Point
-from maskfront.records.manifest import Manifest
+from maskfront.records.manifest import Manifest, Membership
 from maskfront.records.rows import Trial
 from maskfront.storage import locations
 from maskfront.tracking.client import client_class, connect, experiment_id, log, tracking_uri
@@ -27,9 +27,11 @@ from maskfront.tracking.pages import as_description, front_path
 from maskfront.tracking.params import as_params, flatten
 
 if TYPE_CHECKING:
+    from mlflow import MlflowClient
     from mlflow.entities import Run
 
 _SWEEP, _TRIAL, _STATE, _FRONT = (f"maskfront.{tag}" for tag in ("sweep", "trial", "state", "front"))
+_STUDY = "maskfront.study"
 _FOLDER = "maskfront.folder"
 """`HOST:LOCATION` of the folder that a parent run mirrors. Copies of a folder share the sweep's id."""
 _RESULT = "maskfront.result"
@@ -55,6 +57,14 @@ def comparison_path(sweep_id: str | None = None, front: Front | None = None) -> 
     query += f" and tags.`{_RESULT}` = '{_result(front)}'" if front else f" and tags.`{_FRONT}` != ''"
     parents = client.search_runs(experiments, query, max_results=1, order_by=["end_time DESC"])
     return front_path(client, parents[0]) if parents else None
+
+
+def study_run(client: "MlflowClient", study: Membership) -> str:
+    """The id of the run under which a study's sweeps are nested. It is created if need be."""
+    experiment, tag = experiment_id(client, study.name), _checked_id(study.id)
+    query = f"tags.`{_STUDY}` = '{tag}'"
+    found = client.search_runs([experiment], query, max_results=1, order_by=["start_time ASC"])
+    return (found[0] if found else client.create_run(experiment, None, {_STUDY: tag}, study.name)).info.run_id
 
 
 @dataclass(frozen=True)
@@ -114,7 +124,7 @@ class MlflowSync:
         trials = list(trials)  # The sweep goes on adding to its own.
         if children is None or front:
             self._client, self.synced = connect(), []
-            self._experiment = experiment_id(self._client, self._manifest.name)
+            self._experiment = experiment_id(self._client, (self._manifest.study or self._manifest).name)
             parents = list(self._search(_SWEEP, _checked_id(self._manifest.id)))
             if front and self._is_unchanged_copy(parents, front):
                 return
@@ -160,6 +170,8 @@ class MlflowSync:
             parent = client.create_run(self._experiment, None, tags, manifest.name).info.run_id
         self._parent = parent
         tags = {"model": manifest.model, "task": manifest.task, _FOLDER: here, _RESULT: ""}
+        if manifest.study:
+            tags[_PARENT] = study_run(client, manifest.study)
         log(client, parent, {}, {}, tags)
         duplicates = [run.info.run_id for one in own[1:] for run in self._search(_PARENT, one)] + own[1:]
         children: dict[int, _ChildRun] = {}

@@ -21,6 +21,7 @@ from maskfront.runtime.workers import placement
 from maskfront.runtime.workers.capacity import CapacityMonitor
 from maskfront.runtime.workers.failures import Failure, once_each
 from maskfront.runtime.workers.handle import EndReason, WorkerHandle
+from maskfront.runtime.workers.kept import KeptWorkers
 from maskfront.runtime.workers.placement import WorkerResources
 from maskfront.runtime.workers.worker import WorkerConfig
 
@@ -46,6 +47,7 @@ class WorkerGroup:
         actor_class: `Worker` or a subclass, after `ray.remote`.
         code, model: Files to send to each worker before it loads.
         persistent: Never give up once all workers have started, as a server must.
+        kept: Loaded actors to start with. On closing, the ready workers are left there.
         on_change: Called with each worker that became ready or ended, and with None once `error` is set.
     """
 
@@ -59,12 +61,13 @@ class WorkerGroup:
         code: Sequence[FileSync | PinnedCode] = (),
         model: FileSync | None = None,
         persistent: bool = False,
+        kept: KeptWorkers | None = None,
         demand: Callable[[], int] = lambda: 0,
         on_change: Callable[[WorkerHandle | None], None],
         on_news: Callable[[str], None],
         on_warning: Callable[[str], None],
     ) -> None:
-        self._actor_class, self._config = actor_class, config
+        self._actor_class, self._config, self._kept = actor_class, config, kept
         self._code, self._model, self._persistent = code, model, persistent
         self._demand, self._on_change, self._on_news = demand, on_change, on_news
         self._on_warning, self._on_fault = once_each(on_warning), on_warning if persistent else on_news
@@ -88,6 +91,8 @@ class WorkerGroup:
 
     def start(self) -> None:
         if not (self._tasks or self.error):
+            while self._kept and self._kept.actors:
+                self._add(WorkerHandle(self._kept.actors.pop(0), self.resources.gpus, is_reused=True))
             # On this machine alone a worker costs nothing, and loading all at once is quicker.
             self._grow_to(self.max_workers if self.is_local else max(1, self.limits.min))
             self.spawn(self._autoscale())
@@ -138,7 +143,10 @@ class WorkerGroup:
     def close(self) -> None:
         self.error = self.error or RuntimeError("the workers have been stopped")
         for worker in self.workers:
-            worker.stop("finished")
+            worker.stop("finished", keeps_actor=bool(self._kept and worker.info))
+            if self._kept and worker.info:
+                self._kept.actors.append(worker.actor)
+                self._kept.dtype = worker.info.dtype
         self.workers = []
 
     def _notify(self, worker: WorkerHandle | None) -> None:
@@ -153,9 +161,11 @@ class WorkerGroup:
 
     def _grow_to(self, count: int) -> None:
         for _ in range(count - len(self.workers)):
-            worker = WorkerHandle(self._actor_class.remote(self._config), self.resources.gpus)
-            self.workers.append(worker)
-            self.spawn(self._supervise(worker))
+            self._add(WorkerHandle(self._actor_class.remote(self._config), self.resources.gpus))
+
+    def _add(self, worker: WorkerHandle) -> None:
+        self.workers.append(worker)
+        self.spawn(self._supervise(worker))
 
     async def _autoscale(self) -> None:
         monitor = CapacityMonitor(self.resources, self.limits, self._on_news)
@@ -210,6 +220,8 @@ class WorkerGroup:
                 self.replace(worker, one_line(error))
             elif worker.ended:
                 return
+            elif worker.is_reused:
+                self._stop(worker, "lost", "It died between two sweeps")
             elif has_died and not worker.location and now - self._died_at < _NODE_LOSS_S:
                 self._stop(worker, "lost", "It may have been placed on a lost node")
             else:
@@ -219,9 +231,9 @@ class WorkerGroup:
         for files in self._code:
             await files.deliver(worker.actor, worker.node)
         config = self._config
-        if self._model:
+        if self._model and not worker.is_reused:
             config = replace(config, source=str(await self._model.deliver(worker.actor, worker.node)))
-        info: WorkerInfo = await worker.call("load", config)
+        info: WorkerInfo = await (worker.call("reuse") if worker.is_reused else worker.call("load", config))
         await self._heartbeat(worker, wait=False)
         if worker.ended:
             return
@@ -234,7 +246,7 @@ class WorkerGroup:
             return
         worker.info, self._failed_loads = info, 0
         self.peak = max(self.peak, len(self.ready))
-        logger.info("Loaded the model in %s: %s", worker, info)
+        logger.info("%s the model in %s: %s", "Kept" if worker.is_reused else "Loaded", worker, info)
         if self.resources.gpus and info.device != "cuda" and info is first:
             self._on_news("The workers' GPUs exist only in Ray's books, so the model runs on their CPUs")
         if not self.is_local:

@@ -19,8 +19,9 @@ EndReason = Literal["finished", "idle", "lost", "failed"]
 
 
 class WorkerHandle:
-    def __init__(self, actor: Any, gpus: float) -> None:
-        self.actor, self._gpus = actor, gpus
+    def __init__(self, actor: Any, gpus: float, is_reused: bool = False) -> None:
+        """`is_reused` says that the actor still has the model from an earlier sweep."""
+        self.actor, self._gpus, self.is_reused = actor, gpus, is_reused
         self.location: WorkerLocation | None = None
         """Set once Ray has placed it on a node."""
         self.info: WorkerInfo | None = None
@@ -52,7 +53,7 @@ class WorkerHandle:
             **(asdict(self.location) if self.location else {}),
             "gpus": self._gpus,
             "hardware": self.info and self.info.hardware,
-            "loads": int(self.info is not None),
+            "loads": int(self.info is not None and not self.is_reused),
             "decodes": self.decodes,
             "seconds": (self._ended_at if self.ended else time.monotonic()) - self._placed_at,
             "ended": self.ended,
@@ -98,9 +99,9 @@ class WorkerHandle:
         self.decoding_s += now - max(sent_at, self._answered_at)
         self._answered_at = now
 
-    def stop(self, reason: EndReason) -> None:
+    def stop(self, reason: EndReason, keeps_actor: bool = False) -> None:
         self.ended, self._ended_at = reason, time.monotonic()
-        for actor in (self.actor, *self.colocated):
+        for actor in self.colocated if keeps_actor else (self.actor, *self.colocated):
             kill(actor)
 
 

@@ -116,6 +116,11 @@ class Worker(FileReceiver):
         self._config = config
         return await self.describe()
 
+    async def reuse(self) -> WorkerInfo:
+        """Begin another sweep with the loaded model. The last one's fitted parts are freed."""
+        self._parts.clear()
+        return await self.describe()
+
     async def heartbeat(self, timeout_s: float, wait: bool) -> tuple[list[str], Failure | None]:
         """Wait a few seconds for a warning. Return the new ones, and a failure if a rule is stuck."""
         warnings = await asyncio.to_thread(self._warnings.take, min(_HEARTBEAT_S, timeout_s / 4) * wait)
