@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEVICE ?= cpu
 RUNS ?= 3
 BIN := .venv/bin
-BENCHES := bench-overheads bench-latency bench-load bench-engine bench-blocks bench-racing bench-sweep
+BENCHES := bench-overheads bench-latency bench-load bench-engine bench-blocks bench-racing bench-study bench-sweep
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
@@ -55,6 +55,9 @@ bench-racing: install
 	$(BIN)/python -m benchmarks.racing.ship false --scratch runs/racing
 	$(BIN)/python -m benchmarks.racing racing --scratch runs/racing
 	$(BIN)/python -m benchmarks.racing samplers --scratch runs/racing
+
+bench-study: install
+	$(BIN)/python benchmarks/study.py --scratch runs/study
 
 bench-sweep: install
 	$(BIN)/python -m benchmarks.stock --runs $(RUNS)

@@ -19,13 +19,15 @@ if TYPE_CHECKING:
     from ray.tune.schedulers import TrialScheduler
 
     from maskfront.callbacks import SweepCallback
+    from maskfront.config.spec import Spec
     from maskfront.model import Model
     from maskfront.records.front import Front
+    from maskfront.studies.result import StudyResult
     from maskfront.sweeps.hooks import Hooks
     from maskfront.sweeps.plan import Plan
     from maskfront.sweeps.session import SweepSession
 
-__all__ = ["UserError", "load", "load_study", "load_trials", "open_sweep", "publish", "sweep"]
+__all__ = ["UserError", "load", "load_results", "load_study", "load_trials", "open_sweep", "publish", "sweep"]
 
 
 def load(model: str, *, device: str = "auto", dtype: str = "auto") -> "Model":
@@ -63,8 +65,11 @@ def sweep(
     scheduler: "TrialScheduler | str | None" = None,
     callbacks: "Sequence[tune.Callback | SweepCallback | str]" = (),
     progress: bool = True,
-) -> "Front":
+) -> "Front | StudyResult":
     """Run, resume or extend a sweep, as `maskfront sweep` does, and return `front.json` as an object.
+
+    With lists under `model`, `task` or `seed` it runs a study, and returns a `StudyResult`. A sweep that
+    fails there gives a warning, and a cell with an `error`.
 
     Args:
         spec: A YAML file, the name of a shipped spec, or a spec's keys and values.
@@ -76,10 +81,19 @@ def sweep(
         progress: Whether to show the progress on stderr, as the command does.
     """
     from maskfront.cli.view import watching
+    from maskfront.studies.plan import plan_study
+    from maskfront.studies.run import run_study
+    from maskfront.studies.spec import StudySpec, read_sweep_or_study
     from maskfront.sweeps.run import run_sweep
 
-    plan, hooks = _plan(spec, out, overrides, sampler, scheduler, callbacks)
-    with watching(is_in_library=True) if progress else nullcontext() as view:
+    parsed = read_sweep_or_study(spec, _with_sampler(overrides, sampler))
+    watched = watching(is_in_library=True) if progress else nullcontext()
+    if isinstance(parsed, StudySpec):
+        study = plan_study(parsed, out or None)
+        with watched as view:
+            return run_study(study, view, sampler, scheduler, callbacks)
+    plan, hooks = _plan(parsed, out, sampler, scheduler, callbacks)
+    with watched as view:
         return run_sweep(plan, view, hooks=hooks)
 
 
@@ -96,9 +110,10 @@ def open_sweep(
     The session has a `trainable`, our `searcher()` and `scheduler()`, and `confirm()`, which returns the
     front. The arguments are those of `sweep`; `sampler` is the one that `searcher()` asks.
     """
+    from maskfront.config.spec import read_spec
     from maskfront.sweeps import run
 
-    plan, hooks = _plan(spec, out, overrides, sampler, None, callbacks)
+    plan, hooks = _plan(read_spec(spec, _with_sampler(overrides, sampler)), out, sampler, None, callbacks)
     if hooks.scheduler or hooks.tune_callbacks:
         raise UserError(
             "open_sweep runs no Tuner of its own. Give the scheduler and Tune callbacks to yours."
@@ -106,8 +121,15 @@ def open_sweep(
     return run.open_sweep(plan, hooks=hooks)
 
 
+def load_results(*folders: str | Path) -> "StudyResult":
+    """The results of a study over models, tasks and seeds, or of several sweeps and studies joined."""
+    from maskfront.studies.join import read_results
+
+    return read_results(folders)
+
+
 def load_study(folder: str | Path) -> "optuna.Study":
-    """A sweep's trials as an Optuna study in memory, for `optuna.visualization` and the like."""
+    """One sweep's trials as an Optuna study in memory. For a study of several sweeps, see `load_results`."""
     from maskfront.sweeps import results
 
     return results.load_study(folder)
@@ -120,12 +142,16 @@ def load_trials(folder: str | Path) -> "pd.DataFrame":
     return results.load_trials(folder)
 
 
-def _plan(spec: Any, out: Any, overrides: Sequence[str], sampler: Any, *hooks: Any) -> "tuple[Plan, Hooks]":
-    from maskfront.config.spec import GRID, read_spec
+def _with_sampler(overrides: Sequence[str], sampler: Any) -> Sequence[str]:
+    """A grid decides the space, and so belongs in the spec."""
+    from maskfront.config.spec import GRID
+
+    return [*overrides, f"sampler={GRID}"] if sampler == GRID else overrides
+
+
+def _plan(spec: "Spec", out: Any, *hooks: Any) -> "tuple[Plan, Hooks]":
     from maskfront.sweeps.hooks import load_hooks
     from maskfront.sweeps.plan import make_plan
 
-    if sampler == GRID:  # It decides the space, and so belongs to the plan.
-        overrides = [*overrides, f"sampler={GRID}"]
-    plan = make_plan(read_spec(spec, overrides), out or None)
-    return plan, load_hooks(plan.spec, sampler, *hooks)
+    plan = make_plan(spec, out or None)
+    return plan, load_hooks(plan.spec, *hooks)

@@ -30,6 +30,7 @@ from tests.commands import assert_refused, run, sets
 from tests.records.sweeps import finished, searched_trials
 from tests.services import BUCKET, HOST, PRIVATE_IP, wait_until
 from tests.serving.fronts import SUDOKU, load_pyfunc, point, swept
+from tests.studies.conftest import ByTask, scripted, two_tasks
 
 pytestmark = pytest.mark.cluster
 
@@ -281,3 +282,16 @@ def test_a_trial_costs_the_same_requests_however_many_came_before(server, tmp_pa
             costs.append(len(requests))
     assert len(set(costs[1:])) == 1
     assert not any("search" in path for path in requests)
+
+
+def test_a_study_runs_and_resumes_in_a_bucket(uri, tmp_path):
+    spec = two_tasks(tmp_path) | {"seed": 0}
+    for backend in (ByTask(), ByTask()):
+        with scripted(backend):
+            maskfront.sweep(spec, out=uri, progress=False)
+    study = maskfront.load_results(uri)
+    assert backend.requests == []
+    assert study.cells[1].start_from == ["tiny_easy_seed0"]
+    assert study.cells[1].front.folder == f"{uri}/tiny_hard_seed0"
+    assert study.transfers[0].recommended.label == "threshold(tau=0.8)"
+    assert b"for all 2 tasks" in Bucket(uri).get("report.html")

@@ -29,6 +29,7 @@ MODULES = [
     "maskfront",
     *(f"maskfront.{name}" for name in ("methods", "tasks", "fitting", "statistics", "errors", "testing")),
     "maskfront.records.front",
+    "maskfront.studies.result",
 ]
 PLUGIN_GROUPS = ("rules", "guidance", "steering", "tasks", "fit", "backbones")
 JSON_COMMANDS = ("list --json", "generate --model tiny --json shuffle")

@@ -17,6 +17,7 @@ from maskfront.cli import (
     inspect,
     publish,
     rehearse,
+    report,
     score,
     serve,
     status,
@@ -66,7 +67,7 @@ app.command()(publish.versions)
 app.command()(serve.serve)
 app.command()(verify.verify)
 app.command()(export.export)
-app.command()(inspect.report)
+app.command()(report.report)
 app.command()(inspect.ui)
 app.command()(rehearse.rehearse)
 app.command("list")(inspect.list_names)

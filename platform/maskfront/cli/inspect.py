@@ -1,4 +1,4 @@
-"""`maskfront report`, `maskfront ui` and `maskfront list`."""
+"""`maskfront ui` and `maskfront list`."""
 
 import json
 from typing import Annotated
@@ -7,18 +7,6 @@ import typer
 
 from maskfront import plugins
 from maskfront.cli.options import Json
-
-
-def report(folder: Annotated[str, typer.Argument(help="A sweep folder, or its URI.")]) -> None:
-    """Write a finished sweep's report.html again, and print its path."""
-    from maskfront.records.folder import finished_sweep
-    from maskfront.records.report import write_report
-    from maskfront.storage.home import writable_folder
-
-    sweep = finished_sweep(folder)
-    writable_folder(sweep.path, "Copy it to one that you can write to.")
-    write_report(sweep)
-    typer.echo(f"{sweep.location}/{sweep.report.name}")
 
 
 def ui(
@@ -41,7 +29,7 @@ def ui(
 
 
 def list_names(as_json: Json = False) -> None:
-    """List the installed rules, guidance, steering and suffix methods, tasks, backbones and specs."""
+    """List the installed methods of each kind, and the tasks, backbones, specs and studies."""
     from maskfront.backbones.registry import families
     from maskfront.config.spec import shipped_specs
 
@@ -53,6 +41,7 @@ def list_names(as_json: Json = False) -> None:
         "tasks": plugins.names("tasks"),
         "backbones": [*families(), *plugins.names("backbones")],
         "specs": list(shipped_specs()),
+        "studies": list(shipped_specs("studies")),
     }
     lines = (f"{group:10} {', '.join(members)}" for group, members in names.items())
     typer.echo(json.dumps(names) if as_json else "\n".join(lines))

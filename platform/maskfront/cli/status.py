@@ -12,15 +12,23 @@ from maskfront.cli.options import Json
 if TYPE_CHECKING:
     from maskfront.records.status import Status, TrialSummary
 
-_STATES = {"running": "running", "stopped": "not running; its command resumes it", "finished": "finished"}
+STATES = {"running": "running", "stopped": "not running; its command resumes it", "finished": "finished"}
 
 
 def status(
-    folder: Annotated[str, typer.Argument(help="A sweep folder, or its URI.")], as_json: Json = False
+    folder: Annotated[str, typer.Argument(help="The folder or URI of a sweep or a study.")],
+    as_json: Json = False,
 ) -> None:
     """Show a running or stopped sweep: its progress, its workers and the best recipe so far."""
     from maskfront.records.status import read_status
+    from maskfront.studies.folder import StudyFolder
 
+    study = StudyFolder(folder)
+    if study.exists():
+        from maskfront.cli.study import show_status
+
+        show_status(study, as_json)
+        return
     found = read_status(folder)
     lines = (f"{label:9} {text}" for label, text in _lines(found))
     typer.echo(found.model_dump_json(indent=2) if as_json else "\n".join(lines))
@@ -28,7 +36,7 @@ def status(
 
 def _lines(status: "Status") -> Iterator[tuple[str, str]]:
     yield "Sweep", f"{status.name}: {status.model} on {status.task}"
-    yield "State", _STATES[status.state]
+    yield "State", STATES[status.state]
     if status.stage:
         yield "Stage", status.stage
     names = {"stopped": "stopped early", "running": "running" if status.state == "running" else "unfinished"}

@@ -4,6 +4,8 @@ import errno
 import json
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,10 +33,18 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Search recipes and confirm the front. The same command resumes or extends it."""
-    from maskfront.config.spec import read_spec
+    """Search recipes and confirm the front. The same command resumes or extends it.
 
-    parsed = read_spec(spec, overrides or ())
+    Lists under model, task or seed make a study, with a sweep for each combination.
+    """
+    from maskfront.studies.spec import StudySpec, read_sweep_or_study
+
+    parsed = read_sweep_or_study(spec, overrides or ())
+    if isinstance(parsed, StudySpec):
+        from maskfront.cli.study import sweep_study
+
+        sweep_study(parsed, out, dry_run, as_json)
+        return
     from maskfront.sweeps.plan import make_plan
 
     plan = make_plan(parsed, out)
@@ -48,14 +58,20 @@ def run(plan: "Plan") -> "Front":
     from maskfront.cli.view import watching
     from maskfront.sweeps.run import run_sweep
 
+    with resumable(plan.folder.location), watching() as view:
+        front = run_sweep(plan, view)
+        for warning in front.warnings:
+            view.on_warning(warning)
+        return front
+
+
+@contextmanager
+def resumable(location: str) -> Iterator[None]:
+    """On Ctrl-C or a failed write, say how to go on, and exit with 1."""
     try:
-        with watching() as view:
-            front = run_sweep(plan, view)
-            for warning in front.warnings:
-                view.on_warning(warning)
-            return front
+        yield
     except (KeyboardInterrupt, OSError) as error:
-        kept = f"What was done is in {plan.folder.location}; the same command resumes."
+        kept = f"What was done is in {location}; the same command resumes."
         typer.echo(f"{_cause(error)}. {kept}", err=True)
         sys.exit(1)
 

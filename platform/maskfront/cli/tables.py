@@ -41,19 +41,28 @@ def standing_table(front: Sequence[Trial], objectives: Sequence[str] = ()) -> Ta
 
 def print_front(front: Front) -> None:
     """Print the finalists with the most useful first, what the columns mean, and the recommendation."""
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = _LOG_WIDTH
     columns = _columns(front)
     points = sorted(front.points, key=lambda point: _usefulness(point, front))
     points += filter(None, [_yardstick(front)])
-    rows = [[cell(point) for cell in columns.values()] for point in points]
-    with console.capture() as table:
-        console.print(_table(list(columns), rows))
-    print("\n".join(line.rstrip() for line in table.get().splitlines()))
+    print_table(list(columns), [[cell(point) for cell in columns.values()] for point in points])
     closing = (front.advice, front.tuning_gain, json.dumps(front.recipe_to_ship))
     for line in (*_notes(front), "", *filter(None, closing), f"Report: {front.folder}/report.html"):
-        console.print(line, soft_wrap=True)
+        _console().print(line, soft_wrap=True)
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]], prose: Sequence[str] = ()) -> None:
+    """`prose` names more columns that are aligned left, and may wrap."""
+    console = _console()
+    with console.capture() as table:
+        console.print(_table(heads, rows, prose))
+    print("\n".join(line.rstrip() for line in table.get().splitlines()))
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _LOG_WIDTH
+    return console
 
 
 def _columns(front: Front) -> dict[str, Callable[[Point], str]]:
@@ -187,12 +196,15 @@ def _notes(front: Front) -> Iterable[str]:
         yield f"{unreadable:.1%} of the baseline's outputs hold no readable answer."
 
 
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]], prose: Sequence[str] = ()) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for head in heads:
         is_prose = head in ("method", "recipe", "verdict")
         table.add_column(
-            Text(head), justify="left" if is_prose else "right", no_wrap=not is_prose, overflow="fold"
+            Text(head),
+            justify="left" if is_prose or head in prose else "right",
+            no_wrap=not (is_prose or head in prose),
+            overflow="fold",
         )
     for row in rows:
         table.add_row(*map(Text, row))

@@ -18,7 +18,8 @@ _SHARE_OF_BASELINE = 0.4
 """What an average trial is taken to cost, after parallel commits, caches and the memo."""
 _USUAL_LADDER = 4
 """Its rungs, and the best default."""
-_START_S = 30
+START_S = 30
+"""To start Ray and load the model."""
 _FINEST_MARGIN = 0.001
 
 
@@ -116,7 +117,7 @@ def forecast(plan: Plan) -> Forecast:
         holdout_needed=statistics.items_needed(plan.margin, spread)
         if plan.margin >= _FINEST_MARGIN
         else None,
-        seconds=_START_S + min(search_s, 3600 * (spec.budget.hours or np.inf)) + finals_s,
+        seconds=START_S + min(search_s, 3600 * (spec.budget.hours or np.inf)) + finals_s,
         seconds_basis=basis,
         first_item=_first_item(plan),
         steering=list(plan.space.entries["steering"].by_name) if plan.space else [],
@@ -130,6 +131,13 @@ def forecast(plan: Plan) -> Forecast:
         disagreement=(spread or DEFAULT_SPREAD) ** 2,
         is_disagreement_seen=spread is not None,
     )
+
+
+def finalist_seconds(plan: Plan) -> float:
+    """To time one more recipe, and to decode the held-out items with it."""
+    decode_s, alone_s, _ = _baseline_seconds(plan, plan.baseline)
+    repeats = plan.spec.repeats if plan.baseline.is_random else 1
+    return _SHARE_OF_BASELINE * (len(plan.items.holdout) * repeats * decode_s + len(plan.timed) * alone_s)
 
 
 def _first_item(plan: Plan) -> FirstItem:

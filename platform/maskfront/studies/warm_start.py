@@ -1,0 +1,61 @@
+"""Starts a cell from earlier cells of its own seed.
+
+Each seed thus repeats the whole study by itself. Its spread is that of independent searches, and the items
+that another seed searched, which this one may hold out, have no part in it.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+from maskfront.studies.plan import PlannedCell, marks
+from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.start_from import read_start_from
+
+
+def warm_start(cell: PlannedCell, earlier: Sequence[PlannedCell]) -> None:
+    """A cell that has begun keeps its sources, so that it stays finished when a failed cell is mended."""
+    plan, record = cell.plan, cell.record
+    assert plan
+    peers = [one for one in earlier if one.record.seed == record.seed and one.record.front]
+    if record.start_from is None:
+        record.start_from = [one.record.folder for one in _sources(cell, peers)]
+    sources = [one for one in peers if one.record.folder in record.start_from]
+    cell.informed_by.update(*(one.informed_by for one in sources))
+    if sources:
+        listed = (*plan.spec.start_from, *(one.plan.folder.location for one in sources if one.plan))
+        # The user's own sources have been warned of, and that another cell's recipe may not fit is expected.
+        with warnings.catch_warnings(action="ignore"):
+            plan.start = read_start_from(
+                replace(plan, spec=plan.spec.model_copy(update={"start_from": listed}))
+            )
+
+
+def _sources(cell: PlannedCell, peers: Sequence[PlannedCell]) -> list[PlannedCell]:
+    """The model's latest other task and the task's latest other model, of those that saw no held-out item."""
+    plan, record = cell.plan, cell.record
+    if not plan or plan.grid or record.is_autoregressive:
+        return []
+    held_out = marks(plan.items.holdout)
+    usable = [
+        one for one in peers if not one.record.is_autoregressive and held_out.isdisjoint(one.informed_by)
+    ]
+    same_model = [one for one in usable if one.record.model == record.model]
+    return same_model[-1:] + [one for one in usable if one.record.task == record.task][-1:]
+
+
+def share_parts(cell: PlannedCell, earlier: Sequence[PlannedCell]) -> None:
+    """Take a part that an earlier cell of this seed fitted on the same labelled texts, and so on no item."""
+    plan = cell.plan
+    assert plan
+    for kind in plan.parts_to_fit:
+        if not plan.spec.fitter(kind).reads_labels or plan.folder.manifest():
+            continue
+        for other in (one.plan for one in earlier if one.plan and kind in one.plan.parts):
+            if _fit_inputs(other, kind) == _fit_inputs(plan, kind):
+                plan.parts[kind] = other.parts[kind]
+
+
+def _fit_inputs(plan: Plan, kind: str) -> tuple[object, ...]:
+    model = plan.model.info.identity, plan.spec.dtype
+    return model, plan.spec.seed, plan.spec.fitter(kind), plan.longest, plan.widest, plan.texts.get(kind)

@@ -1,0 +1,16 @@
+# `paper-asrd` on the puzzle model that ships with maskfront. It needs only a CPU, and downloads nothing.
+name: paper-asrd-small
+model: [tiny]
+task:
+  - {name: puzzles, kinds: [shuffle], as: shuffle}
+  - {name: puzzles, kinds: [sudoku], as: sudoku}
+seed: [0, 1]
+items: {search: 32, holdout: 120, timing: 3}
+margin: 0.1
+baseline: {rule: {name: quota, per_step: 1}, length: 16}
+aim: methods
+space:
+  rule: {wino: {}, saber: {}, asrd: {k: 2}}
+budget: {decodes: 320}
+workers: {max: 2, gpus: 0}
+max_concurrent_trials: 3
