@@ -130,14 +130,23 @@ def test_own_code_runs_and_a_changed_rule_or_a_broken_scorer_is_refused(tmp_path
     assert_refused(run("verify", f"{out}:1"), "the code of 'verified_rule:Fours' has changed")
 
 
-def test_without_answers_the_recipe_is_tested_against_the_new_baselines_outputs(tmp_path):
+def test_without_answers_a_model_that_loses_its_outputs_fails_unless_that_is_allowed(tmp_path):
     task = f"{{name: '{__name__}:Unchanged', data: {own_data(tmp_path / 'items.csv')}}}"
     same = "{length: 16, rule: {name: quota, steps: 4}}"
     out = evaluated(tmp_path / "out", "tiny", task, [PLAIN, same], 12, margin=0.3)
-    report = verified(f"{out}:1", "--model", retrained(tmp_path / "new", -1))
+    ruined = retrained(tmp_path / "new", -1)
+    for point in (f"{out}:1", f"{out}:baseline"):
+        result = run("verify", point, "--model", ruined)
+        assert result.returncode == 1
+        assert "gives other outputs" in result.stdout
+        assert "add --allow-new-outputs" in result.stdout
+    report = verified(f"{out}:1")
+    assert (report["confirmed"], report["outputs_drifted"]) == (True, False)
+
+    report = verified(f"{out}:1", "--model", ruined, "--allow-new-outputs")
     assert (report["baseline"]["quality"], report["baseline"]["stored_quality"]) == (0, 1)
     assert report["against_baseline"]["difference"] == 0
-    assert (report["confirmed"], report["model_got_worse"]) == (True, None)
+    assert (report["confirmed"], report["model_got_worse"], report["outputs_drifted"]) == (True, None, True)
 
 
 def test_what_release_0_1_0_stored_is_verified(home, tmp_path):
@@ -162,6 +171,7 @@ def test_what_release_0_1_0_stored_is_verified(home, tmp_path):
     [
         (["--model", ""], "--model is empty"),
         (["--retries", 1], "--retries has no effect without --endpoint"),
+        (["--allow-new-outputs"], "--allow-new-outputs has no effect on a task with answers"),
         (["--set", "seed=1"], "unknown key 'seed'"),
         (["--model", GOLDEN / "diffusion_gemma", "--set", "task.chat=false"], "trial 0, quota: quota is not"),
     ],

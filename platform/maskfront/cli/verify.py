@@ -48,6 +48,13 @@ def verify(
             "--set", metavar="KEY=VALUE", help="Change `margin` or a key of `task`, as in task.data=PATH."
         ),
     ] = None,
+    allow_new_outputs: Annotated[
+        bool,
+        typer.Option(
+            "--allow-new-outputs",
+            help="For a task without answers: pass a model whose baseline has lost the stored outputs.",
+        ),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Test that a recipe still holds on new weights or another server. Exits with 1 if not confirmed."""
@@ -68,7 +75,9 @@ def verify(
     server = Endpoint(endpoint, key, **remote) if endpoint else None
     try:
         with contextlib.redirect_stdout(sys.stderr):  # A user's rule or scorer may print.
-            found = run.verify(name, model, server, overrides=overrides or (), **local)
+            found = run.verify(
+                name, model, server, overrides=overrides or (), allow_new_outputs=allow_new_outputs, **local
+            )
     except RunFailed as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(1) from None

@@ -43,7 +43,7 @@ class Rerun(pydantic.BaseModel):
 class Verification(pydantic.BaseModel):
     name: str
     confirmed: bool
-    """The recipe is within the margin and, where the baseline ran too, the model did not get worse."""
+    """The recipe is within the margin and, where the baseline ran too, the model passes its own test."""
     verdict: Verdict
     """The recipe's, against the baseline."""
     model_got_worse: bool | None
@@ -51,6 +51,10 @@ class Verification(pydantic.BaseModel):
 
     None for a task without answers, on which other outputs are not worse ones.
     """
+    outputs_drifted: bool | None
+    """The same test for a task without answers: the stored outputs are not kept. None for any other."""
+    allow_new_outputs: bool
+    """Whether such a drift passes."""
     model: str
     model_identity: str | None
     """None for an endpoint."""
@@ -91,10 +95,7 @@ class Verification(pydantic.BaseModel):
         if rerun.outputs_changed == 0:
             return f"The {what} has not changed on these items: the {by} gives every stored output."
         if self.model_got_worse is None:
-            return (
-                f"The task has no answers, so nothing says whether the {what} got worse. The {by} agrees "
-                f"{rerun.quality:.3f} with the stored baseline, and agreed {rerun.stored_quality:.3f}."
-            )
+            return self._on_the_outputs(rerun, what, by)
         if self.model_got_worse:
             state = "got worse"
         elif test.interval[0] > 0:
@@ -106,6 +107,20 @@ class Verification(pydantic.BaseModel):
                 else "is not shown to be worse"
             )
         return f"The {what} {state}: {figures} ({_in_points(test)})."
+
+    def _on_the_outputs(self, rerun: Rerun, what: str, by: str) -> str:
+        test = rerun.against_stored
+        figures = (
+            f"the {by}'s agreement with the stored baseline is {rerun.quality:.3f}, and was "
+            f"{rerun.stored_quality:.3f} ({_in_points(test)})"
+        )
+        if not self.outputs_drifted:
+            state = "keeps its outputs" if test.verdict == "confirmed" else "is not shown to have drifted"
+            return f"The {what} {state}: {figures}."
+        found = f"The {what} gives other outputs: {figures}. Without answers, nothing says if they are worse."
+        if self.allow_new_outputs or not self.baseline:
+            return found
+        return f"{found} Once you have checked them in another way, add --allow-new-outputs."
 
 
 def _in_points(test: Difference) -> str:

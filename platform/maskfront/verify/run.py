@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from maskfront.errors import UserError
 from maskfront.records.front import Point
 from maskfront.registry.result import SweepResult, open_result
 from maskfront.verify.client import Endpoint
@@ -37,8 +38,12 @@ def verify(
     overrides: Sequence[str] = (),
     device: str = "auto",
     dtype: str | None = None,
+    allow_new_outputs: bool = False,
 ) -> Verification:
-    """`model` is a checkpoint, or with an `endpoint` the name that it serves one under."""
+    """`model` is a checkpoint, or with an `endpoint` the name that it serves one under.
+
+    On a task without answers, a baseline that loses its stored outputs fails, unless `allow_new_outputs`.
+    """
     selected = open_result(name)
     result, point, baseline = selected.result, selected.point, selected.result.baseline
     points = {one.trial: one for one in (baseline, point)}
@@ -56,6 +61,10 @@ def verify(
         local = LocalRunner(result, protocol, description, device, dtype)
         runs_the_baseline, shown, identity = True, description.info.name, description.info.identity
         prepared = {trial: local.prepare(one) for trial, one in points.items()}
+    has_answers = not protocol.task.compares_with_baseline
+    if allow_new_outputs and (has_answers or not runs_the_baseline):
+        where = "on a task with answers" if has_answers else "where the server runs no baseline"
+        raise UserError(f"--allow-new-outputs has no effect {where}. Leave it out.")
 
     grader, margin = Grader(protocol), protocol.margin
     grader.check()
@@ -76,12 +85,14 @@ def verify(
         test = None  # It is confirmed by definition, which a small holdout could not show.
     verdict = test.verdict if test else "confirmed"
     drift = reruns[baseline.trial if runs_the_baseline else point.trial].against_stored
-    got_worse = None if protocol.task.compares_with_baseline else drift.is_a_loss
+    model_fails = drift.is_a_loss and runs_the_baseline and not allow_new_outputs
     return Verification(
         name=result.name_of(point),
-        confirmed=verdict == "confirmed" and not (got_worse and runs_the_baseline),
+        confirmed=verdict == "confirmed" and not model_fails,
         verdict=verdict,
-        model_got_worse=got_worse,
+        model_got_worse=drift.is_a_loss if has_answers else None,
+        outputs_drifted=None if has_answers else drift.is_a_loss,
+        allow_new_outputs=allow_new_outputs,
         model=shown,
         model_identity=identity,
         measured_identity=result.backbone.identity,
