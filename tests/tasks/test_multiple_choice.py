@@ -74,6 +74,20 @@ def test_an_options_text_matches_however_its_accents_and_apostrophes_were_saved(
     assert MultipleChoice().mark(item, f"I think of {typed} here") == 1
 
 
+@pytest.mark.parametrize(
+    ("output", "mark"), [("The answer is 3/4", None), ("So it is 3.", 1), ("The answer is not given", 0)]
+)
+def test_an_option_is_read_whole(output, mark):
+    item = Item("?", {"letters": ["A"], "options": ["3", "given", "not given"]})
+    assert MultipleChoice().mark(item, output) == mark
+
+
+@pytest.mark.parametrize("column", ["Correct Answer", "correct_option", "AnswerKey"])
+def test_the_answer_column_may_be_headed_as_in_a_spreadsheet(jsonl, column):
+    (item,) = load(jsonl({"Question": "Peru?", "Option A": "Oslo", "Option B": "Lima", column: "B"}))
+    assert item.reference["letters"] == ["B"]
+
+
 def test_a_row_without_options_is_refused(jsonl):
     with pytest.raises(UserError, match="line 1: no options were found"):
         load(jsonl({"question": "Peru?", "answer": "B"}))
@@ -104,6 +118,14 @@ def test_shots_and_the_servers_template_have_the_options_too(jsonl):
         ("B\n\nQuestion: Which?\nAnswer: C", "B"),
         ("It is cast iron", "B"),
         ("A", "A"),
+        ("Not A, so C", "C"),
+        ("Answer: C\nThe answer is not A, because iron is hard.", "C"),
+        ("<think>The answer is A. Or B?</think>\n\nC", "C"),
+        ("<think>The answer is C.</think>\n", "C"),
+        ("The answer is not A.", None),
+        ("It can't be (B)", None),
+        ("It is not tin", None),
+        ("It is not A or B", None),
         ("A or C", None),
         ("The answer is A or C.", None),
         ("A. iron\nB. cast iron\nC. tin", None),

@@ -18,7 +18,19 @@ from maskfront_workloads.tasks.prompt_table import Text
 
 _FIELD = "choices"
 _REQUEST = "Reply with the letter of the right option.\nAnswer:"
-_ANSWER_NAMES = ("answerkey", "answer_key", "answer_index", "answer_idx", "correct_answer", "correct", "gold")
+_ANSWER_WORDS = (
+    "answer key",
+    "answer index",
+    "answer idx",
+    "correct answer",
+    "correct option",
+    "correct choice",
+)
+_ANSWER_NAMES = (
+    *(words.replace(" ", gap) for words in _ANSWER_WORDS for gap in (" ", "_", "")),
+    "correct",
+    "gold",
+)
 
 
 def _by_letter(answer: str, options: Options) -> int | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from maskfront.errors import UserError
 from maskfront.tasks import Row
+from maskfront_workloads.tasks.extraction.reply import replies
 
 LETTERS = string.ascii_uppercase
 LIST_NAMES = ("choices", "options", "endings", "candidates")
@@ -17,7 +18,8 @@ _OWN_LABEL = r"\(?{}[.):]\s+"
 
 _MARKER = re.compile(r"\banswer\b(?:\s+(?:is|would be|should be)\b|\s*[:=>])[\s:]*|\\boxed\{", re.IGNORECASE)
 _DECORATION = re.compile(r"[*`$]|\\text(?:bf)?|</answer>")
-_LETTER = re.compile(r"(?<![\w'\u2019°-])(?<![A-Z]\.)[A-Z](?![\w'\u2019+#-]|\.\w)")
+_NEGATION = r"(?P<negation>(?i:(?:\bnot|\bcannot|n't) (?:be )?(?:option )?)\(?)?"
+_LETTER = re.compile(rf"{_NEGATION}(?<![\w'°-])(?<![A-Z]\.)(?P<letter>[A-Z])(?![\w'+#-]|\.\w)")
 _NO_NOUN = r"(?! (?:is|was|because|since|as|and|or|seems|fits|would|has)\b)"
 _WORD = re.compile(rf"(?:^|(?<=[.!?:\n]))\s*A{_NO_NOUN}(?= [a-z\d])|\bI(?! (?:is|because|or)\b)(?= [a-z])")
 """The article and the pronoun, which are no options."""
@@ -133,7 +135,8 @@ def _as_typed(text: str) -> str:
 def chosen_letter(output: str, options: Sequence[str]) -> str | None:
     """The one option that an output gives, by its letter or its text. None if it gives none, or hedges."""
     options = list(map(_as_typed, options))
-    text = re.split(r"\n(?:Question|Q):", _as_typed(output).strip(), maxsplit=1)[0]
+    reply = next((text for text in replies(output) if text.strip()), "")
+    text = re.split(r"\n(?:Question|Q):", _as_typed(reply).strip(), maxsplit=1)[0]
     first, _, rest = text.partition("\n")
     opening = _whole(first, options)
     if opening and re.search(r"^\(?A[.)] ", rest, re.MULTILINE):  # It goes on to a question of its own.
@@ -171,12 +174,19 @@ def _only(text: str, options: Sequence[str]) -> str | None:
 
 
 def _mentions(text: str, options: Sequence[str]) -> set[str]:
-    """The options that a text names. The longest are found first, so `New York` is not also `York`."""
-    named = set()
+    """The options that a text names and does not rule out, as `not A` does.
+
+    The longest are found first, so `New York` is not also `York`.
+    """
+    found: list[tuple[str, str | None]] = []
     for letter, option in sorted(zip(LETTERS, options, strict=False), key=lambda pair: -len(pair[1])):
         words = r"\s+".join(map(re.escape, _DECORATION.sub("", option).removesuffix(".").split()))
-        if len(option) > 1 or option.isdigit():
-            pattern = rf"(?<![\w-])(?<!\d[.,]){words}(?!\w|[.,]\d)"
-            text, count = re.subn(pattern, "_", text, flags=re.IGNORECASE) if words else (text, 0)
-            named |= {letter} if count else set()
-    return named | (set(_LETTER.findall(_WORD.sub(" ", text))) & set(LETTERS[: len(options)]))
+        if words and (len(option) > 1 or option.isdigit()):
+            pattern = re.compile(rf"{_NEGATION}(?<![\w-])(?<!\d[.,/]){words}(?!\w|[.,/]\d)", re.IGNORECASE)
+            found += [(letter, one["negation"]) for one in pattern.finditer(text)]
+            text = pattern.sub("_", text)
+    found += [(one["letter"], one["negation"]) for one in _LETTER.finditer(_WORD.sub(" ", text))]
+    named = {letter for letter, _ in found if letter in LETTERS[: len(options)]}
+    if len(named) > 1 and re.search(r"\bn?or\b", text):  # `not A or B` does not choose B.
+        return named
+    return named - {letter for letter, negation in found if negation}
