@@ -36,6 +36,13 @@ def aliases(name="puzzles"):
     return {alias: int(number) for alias, number in connect().get_registered_model(name).aliases.items()}
 
 
+def test_a_name_that_the_sweeps_folder_hides_is_spelled_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = run("publish", swept(tmp_path / "puzzles", usual_points()[:2]))
+    assert "'puzzles' means the sweep folder" in result.stderr
+    assert Catalog(Options(name=result.stdout.split()[-1])).first.version.number == 1
+
+
 def test_the_roles_go_to_confirmed_points_unless_others_are_allowed(tmp_path):
     broken = point(9, {}, quality=0.99, latency_s=1e-4, broken_constraints=["passes"])
     folder = swept(tmp_path / "sweep", [*usual_points(), broken])

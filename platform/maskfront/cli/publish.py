@@ -53,7 +53,8 @@ def publish(
     if not as_json:
         if link := version_link(version.name, version.number):
             typer.echo(link)
-        typer.echo(f"Serve it with: {shlex.join(['maskfront', 'serve', version.name])}")
+        command = ["maskfront", "serve", publishing.unhidden_name(version.name)]
+        typer.echo(f"Serve it with: {shlex.join(command)}")
 
 
 def rollback(

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from maskfront.backbones.loading.checkpoint import locate
 from maskfront.errors import UserError
 from maskfront.records.folder import open_folder
+from maskfront.records.storage import MANIFEST
 from maskfront.registry import held_out
 from maskfront.registry.client import NotPublished, Registry, Version
 from maskfront.registry.names import checked_name
@@ -54,8 +55,15 @@ def publish(
         _warn(f"code is not published: install {', '.join(release.sources)} wherever this is to be served.")
     if not registry.uri.startswith("sqlite:") and registry.has_local_artifacts(version):
         _warn("the release's files are on this disk. Publish through an MLflow server to share them.")
+    if (name_here := unhidden_name(version.name)) != version.name:
+        _warn(f"here '{version.name}' means the sweep folder of that name. For the version, say {name_here}.")
     _warn_of_changes(before, version)
     return version, release
+
+
+def unhidden_name(name: str) -> str:
+    """A published name as commands need it in the working folder, where a sweep's folder comes first."""
+    return f"{name}@recommended" if (Path(name) / MANIFEST).is_file() else name
 
 
 def _with_held_out(package: Package, path: Path | str, scratch: Path) -> dict[str, Path]:
