@@ -200,8 +200,26 @@ def test_a_refusal_names_the_nearest_confirmed_recipe_and_the_command_that_expor
         result, "no rule 'eb'", "trial 5 (threshold(tau=0.7), block 8)", "1.50 times", "target: sglang"
     )
     assert not out.exists()
-    assert run(*shlex.split(result.stderr.split("`")[1])[1:], "--out", out).returncode == 0
+    assert run(*shlex.split(result.stderr.split("`")[1])[1:]).returncode == 0
     assert yaml.safe_load((out / "recipe.yaml").read_text()) == {"block_size": 8, "threshold": 0.7}
+
+
+def test_what_qualifies_a_verdict_is_in_the_script(tmp_path):
+    def script(name, holdout, chat, broken):
+        sweep = swept(
+            tmp_path / name,
+            [point(0, {"block": 4}, broken_constraints=broken)],
+            model="tiny-block",
+            chat=chat,
+        )
+        edit_json(sweep / "front.json", holdout={"items": 9, "margin": 0.1, "looks": 2} | holdout)
+        assert run("export", sweep, "--to", "sglang", "--out", tmp_path / "out").returncode == 0
+        return (tmp_path / "out" / "launch.sh").read_text()
+
+    plain = script("a", {"exploratory": False}, True, [])
+    qualified = script("b", {"exploratory": True}, False, ["latency_p95"])
+    for words in ("is exploratory", "limit on latency_p95", "/v1/completions"):
+        assert (words in plain, words in qualified) == (False, True)
 
 
 def test_under_a_load_its_figures_choose_the_point_and_size_the_batch(tmp_path):

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,7 @@ def export(
     if objection := target.model_objection(description):
         raise UserError(f"{objection} `maskfront serve` can serve it as it is.")
     if objection := _objection(target, result, point, description):
-        mend = _mend(target, to, result, point, description)
+        mend = _mend(target, to, result, point, description, {"--out": out, "--model": model})
         raise UserError(f"trial {point.trial}, {point.label}: {objection} {mend}")
 
     translation = target.translate(result.recipe(point).as_dict(), description.info)
@@ -84,16 +84,24 @@ def export(
         config=translation.config,
         request=translation.request,
         verify=["maskfront", "verify", result.name_of(point), "--endpoint", endpoint],
-        notes=[*translation.notes, *_notes(target, result, point, served)],
+        notes=[*translation.notes, *_notes(target, result, point, description, served)],
     )
     _write(folder, {SCRIPT: _script(done, launch), **launch.files})
     return done
 
 
-def _notes(target: Target, result: SweepResult, point: Point, served: Served) -> Iterator[str]:
+def _notes(
+    target: Target, result: SweepResult, point: Point, model: Description, served: Served
+) -> Iterator[str]:
     """What differs from the sweep, whatever the recipe."""
     if point.verdict != "confirmed":
         yield f"This recipe is not confirmed: it is {point.verdict}."
+    if result.holdout and result.holdout.exploratory:
+        yield "Its verdict is exploratory, since the held-out items were used before."
+    if point.broken_constraints:
+        yield f"It breaks the sweep's limit on {' and '.join(point.broken_constraints)}."
+    if not result.was_chat(model):
+        yield "It was scored without a chat template, so send prompts to /v1/completions."
     if result.apply_prompt:
         yield f"{target.title} does not add the scored prompt to a question, so clients must send it whole."
     if served.dtype is None:
@@ -109,7 +117,14 @@ def _objection(target: Target, result: SweepResult, point: Point, model: Descrip
     return target.objection(point.recipe, info) or target.objection(result.recipe(point).as_dict(), info)
 
 
-def _mend(target: Target, to: str, result: SweepResult, refused: Point, model: Description) -> str:
+def _mend(
+    target: Target,
+    to: str,
+    result: SweepResult,
+    refused: Point,
+    model: Description,
+    options: Mapping[str, str | None],
+) -> str:
     """Name the confirmed point that exports and is nearest in latency, and then in quality."""
     again = f"sweep with `target: {to}` to search only what exports"
     exportable = [
@@ -128,7 +143,8 @@ def _mend(target: Target, to: str, result: SweepResult, refused: Point, model: D
     which = "the baseline, " * (nearest.trial == result.baseline.trial) + nearest.label
     ratio = nearest.cost("latency") / refused.cost("latency")
     broken = "".join(f", and breaks the constraint on {name}" for name in nearest.broken_constraints)
-    command = shlex.join(["maskfront", "export", result.name_of(nearest), "--to", to])
+    given = [word for option, value in options.items() if value for word in (option, value)]
+    command = shlex.join(["maskfront", "export", result.name_of(nearest), "--to", to, *given])
     return (
         f"The nearest confirmed recipe that it can run is trial {nearest.trial} ({which}), which has "
         f"{ratio:.2f} times the latency{broken}. Run `{command}`, or {again}."
