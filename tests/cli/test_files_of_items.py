@@ -69,6 +69,18 @@ def test_generate_refuses_two_prompts_in_a_row(tmp_path):
     assert_refused(run(*GENERATE, "--input", file), "line 1", "'prompt' is given twice")
 
 
+@pytest.mark.parametrize("key", ["messages", "conversations"])
+def test_score_finds_the_answers_in_the_conversations_that_generate_repeats(tmp_path, key):
+    turns = [{"role": "user", "content": "shuffle AAAA"}, {"role": "assistant", "content": "AAAA"}]
+    rows = json_lines(run(*GENERATE, "--input", write_lines(tmp_path / "in.jsonl", [{key: turns}])))
+    assert scores("exact_match", write_lines(tmp_path / "out.jsonl", rows)) == [1]
+
+
+def test_score_finds_the_options_in_a_question_that_generate_renamed(tmp_path):
+    row = {"input_text": "Peru? A. Oslo B. Lima", "answer": "B", "ids": [], "text": "Lima", "passes": 1}
+    assert scores("multiple_choice", write_lines(tmp_path / "out.jsonl", [row])) == [1]
+
+
 def test_what_generate_writes_for_a_task_score_grades(tmp_path):
     task = json.dumps({"name": "exact_match", "template": "shuffle {text}", "answer_column": "gold"})
     (file := tmp_path / "in.csv").write_text("text,gold\nAAAA,AAAA\nBBBB,CCCC\n")

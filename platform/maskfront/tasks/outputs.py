@@ -17,6 +17,8 @@ _OUTPUT_NAMES = (
     "response",
     "text",
 )
+_PROMPT_NAMES = (*(name for name in PROMPT_NAMES if name != "text"), *PROMPT_PATHS, "input_text", "text")
+"""`text` comes last, since `generate` writes the output there, and renames a row's own `input_text`."""
 _OF_GENERATE = {"ids", "text", "passes"}
 """Keys that mark a row of `maskfront generate --json`."""
 
@@ -38,7 +40,7 @@ def read_outputs(
         source,
         [wanted],
         optional=list(dict.fromkeys(["prompt", *optional, "text"])),
-        fallbacks={"prompt": (*PROMPT_NAMES, *PROMPT_PATHS)} | ({} if column else {wanted: _OUTPUT_NAMES}),
+        fallbacks={"prompt": _PROMPT_NAMES} | ({} if column else {wanted: _OUTPUT_NAMES}),
         others=others,
         blank_rows=True,
         **where,
