@@ -75,6 +75,18 @@ def test_too_few_items_are_refused(sizes, key):
         divide(Listed(test=numbers(10)), TINY, Items(**sizes), 0)
 
 
+class Instructed(Task):
+    def load(self, *, chat, seed):
+        return Pools([Item([{"role": "system", "content": "1"}, {"role": "user", "content": "2"}])])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_system_message_that_the_chat_template_drops_gets_a_warning():
+    divide(Instructed(chat=False), TINY, Items(), 0)
+    with pytest.warns(UserWarning, match="'tiny' leaves out the opening system message"):
+        divide(Instructed(), TINY, Items(), 0)
+
+
 def test_comparisons_share_a_default_folder_only_if_their_prompts_are_the_same():
     def folder(task, items=20):
         return plan_comparison("tiny", task, ["quota"], items=items).folder.path

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -84,6 +85,7 @@ def divide(task: Task, model: Description, sizes: "Items", seed: int) -> Splits:
         for pool in (pools.test, pools.train)
     )
     source = train or test
+    _warn_of_dropped_messages(test)
     usual = len(train) or min(-(-len(test) // 3), len(test) - (sizes.holdout or 0))
     searched = max(1, min(_SEARCH, usual)) if sizes.search is None else sizes.search
     if searched > len(source):
@@ -104,6 +106,22 @@ def divide(task: Task, model: Description, sizes: "Items", seed: int) -> Splits:
     holdout = rest[sizes.holdout_offset :][:held]
     spare = train[searched:] if train else rest[sizes.holdout_offset + held :][::-1]
     return Splits(source[:searched], holdout, spare, rest)
+
+
+def _warn_of_dropped_messages(cases: Sequence[Case]) -> None:
+    """Some chat templates skip a system message or earlier turns. The first such prompt stands for all."""
+    for case in cases:
+        prompt, model = case.item.prompt, case.model
+        if isinstance(prompt, str) or len(prompt) < 2 or not prompt[0]["content"]:
+            continue
+        with suppress(UserError):  # A template may refuse the rest alone. A faulty prompt is reported later.
+            if model.encode(prompt[1:], chat=case.chat, prefill=case.item.prefill) == case.prompt_ids:
+                warnings.warn(
+                    f"the chat template of '{model.info.name}' leaves out the opening {prompt[0]['role']} "
+                    "message, so the model never sees it. Put its text in the question, or remove it.",
+                    stacklevel=3,
+                )
+        return
 
 
 def _distinct(items: Sequence[Item], seen: dict[str, Item], model: Description, chat: bool) -> Iterable[Case]:
