@@ -23,6 +23,7 @@ from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
 from maskfront.records.front import Changes, Environment, Front, GridCell, Holdout, NoiseFloor, Point, Replay
 from maskfront.records.manifest import HoldoutUse, Timing
+from maskfront.records.report.numbers import counted
 from maskfront.records.rows import Output, Trial
 from maskfront.runtime.backend import CHUNK
 from maskfront.sweeps.cautions import cautions
@@ -194,7 +195,9 @@ class Confirmation:
     async def _climb(self, rungs: list[Trial]) -> _Tested:
         """Test a ladder from its safe end. No recipe runs more items than its verdict needs."""
         items, findings = self._plan.items.holdout, list[statistics.Finding]()
-        self._callback.on_stage(f"Confirming {len(rungs)} recipes on up to {len(items)} held-out items")
+        self._callback.on_stage(
+            f"Confirming {counted(len(rungs), 'recipe')} on up to {len(items)} held-out items"
+        )
         outputs = {self._baseline.trial: await self._evaluator.outputs.get(self._baseline, "holdout", items)}
         for trial in rungs:
             self._callback.on_progress("recipes", len(findings), len(rungs))
@@ -221,7 +224,7 @@ class Confirmation:
         items, outputs = self._plan.items, dict[int, list[Output]]()
         if items.holdout:
             self._callback.on_stage(
-                f"Confirming {len(trials)} recipes on {len(items.holdout)} held-out items"
+                f"Confirming {counted(len(trials), 'recipe')} on {len(items.holdout)} held-out items"
             )
 
         async def decode(trial: Trial) -> None:

@@ -14,6 +14,7 @@ from maskfront.evaluation.evaluator import Evaluator
 from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
 from maskfront.records.manifest import Timing
+from maskfront.records.report.numbers import counted
 from maskfront.records.rows import Trial
 from maskfront.sweeps.load import measure_under_load
 from maskfront.sweeps.speculation import choose_guesses, guesses_to_try
@@ -53,7 +54,7 @@ async def measure_latency(
     given = filter(None, [plan.space and plan.space.guesses, plan.spec.load and plan.spec.load.model_dump()])
     timed = fingerprint(numbers, [case.id for case in plan.timed], load, manifest.hardware, *given)
     if manifest.timed != timed:
-        callback.on_stage(f"Timing {len(trials)} recipes alone")
+        callback.on_stage(f"Timing {counted(len(trials), 'recipe')} alone")
         manifest.forget_timings()
         manifest.timings, manifest.timed = await measure_side_by_side(evaluator, trials, callback), timed
         plan.folder.write_manifest(manifest)
