@@ -23,7 +23,7 @@ from benchmarks.racing.replay import Replay
 from benchmarks.racing.shipping import Shipping, best_speed
 from benchmarks.racing.table import load
 from maskfront.config.spec import Budget
-from maskfront.sweeps.aim import default_decodes
+from maskfront.sweeps.planning.aim import default_decodes
 
 TABLES = ("tiny-16", "tiny-32", "tiny-block", "modernbert")
 SHARE = 0.97

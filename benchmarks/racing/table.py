@@ -23,7 +23,7 @@ from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
 from maskfront.search.space import InvalidRecipe
 from maskfront.storage.atomic import write_atomically
-from maskfront.sweeps.plan import Plan, make_plan
+from maskfront.sweeps.planning.plan import Plan, make_plan
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from maskfront.records.front import Front
     from maskfront.studies.result import StudyResult
     from maskfront.sweeps.hooks import Hooks
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.plan import Plan
     from maskfront.sweeps.session import SweepSession
 
 __all__ = ["UserError", "load", "load_results", "load_study", "load_trials", "open_sweep", "publish", "sweep"]
@@ -151,7 +151,7 @@ def _with_sampler(overrides: Sequence[str], sampler: Any) -> Sequence[str]:
 
 def _plan(spec: "Spec", out: Any, *hooks: Any) -> "tuple[Plan, Hooks]":
     from maskfront.sweeps.hooks import load_hooks
-    from maskfront.sweeps.plan import make_plan
+    from maskfront.sweeps.planning.plan import make_plan
 
     plan = make_plan(spec, out or None)
     return plan, load_hooks(plan.spec, *hooks)

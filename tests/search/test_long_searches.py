@@ -10,7 +10,7 @@ from maskfront.evaluation import pareto
 from maskfront.evaluation.archive import ParetoArchive
 from maskfront.records.rows import Trial
 from maskfront.search.tpe import BranchSampler
-from maskfront.sweeps.plan import make_plan
+from maskfront.sweeps.planning.plan import make_plan
 from tests.search.studies import Driver
 
 

@@ -16,7 +16,7 @@ from maskfront.records.ablations import ablations
 from maskfront.records.folder import SweepFolder
 from maskfront.search.grid import cells
 from maskfront.search.space import Space
-from maskfront.sweeps.plan import make_plan
+from maskfront.sweeps.planning.plan import make_plan
 from tests.commands import assert_refused, sets
 from tests.histories.fakes import without_ray
 from tests.records.conftest import empty_store, home  # noqa: F401

@@ -8,7 +8,7 @@ import pytest
 from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
-from maskfront.sweeps.plan import make_plan
+from maskfront.sweeps.planning.plan import make_plan
 from maskfront.sweeps.run import run_sweep
 from tests.histories.fakes import FakeBackend, without_ray
 

@@ -15,8 +15,8 @@ from maskfront.cli.options import Json, Out, Overrides
 
 if TYPE_CHECKING:
     from maskfront.records.front import Front
-    from maskfront.sweeps.forecast import FirstItem
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.forecast import FirstItem
+    from maskfront.sweeps.planning.plan import Plan
 
 _AIMS = {
     "fastest": "ship: the cheapest recipe within the margin",
@@ -45,7 +45,7 @@ def sweep(
 
         sweep_study(parsed, out, dry_run, as_json)
         return
-    from maskfront.sweeps.plan import make_plan
+    from maskfront.sweeps.planning.plan import make_plan
 
     plan = make_plan(parsed, out)
     if dry_run:
@@ -98,8 +98,8 @@ def show(front: "Front", as_json: bool) -> None:
 def _print_forecast(plan: "Plan", as_json: bool) -> None:
     from maskfront.cli.tables import duration
     from maskfront.sweeps.cautions import cautions_before
-    from maskfront.sweeps.forecast import forecast
     from maskfront.sweeps.hooks import load_hooks
+    from maskfront.sweeps.planning.forecast import forecast
 
     load_hooks(plan.spec)
     ahead, load = forecast(plan), plan.spec.load

@@ -7,7 +7,7 @@ from maskfront.evaluation import pareto
 from maskfront.records.rows import Trial
 
 if TYPE_CHECKING:
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.plan import Plan
 
 
 class ParetoArchive:

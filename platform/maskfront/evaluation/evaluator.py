@@ -25,7 +25,7 @@ from maskfront.statistics.scores import Floats
 from maskfront.tasks import Scored
 
 if TYPE_CHECKING:
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.plan import Plan
 
 
 @dataclass(frozen=True)

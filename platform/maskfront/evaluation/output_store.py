@@ -17,7 +17,7 @@ from maskfront.records.rows import Output, Split, Trial
 from maskfront.runtime.backend import CHUNK, Backend, Scorers
 
 if TYPE_CHECKING:
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.plan import Plan
 
 _AT_RISK_S = 1
 """Decodes wait at most this long for others to share a file with, and as long again for their scores."""

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 
 from maskfront.studies.plan import PlannedCell, StudyPlan
-from maskfront.sweeps.forecast import START_S, Forecast, finalist_seconds, forecast
-from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.planning.forecast import START_S, Forecast, finalist_seconds, forecast
+from maskfront.sweeps.planning.plan import Plan
 
 _CANDIDATES_PER_TASK = 2
 """Its winner, and a safer finalist."""

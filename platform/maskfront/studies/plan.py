@@ -18,8 +18,8 @@ from maskfront.storage.home import home
 from maskfront.studies.folder import DamagedStudy, StudyFolder
 from maskfront.studies.result import Cell, StudyResult
 from maskfront.studies.spec import CellSpec, StudySpec
-from maskfront.sweeps.location import checked_location
-from maskfront.sweeps.plan import Plan, make_plan
+from maskfront.sweeps.planning.location import checked_location
+from maskfront.sweeps.planning.plan import Plan, make_plan
 from maskfront.user_code import pins
 
 SEARCH_KEYS = (

@@ -22,7 +22,7 @@ from maskfront.studies.tracking import finish_study_run
 from maskfront.studies.transfer import run_transfer
 from maskfront.studies.warm_start import share_parts, warm_start
 from maskfront.sweeps.hooks import Hooks, load_hooks
-from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.planning.plan import Plan
 from maskfront.sweeps.reporting import PythonWarnings
 from maskfront.sweeps.run import SharedRuntime, run_sweep
 from maskfront.tracking.client import client_class

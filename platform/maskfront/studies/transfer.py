@@ -29,8 +29,8 @@ from maskfront.studies.plan import (
     sweep_name,
 )
 from maskfront.studies.result import Candidate, StudyResult, TaskResult, Transfer
-from maskfront.sweeps.defaults import cost_metric
-from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.confirmation.defaults import cost_metric
+from maskfront.sweeps.planning.plan import Plan
 
 _ALPHA = 0.05
 RunComparison = Callable[[Plan, Callable[[Evaluator], None]], Front]

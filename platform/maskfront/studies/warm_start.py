@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from maskfront.studies.plan import PlannedCell, marks
-from maskfront.sweeps.plan import Plan
-from maskfront.sweeps.start_from import read_start_from
+from maskfront.sweeps.planning.plan import Plan
+from maskfront.sweeps.planning.start_from import read_start_from
 
 
 def warm_start(cell: PlannedCell, earlier: Sequence[PlannedCell]) -> None:

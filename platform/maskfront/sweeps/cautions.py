@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from maskfront.methods import Recipe
 from maskfront.records.front import Point
 from maskfront.records.rows import Trial
-from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.planning.plan import Plan
 
 _UNREADABLE = 0.1
 _WIDE_MARGIN = 0.1

@@ -19,7 +19,7 @@ from maskfront.registry.resolve import recipe_reference
 from maskfront.registry.result import Selected, SweepResult, open_published, published_backbone
 from maskfront.registry.weights import find_model
 from maskfront.storage import locations
-from maskfront.sweeps.plan import Plan, make_plan
+from maskfront.sweeps.planning.plan import Plan, make_plan
 from maskfront.tasks.task import Published, task_class
 
 _OF_THE_SEARCH = (

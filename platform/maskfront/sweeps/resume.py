@@ -8,7 +8,7 @@ from maskfront.methods.method import EDITION
 from maskfront.records.front import Front
 from maskfront.records.manifest import Manifest
 from maskfront.records.rows import Trial
-from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.planning.plan import Plan
 
 _NOT_OF_THE_RESULT = ("workers", "model", "callbacks", "max_concurrent_trials")
 

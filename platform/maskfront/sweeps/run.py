@@ -20,11 +20,11 @@ from maskfront.runtime.workers.worker import Worker
 from maskfront.sweeps.cautions import cautions_before
 from maskfront.sweeps.hooks import Hooks, load_hooks
 from maskfront.sweeps.parts.fit import fetch_weights
-from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.planning.plan import Plan
+from maskfront.sweeps.planning.sources import correction_notes
 from maskfront.sweeps.reporting import PythonWarnings, Reporter, logging_to
 from maskfront.sweeps.resume import conclude, open_manifest
 from maskfront.sweeps.session import SweepSession
-from maskfront.sweeps.sources import correction_notes
 from maskfront.tracking.sync_thread import SyncThread
 
 

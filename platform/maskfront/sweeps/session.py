@@ -34,11 +34,11 @@ from maskfront.search.tune.stoppers import BudgetStopper, FailureStopper
 from maskfront.search.tune.trainable import RecipeTrainable
 from maskfront.storage.atomic import written
 from maskfront.storage.scratch import scratch_folder
-from maskfront.sweeps.confirm import Confirmation
+from maskfront.sweeps.confirmation.confirm import Confirmation
 from maskfront.sweeps.hooks import Hooks
+from maskfront.sweeps.planning.start_from import Data
 from maskfront.sweeps.prepare import prepare
 from maskfront.sweeps.reporting import Reporter
-from maskfront.sweeps.start_from import Data
 
 _LIAR_FROM = 9
 """With this many trials running, TPE is told of them, or it would propose much the same for each."""

@@ -10,7 +10,7 @@ from maskfront.methods import Method, Part, Recipe, Rule, Steering
 from maskfront.sweeps.parts.labelled import check_fit, labelled_ids
 
 if TYPE_CHECKING:
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.plan import Plan
 
 
 def find_parts(plan: "Plan") -> None:

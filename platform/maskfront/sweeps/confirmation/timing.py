@@ -16,8 +16,8 @@ from maskfront.methods import Recipe
 from maskfront.records.manifest import Timing
 from maskfront.records.report.numbers import counted
 from maskfront.records.rows import Trial
-from maskfront.sweeps.load import measure_under_load
-from maskfront.sweeps.speculation import choose_guesses, guesses_to_try
+from maskfront.sweeps.confirmation.load import measure_under_load
+from maskfront.sweeps.confirmation.speculation import choose_guesses, guesses_to_try
 
 
 class TimingError(DecodeError):

@@ -26,7 +26,7 @@ from maskfront.search.space import InvalidRecipe
 from maskfront.storage import locations
 
 if TYPE_CHECKING:
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.plan import Plan
 
 Data = Mapping[str, Any]
 

@@ -27,11 +27,11 @@ from maskfront.records.report.numbers import counted
 from maskfront.records.rows import Output, Trial
 from maskfront.runtime.backend import CHUNK
 from maskfront.sweeps.cautions import cautions
-from maskfront.sweeps.defaults import compare_with_defaults, cost_metric, has_yardstick
-from maskfront.sweeps.holdout import run_until_settled
-from maskfront.sweeps.methods import best_trials, method_searches
-from maskfront.sweeps.points import make_point
-from maskfront.sweeps.timing import TimingError, deciding_metrics, measure_latency
+from maskfront.sweeps.confirmation.defaults import compare_with_defaults, cost_metric, has_yardstick
+from maskfront.sweeps.confirmation.holdout import run_until_settled
+from maskfront.sweeps.confirmation.methods import best_trials, method_searches
+from maskfront.sweeps.confirmation.points import make_point
+from maskfront.sweeps.confirmation.timing import TimingError, deciding_metrics, measure_latency
 
 _PACKAGES = ("torch", "transformers", "ray", "optuna", "mlflow")
 _Tested = tuple[dict[int, list[Output]], Sequence[statistics.Finding | None]]

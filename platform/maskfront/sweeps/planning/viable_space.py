@@ -9,7 +9,7 @@ from maskfront.errors import UserError
 from maskfront.export.target import load_target
 from maskfront.methods import Choice, Recipe
 from maskfront.search.space import InvalidRecipe, Space
-from maskfront.sweeps.target import narrow
+from maskfront.sweeps.planning.target import narrow
 
 
 def viable_space(spec: Spec, model: Description, edition: int, is_legacy: bool) -> Space:

@@ -8,7 +8,7 @@ from maskfront.records.manifest import Manifest
 from maskfront.search.by_method import by_method
 
 if TYPE_CHECKING:
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.plan import Plan
 
 _MOST_TRIALS = 500
 _WHOLE_TRIALS_PER_METHOD = 6

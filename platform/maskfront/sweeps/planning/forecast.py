@@ -10,7 +10,7 @@ import numpy as np
 from maskfront import statistics
 from maskfront.methods import Recipe
 from maskfront.statistics.planning import DEFAULT_SPREAD
-from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.planning.plan import Plan
 
 _GPU_FLOPS, _GPU_STEP_S, _CPU_STEP_S = 150e12, 0.025, 0.001
 """Assumed: an A100-class GPU at half of its bf16 peak, and the fixed cost of a step that runs alone."""

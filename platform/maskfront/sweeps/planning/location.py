@@ -16,7 +16,7 @@ from maskfront.storage.home import home
 from maskfront.tracking.client import check_store_lasts
 
 if TYPE_CHECKING:
-    from maskfront.sweeps.plan import Plan
+    from maskfront.sweeps.planning.plan import Plan
 
 
 def default_folder(plan: "Plan") -> SweepFolder:

@@ -14,9 +14,9 @@ from maskfront.evaluation.evaluator import Evaluator
 from maskfront.evaluation.screen import Screen
 from maskfront.records.front import Cost, Point
 from maskfront.records.rows import Trial
-from maskfront.sweeps.holdout import run_until_settled
-from maskfront.sweeps.points import make_point
-from maskfront.sweeps.timing import measure_side_by_side
+from maskfront.sweeps.confirmation.holdout import run_until_settled
+from maskfront.sweeps.confirmation.points import make_point
+from maskfront.sweeps.confirmation.timing import measure_side_by_side
 
 
 def cost_metric(spec: Spec) -> Cost:

@@ -6,7 +6,7 @@ import numpy as np
 
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.methods import MASKING, Recipe
-from maskfront.sweeps.plan import Plan
+from maskfront.sweeps.planning.plan import Plan
 
 _USUAL = (0, 1, 3, 7)
 _FEWEST_ITEMS, _MOST_ITEMS = 4, 6

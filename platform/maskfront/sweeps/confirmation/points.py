@@ -15,8 +15,8 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Comparison, Point
 from maskfront.records.manifest import Timing
 from maskfront.records.rows import Output, Trial
-from maskfront.sweeps.load import priced
-from maskfront.sweeps.timing import measured_metrics, timed_recipe
+from maskfront.sweeps.confirmation.load import priced
+from maskfront.sweeps.confirmation.timing import measured_metrics, timed_recipe
 
 
 def make_point(

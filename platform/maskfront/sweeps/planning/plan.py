@@ -27,12 +27,12 @@ from maskfront.records.rows import Trial
 from maskfront.search.by_method import MethodSpace
 from maskfront.search.grid import Cell, cells
 from maskfront.search.space import Space
-from maskfront.sweeps.aim import settle_aim
-from maskfront.sweeps.location import checked_location, default_folder, default_folders
 from maskfront.sweeps.parts.find import find_parts
-from maskfront.sweeps.sources import method_hashes, scorer_hash, warn_of_unrecorded_imports
-from maskfront.sweeps.start_from import WarmStart, read_start_from
-from maskfront.sweeps.viable_space import off_target, viable_space
+from maskfront.sweeps.planning.aim import settle_aim
+from maskfront.sweeps.planning.location import checked_location, default_folder, default_folders
+from maskfront.sweeps.planning.sources import method_hashes, scorer_hash, warn_of_unrecorded_imports
+from maskfront.sweeps.planning.start_from import WarmStart, read_start_from
+from maskfront.sweeps.planning.viable_space import off_target, viable_space
 from maskfront.user_code import pins
 
 _MARGIN_STEP = 0.005
