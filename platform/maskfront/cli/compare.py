@@ -39,7 +39,7 @@ def evaluate(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Compare fixed recipes item by item."""
+    """Test recipes that you give against a baseline, on the same items and without a search."""
     from maskfront.config.spec import read_spec
     from maskfront.sweeps.comparison import plan_comparison, plan_comparison_of
 
@@ -57,7 +57,7 @@ def evaluate(
 
 def check(
     model: Annotated[str, typer.Argument(help="A hub id, or a folder named like one.")],
-    task: Annotated[str | None, typer.Option(help="Which of the model's published scores.")] = None,
+    task: Annotated[str | None, typer.Option(help="The benchmark whose published score to check.")] = None,
     published_as: Annotated[
         str | None, typer.Option("--as", help="The hub id that a renamed folder is a copy of.")
     ] = None,
@@ -66,7 +66,7 @@ def check(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Run a published protocol on a sample. Exits with 1 if the published score is outside the interval."""
+    """Check a model against its published score on a sample. Exits with 1 if they disagree."""
     from maskfront.sweeps.comparison import plan_comparison, published_protocol
 
     protocol = published_protocol(published_as or model, task)

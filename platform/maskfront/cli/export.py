@@ -19,7 +19,7 @@ def export(
     ] = None,
     model: MovedModel = None,
     allow_unconfirmed: Annotated[
-        bool, typer.Option("--allow-unconfirmed", help="Also take a point that is not confirmed.")
+        bool, typer.Option("--allow-unconfirmed", help="Export the recipe even if it is not confirmed.")
     ] = False,
     as_json: Json = False,
 ) -> None:

@@ -10,8 +10,10 @@ from maskfront import plugins
 from maskfront.cli.options import Model, Task, task_settings
 from maskfront.errors import UserError
 
-Length = Annotated[int | None, typer.Option(min=1, help="The canvas length.", show_default="the task's")]
-Block = Annotated[int, typer.Option(min=1, help="The widest block that it must serve.")]
+Length = Annotated[
+    int | None, typer.Option(min=1, help="The number of tokens to generate.", show_default="the task's")
+]
+Block = Annotated[int, typer.Option(min=1, help="The largest block size that the result will be used with.")]
 File = Annotated[Path | None, typer.Option(help="The file to write.", show_default="where recipes find it")]
 AllowWorse = Annotated[
     bool,
@@ -26,7 +28,7 @@ Keys = Annotated[
 
 
 def fit(context: typer.Context) -> None:
-    """Train a tiny model, or what a method must learn about a backbone."""
+    """Train a tiny model, or the small component (a part) that a method needs for a model."""
     from maskfront.fitting import Fitter
 
     commands = typer.Typer(

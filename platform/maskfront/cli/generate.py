@@ -26,7 +26,7 @@ def generate(
     recipe: Annotated[
         str | None,
         typer.Option(
-            help="Inline YAML or JSON, a file, NAME@alias or NAME@version.",
+            help="How to decode: a rule's name, inline YAML or JSON, a file, NAME@alias or NAME@version.",
             show_default="a block model's own sampler, else one token a step",
         ),
     ] = None,
@@ -38,7 +38,7 @@ def generate(
     ] = None,
     dtype: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
     device: Annotated[str, typer.Option(help="auto, cuda, mps or cpu.")] = "auto",
-    seed: Annotated[int, typer.Option(min=0, help="For recipes that sample.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The seed, for recipes that sample.")] = 0,
     chat: Annotated[
         bool | None, typer.Option(help="Apply the chat template.", show_default="if the model chats")
     ] = None,

@@ -13,9 +13,9 @@ def ui(
     folder: Annotated[
         str | None, typer.Argument(help="A sweep folder, or its URI.", show_default="the latest sweep")
     ] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 5000,
 ) -> None:
-    """Start MLflow's light server, and print the link that plots the front's runs."""
+    """Start MLflow's light server, and print a link to a chart of the finalists."""
     from maskfront.records.folder import finished_sweep
     from maskfront.tracking.server import comparison_page, tracking_server
 

@@ -10,7 +10,7 @@ Out = Annotated[
     str | None,
     typer.Option(
         "--out",
-        help="The folder for the record, or an s3:// or gs:// URI.",
+        help="The folder for the results, or an s3:// or gs:// URI.",
         show_default="under MASKFRONT_HOME",
     ),
 ]
@@ -22,7 +22,7 @@ Stored = Annotated[
     str,
     typer.Argument(
         metavar="DIR|NAME",
-        help="A sweep's folder or a published name. Add :TRIAL or :ROLE for another point.",
+        help="A sweep's folder or a published name. Add :TRIAL or :ROLE to pick one of its recipes.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Name = Annotated[str, typer.Argument(help="A published name.")]
 Unconfirmed = Annotated[
-    bool, typer.Option("--allow-unconfirmed", help="Also take the points that are not confirmed, marked so.")
+    bool, typer.Option("--allow-unconfirmed", help="Include recipes that are not confirmed, marked as such.")
 ]
 MovedModel = Annotated[
     str | None,
@@ -37,7 +37,7 @@ def publish(
     apply_prompt: ApplyPrompt = False,
     as_json: Json = False,
 ) -> None:
-    """Register a sweep's front in MLflow as a new version, and move the aliases to it."""
+    """Register a sweep's confirmed recipes in MLflow as a new version, and move the aliases to it."""
     from maskfront.registry import publish as publishing
     from maskfront.tracking.server import version_link
 
@@ -60,11 +60,14 @@ def publish(
 def rollback(
     name: Name,
     to: Annotated[
-        int | None, typer.Option(min=1, max=10**9, help="A version.", show_default="the one served before")
+        int | None,
+        typer.Option(
+            min=1, max=10**9, help="The version to return to.", show_default="the one served before"
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Move the aliases of a published name back. Running servers follow."""
+    """Move a published name's aliases back to an earlier version. Running servers follow."""
     from maskfront.registry.publish import roll_back
 
     version, release = roll_back(name, to)

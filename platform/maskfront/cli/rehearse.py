@@ -18,13 +18,18 @@ if TYPE_CHECKING:
 def rehearse(
     command: Annotated[
         list[str] | None,
-        typer.Argument(help="After --, a command to run against the cluster, which then ends."),
+        typer.Argument(
+            help="After --, a command to run against the cluster. The cluster stops when it ends."
+        ),
     ] = None,
     workers: Annotated[int, typer.Option(min=1, help="The most worker nodes.")] = 2,
-    gpus: Annotated[int, typer.Option(min=0, help="Logical GPUs of each.")] = 1,
-    accelerator: Annotated[str | None, typer.Option(help="The type that they claim, such as A100.")] = None,
+    gpus: Annotated[int, typer.Option(min=0, help="Logical GPUs on each worker node.")] = 1,
+    accelerator: Annotated[
+        str | None, typer.Option(help="The accelerator type that the nodes declare, such as A100.")
+    ] = None,
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Of the jobs API.", show_default="a free one")
+        int | None,
+        typer.Option(min=1, max=65535, help="The port of Ray's jobs API.", show_default="a free one"),
     ] = None,
 ) -> None:
     """Start an autoscaling Ray cluster on this machine, to rehearse `ray job submit`. Ctrl-C ends it."""

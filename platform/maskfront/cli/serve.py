@@ -9,8 +9,10 @@ from maskfront.cli.publish import ApplyPrompt, MovedModel, Unconfirmed
 
 def serve(
     name: Annotated[str, typer.Argument(metavar="NAME|DIR", help="A published name, or a sweep's folder.")],
-    host: Annotated[str, typer.Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback needs an API key.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port. 0 picks a free one.")] = 8000,
     api_key: Annotated[
         str | None, typer.Option(envvar="MASKFRONT_API_KEY", help="The key that clients must send.")
     ] = None,
@@ -22,17 +24,23 @@ def serve(
     model: MovedModel = None,
     dtype: Annotated[
         str | None,
-        typer.Option(help="Another one makes every reply unconfirmed.", show_default="the sweep's"),
+        typer.Option(
+            help="The model's dtype. Any but the sweep's marks every reply unconfirmed.",
+            show_default="the sweep's",
+        ),
     ] = None,
-    workers: Annotated[int | None, typer.Option(help="Backbone actors.", show_default="1")] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Copies of the model, each in a Ray actor.", show_default="1")
+    ] = None,
     gpus: Annotated[
-        float | None, typer.Option(help="For each actor.", show_default="1 if the sweep used a GPU")
+        float | None, typer.Option(help="GPUs for each worker.", show_default="1 if the sweep used a GPU")
     ] = None,
     cpus: Annotated[
-        int | None, typer.Option(help="For each actor without a GPU.", show_default="an equal share")
+        int | None, typer.Option(help="CPUs for each worker without a GPU.", show_default="an equal share")
     ] = None,
     max_queue: Annotated[
-        int | None, typer.Option(help="Decodes running or waiting; more get 429.", show_default="256")
+        int | None,
+        typer.Option(help="The most decodes running or waiting; more get 429.", show_default="256"),
     ] = None,
     max_prompt_tokens: Annotated[
         int | None, typer.Option(help="A longer prompt gets 400.", show_default="what fits the model")
@@ -45,11 +53,15 @@ def serve(
     ] = None,
     reload_wait_s: Annotated[
         float | None,
-        typer.Option(help="How long a request waits for a dead actor's successor.", show_default="10"),
+        typer.Option(
+            help="Seconds that a request waits for a dead worker to be replaced.", show_default="10"
+        ),
     ] = None,
-    drain_s: Annotated[float, typer.Option(min=0, help="How long SIGTERM waits for open requests.")] = 60,
+    drain_s: Annotated[
+        float, typer.Option(min=0, help="Seconds that open requests get to finish after SIGTERM.")
+    ] = 60,
 ) -> None:
-    """Serve a front through OpenAI's API, with a playground at /."""
+    """Serve a sweep's recipes through OpenAI's API, with a playground at /."""
     from maskfront.config.settings import Document
     from maskfront.serving.options import Options
 

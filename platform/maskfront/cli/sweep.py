@@ -33,7 +33,7 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would run, and stop.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Search recipes and confirm the front. The same command resumes or extends it.
+    """Search for decoding recipes, and test the best on held-out items. Run it again to resume or extend.
 
     Lists under model, task or seed make a study, with a sweep for each combination.
     """

@@ -29,14 +29,18 @@ def verify(
         str | None, typer.Option(metavar="URL", help="Ask this OpenAI-compatible server instead of decoding.")
     ] = None,
     api_key: Annotated[
-        str | None, typer.Option(help="For the endpoint.", show_default=f"${_KEY_VARIABLE}, else none")
+        str | None,
+        typer.Option(help="The key to send to the endpoint.", show_default=f"${_KEY_VARIABLE}, else none"),
     ] = None,
     concurrency: Annotated[
         int | None, typer.Option(min=1, max=256, help="Requests in flight.", show_default="8")
     ] = None,
-    timeout_s: Annotated[float | None, typer.Option(help="For one request.", show_default="600")] = None,
+    timeout_s: Annotated[
+        float | None, typer.Option(help="Seconds allowed for one attempt at a request.", show_default="600")
+    ] = None,
     retries: Annotated[
-        int | None, typer.Option(min=0, max=20, help="For each request.", show_default="3")
+        int | None,
+        typer.Option(min=0, max=20, help="How often a failed request is retried.", show_default="3"),
     ] = None,
     device: Annotated[str | None, typer.Option(help="auto, cuda, mps or cpu.", show_default="auto")] = None,
     dtype: Annotated[
