@@ -48,3 +48,13 @@ def test_without_credit_it_is_threshold_decoding(temperature):
     recipe = {"block": 8, "temperature": temperature}
     rule = {"name": "credit", "tau": 0.6, "alpha": 0}
     assert path("llada", rule, **recipe) == path("llada", {"name": "threshold", "tau": 0.6}, **recipe)
+
+
+def test_an_earlier_proposal_does_not_replace_a_deferred_end_token():
+    texts = ["shuffle CAFE", "countdown 234 to 14", "shuffle BEADFG", "countdown 95 to 45"]
+    for prompt in map(backbone("tiny").description.encode, texts):
+        credit, threshold = (
+            decode("tiny", prompt, rule, defer_eos=True).ids
+            for rule in ({"name": "credit", "alpha": 0}, "threshold")
+        )
+        assert credit == threshold

@@ -60,9 +60,10 @@ class Credit(Rule):
         probabilities = self._give_credit(rows, seen)
         boosted = probabilities * (1 + self._credit[rows]) ** self.alpha
         total = 1 + (boosted - probabilities).sum(1)
-        # Where the most probable token was drawn, the best with credit replaces it. Other samples stand.
+        # Where the most probable token was drawn, the best with credit replaces it. Other samples stand,
+        # and so does a deferred end token, whose probability reads 0.
         tokens = np.where(
-            (seen.token[rows] == seen.best[rows]) & (boosted.max(1) > 0),
+            (seen.token[rows] == seen.best[rows]) & (seen.peak[rows] > 0),
             self._tokens[rows, boosted.argmax(1)],
             seen.token[rows],
         )
