@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from maskfront import plugins
+from maskfront.engine.budget import footprint
 from maskfront.engine.engine import Engine
 from maskfront.methods import FittedRule
 from tests.models import MASKED_RULES, backbone, decode, request
@@ -109,6 +110,16 @@ def test_a_served_request_drops_its_guesses_as_the_batch_fills(decodes, guesses)
     while engine.busy:
         engine.step()
     assert outcome(jobs[0].result()) == outcome(decode("llada", PROMPT, "quota"))
+
+
+@pytest.mark.parametrize("model", ["llada", "sdar"])
+def test_guesses_that_are_dropped_take_no_room_in_the_batch(model):
+    plain = request(PROMPT, "quota")
+    engine = Engine(backbone(model), memory_bytes=8 * footprint(backbone(model), plain))
+    for _ in range(6):
+        engine.submit(speculating(plain, 7, drops_guesses=True))
+    engine.step()
+    assert len(engine.running) == 6
 
 
 def test_a_watcher_sees_the_steps_that_were_skipped():

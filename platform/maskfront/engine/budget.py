@@ -46,20 +46,25 @@ def footprint(backbone: Backbone, request: Request) -> int:
     if info.has_exact_cache:
         return _block_footprint(backbone, request)
     per_token = _ACTIVATION_WIDTHS * info.width if info.transparent else 2 * info.vocab_size
-    per_token *= 1 + recipe.speculate
+    per_token *= 1 + _guesses(request)
     if recipe.cache != "none":
         per_token += 2 * info.depth * info.kv_width
     size = tokens * per_token * backbone.dtype.itemsize
     if any(method.needs.internals for method in recipe.methods):
         # Scores and weights in float32, for heads of the usual size, or a few heads in a small model.
-        size += 8 * max(4, info.width // 128) * tokens**2 * (1 + recipe.speculate)
+        size += 8 * max(4, info.width // 128) * tokens**2 * (1 + _guesses(request))
     return size * (2 if recipe.guidance else 1)
+
+
+def _guesses(request: Request) -> int:
+    """Guesses that are dropped as the batch fills keep no other decode out of it."""
+    return 0 if request.drops_guesses else request.recipe.speculate
 
 
 def _block_footprint(backbone: Backbone, request: Request) -> int:
     info, recipe = backbone.info, request.recipe
     block = recipe.block_on(info)
     tokens = len(request.prompt_ids) + recipe.length + 2 * block
-    fed = min(len(request.prompt_ids), PREFILL_ROWS) + (2 + recipe.speculate) * block
+    fed = min(len(request.prompt_ids), PREFILL_ROWS) + (2 + _guesses(request)) * block
     numbers = tokens * 2 * info.depth * info.kv_width + fed * _ACTIVATION_WIDTHS * info.width
     return numbers * backbone.dtype.itemsize * (2 if recipe.guidance else 1)
