@@ -5,12 +5,16 @@ from random import Random
 
 import pytest
 
+from maskfront.backbones.description import describe
 from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
+from maskfront.methods.method import EDITION
 from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.viable_space import viable_space
 from maskfront.sweeps.run import run_sweep
 from tests.histories.fakes import FakeBackend, without_ray
+from tests.models import GOLDEN
 
 SPEC = {
     "model": "tiny",
@@ -55,6 +59,18 @@ def swept(folder, slowdowns, *overrides):
 )
 def test_every_finalist_and_the_baseline_get_the_guesses_that_pay(tmp_path, slowdowns, overrides, expected):
     assert swept(tmp_path, slowdowns, *overrides) == {expected}
+
+
+def test_finalists_are_timed_again_once_they_may_not_guess(tmp_path, monkeypatch):
+    assert swept(tmp_path, {0: 1, 1: 0.5, 3: 0.5}) == {(1, 0.5)}
+    monkeypatch.setattr("maskfront.sweeps.confirmation.speculation._USUAL", (0,))  # As with a `target`.
+    assert swept(tmp_path, {0: 1}, "margin=0.5") == {(0, 1)}
+
+
+def test_guesses_are_refused_for_a_model_without_masks():
+    spec, model = read_spec(SPEC, ["space={speculate: [0, 3]}"]), describe(str(GOLDEN / "diffusion_gemma"))
+    with pytest.raises(UserError, match=r"space\.speculate.*no next canvas to guess"):
+        viable_space(spec.for_model(model), model, EDITION, is_legacy=False)
 
 
 def test_a_range_of_guesses_is_refused():

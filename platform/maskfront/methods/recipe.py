@@ -12,7 +12,7 @@ from maskfront.backbones.description import Description
 from maskfront.backbones.info import BackboneInfo, Paradigm
 from maskfront.config.settings import Document, Settings, parse_yaml, read_yaml
 from maskfront.errors import UserError
-from maskfront.methods.method import AnyGuidance, AnyRule, AnySuffix, Method, Reach
+from maskfront.methods.method import MASKING, AnyGuidance, AnyRule, AnySuffix, Method, Reach
 from maskfront.methods.parameters import Chosen
 from maskfront.methods.part import Part
 from maskfront.methods.steering import AnySteering
@@ -159,6 +159,8 @@ class Recipe(Settings):
             if not method.needs.runs_on(backbone.paradigm):
                 mend = "Use another rule" if method is self.rule else f"Leave `{method.group}` out"
                 return f"{_label(method, self.context)} is not defined for {model}, which {way}. {mend}."
+        if self.speculate and backbone.paradigm not in MASKING:
+            return f"{model} {way}, so there is no next canvas to guess. Leave `speculate` out."
         if backbone.has_exact_cache and self.cache != "none":
             return f"{model} always has an exact cache, so it needs no {self.cache} cache. Leave `cache` out."
         if backbone.paradigm == "autoregressive" and self.block_on(backbone) > 1:

@@ -51,7 +51,8 @@ async def measure_latency(
     plan, manifest = evaluator.plan, evaluator.manifest
     load = plan.spec.wants_throughput and plan.spec.concurrency
     numbers = sorted(trial.trial for trial in trials)
-    given = filter(None, [plan.space and plan.space.guesses, plan.spec.load and plan.spec.load.model_dump()])
+    guesses = guesses_to_try(plan)
+    given = filter(None, [any(guesses) and guesses, plan.spec.load and plan.spec.load.model_dump()])
     timed = fingerprint(numbers, [case.id for case in plan.timed], load, manifest.hardware, *given)
     if manifest.timed != timed:
         callback.on_stage(f"Timing {counted(len(trials), 'recipe')} alone")

@@ -16,6 +16,8 @@ def viable_space(spec: Spec, model: Description, edition: int, is_legacy: bool) 
     """The space without the rules that no choice in it lets run on this model."""
     space, reasons = spec.search_space(model.info.block_size, edition, is_legacy), {}
     space.objection = partial(off_target, spec, model)
+    if conflict := space.baseline.speculating(max(space.guesses or [0])).conflict(model.info):
+        raise UserError(f"space.speculate: {conflict}")
     for name in list(space.rules.by_name):
         try:
             space.near({"rule": {"name": name}}, model.info)
