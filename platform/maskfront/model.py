@@ -78,6 +78,8 @@ class Model:
         preset = Preset(parsed, self._part(parsed.rule), self._part(parsed.steering), chat)
         for note in parsed.legacy_notes(preset.part, preset.steering_part):
             warnings.warn(note, stacklevel=2)
+        if parsed.suffix and parsed.block_size == parsed.length:
+            warnings.warn("`suffix` does nothing, as no mask follows the block. Set `block`.", stacklevel=2)
         return preset
 
     def request(

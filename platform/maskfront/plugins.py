@@ -23,6 +23,7 @@ Group = Literal[
     "defaults",
     "targets",
 ]
+_METHOD_GROUPS: tuple[Group, ...] = ("rules", "guidance", "steering", "suffix")
 T = TypeVar("T")
 _modules_used: set[str] = set()
 
@@ -36,11 +37,19 @@ def names(group: Group) -> list[str]:
     return sorted(_registered(group))
 
 
+def _advice(group: Group, name: str) -> str:
+    """Where a method that was given under the wrong key belongs, or else the nearest names."""
+    for other in _METHOD_GROUPS if group in _METHOD_GROUPS else ():
+        if name in _registered(other):
+            return f"It goes under another key, as in {{{other.removesuffix('s')}: {name}}}."
+    return suggest(name, names(group))
+
+
 def load(group: Group, name: str) -> Any:
     """Import the object registered under `name`, or the one that `module:attr` points at."""
     noun = group.removesuffix("s")
     if ":" not in name and name not in _registered(group):
-        raise UserError(f"unknown {noun} '{name}'. {suggest(name, names(group))}")
+        raise UserError(f"unknown {noun} '{name}'. {_advice(group, name)}")
     if ":" in name and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # As `python -m` would. A console script leaves it out.
     module = name.partition(":")[0] if ":" in name else _registered(group)[name].module

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import maskfront
 from maskfront.engine.engine import Engine
 from maskfront.errors import UserError
 from maskfront.methods import Recipe
@@ -33,6 +34,13 @@ def test_keeping_every_mask_changes_nothing(rule, cache):
 def test_with_one_block_there_is_nothing_to_drop():
     info = backbone("llada").info
     assert Recipe(suffix=THIN, length=16).resolved(info).key == Recipe(length=16).resolved(info).key
+    with pytest.warns(UserWarning, match="`suffix` does nothing"):
+        maskfront.load("tiny").preset({"suffix": "dpad"})
+
+
+def test_given_as_a_rule_it_is_pointed_to_its_own_key():
+    with pytest.raises(UserError, match=r"as in \{suffix: dpad\}"):
+        maskfront.load("tiny").preset("dpad")
 
 
 @pytest.mark.parametrize("model", ["llada", "dream"])
