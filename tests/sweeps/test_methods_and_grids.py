@@ -3,6 +3,7 @@
 import json
 from itertools import product
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -11,9 +12,12 @@ from hypothesis import strategies as st
 import maskfront
 from maskfront.backbones.description import describe
 from maskfront.config.spec import read_spec
+from maskfront.engine.request import DecodeError
 from maskfront.methods import Recipe
 from maskfront.records.ablations import ablations
 from maskfront.records.folder import SweepFolder
+from maskfront.records.front import GridCell
+from maskfront.records.rows import Trial
 from maskfront.search.grid import cells
 from maskfront.search.space import Space
 from maskfront.sweeps.planning.plan import make_plan
@@ -80,6 +84,63 @@ def test_a_method_is_a_rule_with_its_guidance_and_may_be_the_baseline(command, t
     front, _ = result(tmp_path)
     assert len({point.method for point in front.front}) == len(front.front) == 4
     assert all(("guidance" in point.recipe) == point.method.endswith("+cfg") for point in front.front)
+
+
+def test_a_method_whose_best_fails_gets_its_next_fastest(spec, tmp_path):
+    class FailsWhenTimed(Scripted):
+        async def measure(self, requests, warm_for=None):
+            if any(getattr(one.recipe.rule, "tau", None) == 0.7 for one in requests):
+                raise DecodeError("broken")
+            return await super().measure(requests)
+
+    spec |= {"aim": "methods", "sampler": "grid", "space": {"rule": {"threshold": {"tau": [0.9, 0.8, 0.7]}}}}
+    with without_ray(FailsWhenTimed(three_kinds), Random(0)), pytest.warns(UserWarning, match="broken"):
+        front = maskfront.sweep(spec, out=tmp_path / "out", progress=False)
+    assert [point.recipe["rule"]["tau"] for point in front.front] == [0.8]
+
+
+def test_a_method_that_is_added_late_is_not_said_to_have_had_an_equal_budget(command, tmp_path):
+    command(three_kinds, *sets(aim="methods", budget__trials=5, space="{rule: [threshold]}", finalists=2))
+    assert not [text for text in result(tmp_path)[0].warnings if "equal share" in text or "finalists" in text]
+    command(three_kinds, *sets(budget__trials=5, finalists=2))
+    warnings = " ".join(result(tmp_path)[0].warnings)
+    assert "gave threshold more than an equal share" in warnings
+    assert "the best of all 3 methods" in warnings
+
+
+def test_a_guidance_that_is_in_no_method_is_named(spec, tmp_path):
+    spec |= {"aim": "methods", "space": {"rule": "eb", "guidance": ["none", "focore"], "cache": "dual"}}
+    with pytest.warns(UserWarning, match="space.guidance.focore: it acts in no recipe"):
+        assert list(make_plan(read_spec(spec), tmp_path / "out").methods) == ["eb"]
+
+
+def test_a_tuned_rule_under_a_default_guidance_is_no_default(spec, tmp_path):
+    spec |= {"sampler": "grid", "space": {"rule": {"threshold": {"tau": [0.5, 0.9]}}, "guidance": "focore"}}
+    plan = make_plan(read_spec(spec), tmp_path / "out")
+    assert [plan.space.is_default(one, plan.model.info) for one in plan.first] == [False, True]
+
+
+def curves(cells, parameter):
+    """Of cells that are given as their values and quality."""
+    grid = [GridCell(values=values, trial=number) for number, (values, _) in enumerate(cells)]
+    trials = [
+        Trial(number, "{}", "search", "complete", figures={"quality": quality})
+        for number, (_, quality) in enumerate(cells)
+    ]
+    found = ablations(SimpleNamespace(grid=grid, objectives=[], constraints=[]), trials)
+    (ablation,) = (one for one in found if one.parameter == parameter)
+    return {one.label: dict(zip(one.values, one.metrics["quality"], strict=True)) for one in ablation.curves}
+
+
+def test_a_strength_of_zero_lies_on_the_curve_of_each_idle_parameter():
+    omega, k = "guidance.focore.omega", "guidance.focore.k"
+    cells = [({omega: 0}, 0.5), ({omega: 1, k: 2}, 0.6), ({omega: 1, k: 4}, 0.7)]
+    assert curves(cells, omega) == {"k 2": {0: 0.5, 1: 0.6}, "k 4": {0: 0.5, 1: 0.7}}
+
+
+def test_a_missing_cell_is_no_effect_in_an_averaged_curve():
+    cells = [({"block": block, "length": n}, n) for block in (4, 8) for n in range(10)]
+    assert curves(cells[:-1], "block") == {"": {4: 4, 8: 4}}
 
 
 def test_a_grid_runs_every_cell_in_full_and_leaves_other_parameters_at_their_defaults(command, tmp_path):
@@ -159,6 +220,7 @@ def of_threshold(tau):
             {"sampler": "grid", "space": json.dumps({"length": [*range(1, 101)], "block": [*range(1, 101)]})},
             "5,000 cells",
         ),
+        ({"aim": "methods", "space": "{rule: eb, guidance: {cfg: {omega: 0}}}"}, "acts in no recipe"),
         ({"aim": "methods", "budget__trials": 3}, "Give at least 4,"),
         (
             {"aim": "methods", "scheduler": "ray.tune.schedulers:ASHAScheduler"},

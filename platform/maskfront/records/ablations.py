@@ -56,6 +56,7 @@ def _metric_names(front: Front, figures: Sequence[dict[str, float]]) -> list[str
 
 
 def _ablation(name: str, cells: list[_Cell], metrics: list[str]) -> Ablation:
+    cells = _with_idle_parameters(cells, name)
     keys = dict.fromkeys(key for values, _ in cells for key in values if key != name)
     others = [key for key in keys if len({_text(values[key]) for values, _ in cells if key in values}) > 1]
     others.sort(key=lambda key: key not in _METHOD_KEYS)
@@ -64,6 +65,30 @@ def _ablation(name: str, cells: list[_Cell], metrics: list[str]) -> Ablation:
         shown.pop()
     curves = [_curve(label, name, group, metrics) for label, group in groups.items()]
     return Ablation(name, curves, others[len(shown) :])
+
+
+def _with_idle_parameters(cells: list[_Cell], name: str) -> list[_Cell]:
+    """Repeat a cell for each value of the parameters that are idle in it, as at a strength of 0."""
+    owner = name.rpartition(".")[0] + "."
+
+    def outside(values: dict[str, Any]) -> str:
+        return _text({key: value for key, value in values.items() if not key.startswith(owner)})
+
+    settings: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    for values, _ in cells:
+        settings[outside(values)][_text(_without(values, name))] = _without(values, name)
+    found = []
+    for values, figures in cells:
+        own = _without(values, name).items()
+        fuller = [
+            one for one in settings[outside(values)].values() if len(one) > len(own) and own <= one.items()
+        ]
+        found += [(one | values, figures) for one in fuller or [{}]]
+    return found
+
+
+def _without(values: dict[str, Any], name: str) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key != name}
 
 
 def _grouped(cells: list[_Cell], keys: list[str]) -> dict[str, list[_Cell]]:
@@ -75,11 +100,17 @@ def _grouped(cells: list[_Cell], keys: list[str]) -> dict[str, list[_Cell]]:
 
 
 def _curve(label: str, name: str, cells: list[_Cell], metrics: list[str]) -> Curve:
-    by_value = defaultdict(list)
+    """A mean is over the settings that ran with every value, if any did, so that a gap is no effect."""
+    by_value: dict[Any, dict[str, dict[str, float]]] = defaultdict(dict)
     for values, figures in cells:
-        by_value[values[name] if _is_number(values[name]) else _text(values[name])].append(figures)
+        value = values[name] if _is_number(values[name]) else _text(values[name])
+        by_value[value][json.dumps(_without(values, name), sort_keys=True)] = figures
+    shared = set.intersection(*map(set, by_value.values()))
     ordered = sorted(by_value) if all(map(_is_number, by_value)) else list(by_value)
-    means = {metric: [fmean(own[metric] for own in by_value[x]) for x in ordered] for metric in metrics}
+    means = {
+        metric: [fmean(by_value[x][setting][metric] for setting in shared or by_value[x]) for x in ordered]
+        for metric in metrics
+    }
     return Curve(label, ordered, means)
 
 

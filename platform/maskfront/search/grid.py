@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from maskfront.backbones.info import BackboneInfo
 from maskfront.errors import UserError
 from maskfront.methods import Choice, Range, Recipe
-from maskfront.search.distributions import NONE, Entries
+from maskfront.search.distributions import Entries
 from maskfront.search.parameters import Parameter
 from maskfront.search.space import InvalidRecipe, Space
 
@@ -34,14 +34,11 @@ def cells(space: Space, backbone: BackboneInfo) -> list[Cell]:
         with suppress(InvalidRecipe):
             found.append(Cell(walk.values, space.draw(walk.suggest, backbone)))
         unexplored += reversed(walk.branches)
-    ran = {(method.group, method.name) for cell in found for method in cell.recipe.methods}
-    for key, entries in space.entries.items():
-        for name in entries.by_name:
-            if key != "rule" and name != NONE and (entries.group, name) not in ran:
-                raise UserError(
-                    f"space.{key}.{name}: it acts in no cell of the grid, where its parameters keep their "
-                    "defaults. List values that switch it on, with settings that it can run with."
-                )
+    for key, name in space.unused_by(cell.recipe for cell in found):
+        raise UserError(
+            f"space.{key}.{name}: it acts in no cell of the grid, where its parameters keep their "
+            "defaults. List values that switch it on, with settings that it can run with."
+        )
     return found
 
 

@@ -1,6 +1,6 @@
 """The conditional space of recipes. Drawing one suggests only the parameters that have an effect in it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from itertools import product
@@ -129,6 +129,12 @@ class Space:
         }
         return narrowed
 
+    def unused_by(self, recipes: Iterable[Recipe]) -> list[tuple[str, str]]:
+        """The key and name of each guidance, steering and suffix of the space that no recipe has."""
+        used = {(method.group, method.name) for recipe in recipes for method in recipe.methods}
+        listed = ((key, name) for key in _OPTIONAL_METHODS for name in self.entries[key].by_name)
+        return [(key, name) for key, name in listed if name != NONE and (_METHOD_KEYS[key], name) not in used]
+
     def near(self, wanted: Mapping[str, Any], backbone: BackboneInfo) -> Recipe:
         """The recipe of the space that is closest to a partial one, and otherwise to the defaults."""
         return self.draw(nearest_to(wanted), backbone)
@@ -176,8 +182,16 @@ class Space:
         yield from self._listed_parts_and_targets(backbone)
 
     def is_default(self, recipe: Recipe, backbone: BackboneInfo) -> bool:
-        """Whether a starting point has its method's defaults, as far as the method's own ranges reach."""
-        method, context = recipe.methods[-1], recipe.context
+        """Whether a starting point has its methods' defaults, perhaps over the baseline's own methods."""
+        *beneath, last = recipe.methods
+        kept = [one.as_dict(recipe.context) for one in self.baseline.resolved(backbone).methods]
+        added = [one for one in beneath if one.as_dict(recipe.context) not in kept]
+        return all(self._has_defaults(one, recipe, backbone) for one in (*added, last))
+
+    @staticmethod
+    def _has_defaults(method: Method, recipe: Recipe, backbone: BackboneInfo) -> bool:
+        """As far as the method's own ranges reach."""
+        context = recipe.context
         defaults = [type(method).model_construct().resolved(backbone.family, context)]
         defaults += [type(method).model_construct().as_legacy()] * method.is_legacy
         if method is recipe.rule:

@@ -29,6 +29,10 @@ def cautions_before(plan: Plan) -> list[str]:
         "exploratory. For fresh items, set items.holdout_offset."
         for folder, count in plan.start.overlaps.items()
     ]
+    if "finalists" in spec.model_fields_set and spec.finalists < len(plan.methods):
+        notes.append(
+            f"finalists: with `aim: methods` the best of all {len(plan.methods)} methods are confirmed."
+        )
     legacy = (
         note
         for recipe in _starts(plan)
@@ -62,7 +66,7 @@ def _tunes_nothing(plan: Plan) -> list[str]:
 def cautions(
     plan: Plan, trials: Sequence[Trial], points: Sequence[Point], recommended: Point, is_own_search: bool
 ) -> list[str]:
-    notes = cautions_before(plan) + _idle_mechanisms(plan, trials, recommended)
+    notes = cautions_before(plan) + _idle_mechanisms(plan, trials, recommended) + _unequal(plan, trials)
     ran = {trial.recipe for trial in trials}
     unrun = [one.label for one in _starts(plan) if one.key not in ran and not plan.conflict(one)]
     if unrun and is_own_search and not _tunes_nothing(plan):
@@ -100,6 +104,20 @@ def cautions(
     if broken := recommended.broken_constraints:
         notes.append(f"No confirmed recipe meets the constraints. The baseline breaks: {', '.join(broken)}.")
     return notes
+
+
+def _unequal(plan: Plan, trials: Sequence[Trial]) -> list[str]:
+    """Name the methods that had more than their share, in runs with another aim, space or budget."""
+    if not plan.methods or plan.grid:
+        return []
+    most_trials, most_decodes = plan.method_share
+    ahead = [
+        name
+        for name, own in plan.trials_by_method(trials).items()
+        if len(own) > most_trials or plan.decodes_of(own) > most_decodes
+    ]
+    advice = "Raise the budget to let the others catch up."
+    return [f"Earlier runs gave {_some_of(ahead)} more than an equal share. {advice}"] if ahead else []
 
 
 def _some_of(labels: Sequence[str]) -> str:

@@ -61,10 +61,7 @@ class MethodSearcher(RecipeSearcher):
     def _turns(self) -> Iterator[tuple[str, Trial | None]]:
         """The methods that may start a trial, each with the stopped one to run on, or None for a new one."""
         plan, (most_trials, most_decodes) = self._plan, self._plan.method_share
-        own: dict[str, list[Trial]] = {name: [] for name in plan.methods}
-        for trial in self._trials:
-            if trial is not self._evaluator.baseline and trial.method in own:
-                own[trial.method].append(trial)
+        own = plan.trials_by_method(self._trials)
         spent = {name: plan.decodes_of(trials) for name, trials in own.items()}
         whole = plan.spec.repeats * len(plan.items.search)
         for name in sorted(own, key=spent.__getitem__) if self.budget.has_time() else ():

@@ -121,7 +121,7 @@ class BudgetStopper(Stateless, Stopper):
         evaluator, plan = self._evaluator, self._evaluator.plan
         finalists, usage = evaluator.archive.finalists(), evaluator.backend.usage()
         decodes = sum(trial.status == "running" for trial in evaluator.trials) * len(plan.items.search)
-        decodes += (1 + len(finalists)) * len(plan.items.holdout)
+        decodes += (1 + (len(plan.methods) or len(finalists))) * len(plan.items.holdout)
         decodes *= plan.spec.repeats if plan.baseline.is_random else 1
         timing_s = len(plan.timed) * sum(trial.figures["latency_est_s"] for trial in finalists)
         ahead_s = decodes * usage.gpu_s_per_decode + timing_s * usage.gpus_per_worker

@@ -57,6 +57,8 @@ class Confirmation:
                 front = await self._attempt(device)
                 self._plan.folder.write_replay(await self._replay(front))
                 return front
+            if self._plan.methods:
+                await self._evaluator.refresh()  # The failed trial's method gets its next leader.
 
     async def _replay(self, front: Front) -> Replay:
         """Decode one prompt step by step with every point. Each has decoded it before, when it was timed."""

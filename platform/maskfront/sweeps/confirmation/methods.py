@@ -9,26 +9,18 @@ def best_trials(evaluator: Evaluator) -> dict[str, Trial]:
     """By the search items alone. A method whose trials all failed has none."""
     found = {}
     for name, screen in evaluator.method_screens.items():
-        complete = [one for one in _trials_of(evaluator, name) if one.status == "complete"]
+        complete = [one for one in evaluator.trials if one.method == name and one.status == "complete"]
         eligible = [one for one in complete if evaluator.archive.is_eligible(one)]
-        best = evaluator.trials.get(screen.best)
-        if best and best.status == "complete":
+        if best := evaluator.trials.get(screen.best):
             found[name] = best
-        elif eligible:  # Each breaks a constraint, or the best has failed since.
+        elif eligible:  # Each breaks a constraint.
             found[name] = max(eligible, key=lambda trial: trial.figures["quality"])
     return found
 
 
 def method_searches(evaluator: Evaluator) -> list[MethodSearch]:
-    best, searches = best_trials(evaluator), []
-    for name in evaluator.plan.methods:
-        own = [one for one in _trials_of(evaluator, name) if one is not evaluator.baseline]
-        number = best[name].trial if name in best else None
-        searches.append(
-            MethodSearch(name=name, trials=len(own), decodes=evaluator.plan.decodes_of(own), best=number)
-        )
-    return searches
-
-
-def _trials_of(evaluator: Evaluator, name: str) -> list[Trial]:
-    return [trial for trial in evaluator.trials if trial.method == name]
+    plan, best = evaluator.plan, {name: trial.trial for name, trial in best_trials(evaluator).items()}
+    return [
+        MethodSearch(name=name, trials=len(own), decodes=plan.decodes_of(own), best=best.get(name))
+        for name, own in plan.trials_by_method(evaluator.trials).items()
+    ]

@@ -1,10 +1,12 @@
 """Settles a sweep's `aim`, and the sampler, the budget and the first trials that follow from it."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from maskfront.config.spec import EDGE, GRID, Budget
 from maskfront.errors import UserError
 from maskfront.records.manifest import Manifest
+from maskfront.records.rows import METHOD_KEYS
 from maskfront.search.by_method import by_method
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ def settle_aim(plan: "Plan", stored: Manifest | None) -> None:
     if aim == "methods":
         plan.methods = by_method(plan.space, plan.model.info, plan.first if plan.grid else [])
         plan.first = [recipe for method in plan.methods.values() for recipe in method.starts]
+        _check_methods(plan)
     settled: dict[str, Any] = {"budget": _grid_budget(plan) if plan.grid else _budget(plan, aim)}
     if aim != "front":
         settled |= {"aim": aim, "sampler": spec.sampler if "sampler" in spec.model_fields_set else EDGE}
@@ -65,6 +68,17 @@ def _grid_budget(plan: "Plan") -> Budget:
         )
     recipes |= {trial.recipe for trial in plan.folder.trials(damaged=[])}
     return budget.model_copy(update={"trials": len(recipes)})
+
+
+def _check_methods(plan: "Plan") -> None:
+    """Name each guidance and steering that is part of no method."""
+    assert plan.space
+    idle = [f"space.{key}.{name}" for key, name in plan.space.unused_by(plan.first) if key in METHOD_KEYS]
+    problem = f"{', '.join(idle) or 'space'}: it acts in no recipe of this space"
+    if not plan.methods:
+        raise UserError(f"{problem}. List values that switch it on, with settings that it can run with.")
+    if idle:
+        warnings.warn(f"{problem}. It is left out of the comparison.", stacklevel=2)
 
 
 def _check_shares(plan: "Plan") -> None:

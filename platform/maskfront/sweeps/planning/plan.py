@@ -147,6 +147,15 @@ class Plan:
         """What these trials take of `budget.decodes`. One that is not stopped counts in full."""
         return self.spec.repeats * sum(trial.stopped_at or len(self.items.search) for trial in trials)
 
+    def trials_by_method(self, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+        """For each method that is compared, the trials that count towards its share."""
+        found: dict[str, list[Trial]] = {name: [] for name in self.methods}
+        baseline = self.baseline.key
+        for trial in trials:
+            if trial.method in found and trial.recipe != baseline:
+                found[trial.method].append(trial)
+        return found
+
     def fits_another(self, trials: Iterable[Trial]) -> bool:
         """Whether `budget.decodes` has room for one more whole trial beside these."""
         cap = self.spec.budget.decodes
