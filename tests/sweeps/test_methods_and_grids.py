@@ -99,6 +99,18 @@ def test_a_method_whose_best_fails_gets_its_next_fastest(spec, tmp_path):
     assert [point.recipe["rule"]["tau"] for point in front.front] == [0.8]
 
 
+def test_a_method_that_always_fails_is_named_and_stops_no_other(command, tmp_path):
+    def behave(rule):
+        if rule.name == "eb":
+            raise DecodeError("broken")
+        return three_kinds(rule)
+
+    command(behave, *sets(aim="methods", budget__trials=31, space="{rule: {eb: {}, threshold: {tau: 0.9}}}"))
+    front, _ = result(tmp_path)
+    assert [point.method for point in front.front] == ["threshold"]
+    assert "no result: eb." in " ".join(front.warnings)
+
+
 def test_a_method_that_is_added_late_is_not_said_to_have_had_an_equal_budget(command, tmp_path):
     command(three_kinds, *sets(aim="methods", budget__trials=5, space="{rule: [threshold]}", finalists=2))
     assert not [text for text in result(tmp_path)[0].warnings if "equal share" in text or "finalists" in text]

@@ -76,6 +76,9 @@ def cautions(
             f"{len(failed)} trials failed. The first, trial {failed[0].trial}, said: {failed[0].reason} "
             "(sweep.log has the tracebacks)"
         )
+    shown = {point.method for point in points}
+    if missing := [name for name in plan.methods if name not in shown]:
+        notes.append(f"These methods have no complete trial, and so no result: {_some_of(missing)}.")
     numbers = {trial.trial for trial in failed}
     if orphans := sum(trial.stopped_by in numbers for trial in trials):
         notes.append(

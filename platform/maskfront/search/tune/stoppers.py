@@ -133,22 +133,29 @@ class FailureStopper(Stateless, Stopper):
 
     def __init__(self, evaluator: Evaluator, loop: BackgroundLoop, callback: SweepCallback) -> None:
         self._evaluator, self._loop, self._callback = evaluator, loop, callback
-        self._in_a_row = 0
+        self._in_a_row: list[int] = []
         self.interrupted = threading.Event()
 
     def __call__(self, trial_id: str, result: Result) -> bool:
         if result["status"] == "failed":
-            self._in_a_row += 1
+            self._in_a_row.append(result["trial"])
             with self._loop.catching():
                 self._callback.on_warning(f"trial {result['trial']} failed: {result['reason']}")
                 self._evaluator.check_baseline()
-                if self._in_a_row >= _FAILURES_IN_A_ROW:
+                if len(self._in_a_row) >= _FAILURES_IN_A_ROW and not self._fails_alone():
                     raise UserError(
                         f"every recent trial failed, so the search stops. The last said: {result['reason']}"
                     )
         elif result["status"] != "lost":
-            self._in_a_row = 0
+            self._in_a_row.clear()
         return False
 
     def stop_all(self) -> bool:
         return self.interrupted.is_set() or self._loop.has_failed
+
+    def _fails_alone(self) -> bool:
+        """Whether the failures are all of one of several compared methods, which must not stop the rest."""
+        evaluator = self._evaluator
+        if len(evaluator.plan.methods) < 2:
+            return False
+        return len({evaluator.trials[number].method for number in self._in_a_row}) == 1
