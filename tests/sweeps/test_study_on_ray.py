@@ -3,9 +3,11 @@
 import os
 import signal
 
+import psutil
 import pytest
 import ray
 from optuna.samplers import RandomSampler
+from ray import tune
 
 import maskfront
 from maskfront.callbacks import SweepCallback
@@ -23,6 +25,14 @@ class KillsTheWorkerBeforeTheTransfer(SweepCallback):
             os.kill(self._first.manifest().shifts[0].pid, signal.SIGKILL)
 
 
+class NotesTheTrialsProcesses(tune.Callback):
+    def __init__(self):
+        self.by_search = {}
+
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        self.by_search.setdefault(trial.storage.storage_fs_path, set()).add(result["pid"])
+
+
 @pytest.mark.usefixtures("ray_cluster")
 def test_a_study_loads_its_model_once_and_nests_its_sweeps_under_one_run(tmp_path):
     spec = {
@@ -38,8 +48,9 @@ def test_a_study_loads_its_model_once_and_nests_its_sweeps_under_one_run(tmp_pat
         "workers": {"gpus": 0},
         "max_concurrent_trials": 1,
     }
-    killer = KillsTheWorkerBeforeTheTransfer(tmp_path)
-    study = maskfront.sweep(spec, out=tmp_path, sampler=RandomSampler(0), callbacks=[killer], progress=False)
+    noted = NotesTheTrialsProcesses()
+    callbacks = [KillsTheWorkerBeforeTheTransfer(tmp_path), noted]
+    study = maskfront.sweep(spec, out=tmp_path, sampler=RandomSampler(0), callbacks=callbacks, progress=False)
 
     assert not study.has_failures
     (transfer,) = study.transfers
@@ -47,6 +58,9 @@ def test_a_study_loads_its_model_once_and_nests_its_sweeps_under_one_run(tmp_pat
     workers = [worker for name in folders for worker in SweepFolder(tmp_path / name).front().shifts]
     assert [worker.loads for worker in workers] == [1, 0, 1, 0]
     assert workers[0].pid == workers[1].pid != workers[2].pid == workers[3].pid
+    first, second = noted.by_search.values()
+    assert first == second
+    wait_until(lambda: not any(map(psutil.pid_exists, first)), 20)
     assert transfer.recommended.recipe["rule"]["name"] == "threshold"
     wait_until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 20)
 

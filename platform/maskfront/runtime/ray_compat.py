@@ -107,6 +107,11 @@ def scheduler_clock(scheduler: object) -> tuple[str | None, float]:
     return known.get("_time_attr"), known.get("_max_t") or known.get("_max_t_attr") or math.inf
 
 
+def tune_managed_by(manager: object) -> Any:
+    """A context in which Tune gets its trials' resources from `manager`. A `Tuner` has no such option."""
+    return _patch("ray.tune.execution.tune_controller:PlacementGroupResourceManager", lambda: manager)
+
+
 def start_head(options: Sequence[str]) -> None:
     """Run `ray start --head` in this process, without usage statistics or Ray Client's server."""
     name = "ray._private.services:start_ray_process"

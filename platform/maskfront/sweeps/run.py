@@ -17,6 +17,7 @@ from maskfront.runtime.scorer_pool import ScorerPool
 from maskfront.runtime.signals import interrupt_on_sigterm, terminable
 from maskfront.runtime.workers.kept import KeptWorkers
 from maskfront.runtime.workers.worker import Worker
+from maskfront.search.tune.kept import KeptTrialActors
 from maskfront.sweeps.cautions import cautions_before
 from maskfront.sweeps.hooks import Hooks, load_hooks
 from maskfront.sweeps.parts.fit import fetch_weights
@@ -29,17 +30,18 @@ from maskfront.tracking.sync_thread import SyncThread
 
 
 class SharedRuntime(ExitStack):
-    """What the sweeps of a study share: Ray and the loaded workers. The first that needs them starts them."""
+    """What the sweeps of a study share: Ray and its actors. The first that needs them starts them."""
 
     def __init__(self, study: Membership) -> None:
         super().__init__()
-        self.study, self.workers = study, KeptWorkers()
+        self.study, self.workers, self.trial_actors = study, KeptWorkers(), KeptTrialActors()
         self.is_connected = False
 
     def connect(self) -> None:
         if not self.is_connected:
             self.enter_context(cluster())
             self.callback(self.workers.close)
+            self.callback(self.trial_actors.close)
             self.is_connected = True
 
 
@@ -166,7 +168,8 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
                 if text not in manifest.warnings:  # Those were passed on as they arose.
                     callback.on_warning(text)
 
-        yield stack.enter_context(SweepSession(evaluator, run.hooks, reporter, finish, until_quiet))
+        actors = run.shared.trial_actors if run.shared else None
+        yield stack.enter_context(SweepSession(evaluator, run.hooks, reporter, finish, until_quiet, actors))
 
 
 class _SyncAfterEachTrial(SweepCallback):

@@ -26,6 +26,7 @@ from maskfront.search.study import RecipeStudy
 from maskfront.search.study_file import journal_storage, rebuild_study, stored_trials
 from maskfront.search.tune.callbacks import ProgressCallback
 from maskfront.search.tune.experiment import concurrent_trials, run_search
+from maskfront.search.tune.kept import KeptTrialActors
 from maskfront.search.tune.method_searcher import MethodSearcher
 from maskfront.search.tune.scheduler import RacingScheduler, ScreeningScheduler, StoppingScheduler
 from maskfront.search.tune.searcher import RecipeSearcher, SecondChance
@@ -54,10 +55,11 @@ class SweepSession:
         reporter: Reporter,
         conclude: Callable[[Front], None],
         until_quiet: Callable[[], None] = lambda: None,
+        trial_actors: KeptTrialActors | None = None,
     ) -> None:
         """`conclude` stores the result. `until_quiet` waits out work that would upset a timing."""
         self.evaluator, self._plan, self._hooks, self._reporter = evaluator, evaluator.plan, hooks, reporter
-        self._conclude, self._until_quiet = conclude, until_quiet
+        self._conclude, self._until_quiet, self._trial_actors = conclude, until_quiet, trial_actors
         self._usage = UsageTracker(evaluator)
         self._service: EvaluationService | None = None
         self._front: Front | None = None
@@ -199,6 +201,7 @@ class SweepSession:
                 [progress, *users_callbacks],
                 concurrency,
                 storage,
+                self._trial_actors,
             )
         self.loop.raise_failure()
 

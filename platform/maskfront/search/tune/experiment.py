@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,8 +13,10 @@ from ray import tune
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.stopper import CombinedStopper
 
+from maskfront.runtime.ray_compat import tune_managed_by
 from maskfront.runtime.signals import on_first_interrupt
 from maskfront.search.tune.callbacks import BarrierCallback
+from maskfront.search.tune.kept import KeepingManager, KeptTrialActors
 from maskfront.search.tune.searcher import RecipeSearcher
 from maskfront.search.tune.service import EvaluationService
 from maskfront.search.tune.stoppers import FailureStopper
@@ -60,6 +62,7 @@ def run_search(
     callbacks: Sequence[tune.Callback],
     concurrency: int,
     storage: Path,
+    kept: KeptTrialActors | None = None,
 ) -> None:
     """Run experiments until the searcher has no more work. One that loses a trial is followed by another."""
     fruitless = 0
@@ -85,7 +88,10 @@ def run_search(
                 ),
             )
             # Stopped in this way, Tune removes its actors, which matters where Ray outlives the sweep.
-            with on_first_interrupt(failures.interrupted.set, service.close):
+            with (
+                on_first_interrupt(failures.interrupted.set, service.close),
+                tune_managed_by(KeepingManager(kept, service.queue)) if kept else nullcontext(),
+            ):
                 tuner.fit()
         fruitless = fruitless + 1 if searcher.has_lost_a_trial and searcher.finished == finished else 0
         if fruitless == _FRUITLESS_EXPERIMENTS:

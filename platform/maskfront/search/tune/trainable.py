@@ -11,7 +11,7 @@ from maskfront.search.tune.queue import Config, Result
 class RecipeTrainable(tune.Trainable):
     """A light client of the evaluator. `EvaluationService.trainable` binds it to a queue."""
 
-    queue: ClassVar[Any]
+    queue: Any
     resources: ClassVar[dict[str, float]]
     raises: ClassVar[bool]
     """Whether a failure is raised, as Tune's users expect, or reported, which keeps the actor for reuse."""
@@ -28,6 +28,11 @@ class RecipeTrainable(tune.Trainable):
         if self.raises and result["status"] in ("failed", "lost"):
             raise RuntimeError(result["reason"])
         return result
+
+    def renew(self, queue: Any, arguments: dict[str, Any]) -> None:
+        """Start afresh, for a trial of another experiment."""
+        self.queue = queue
+        super().__init__(**arguments)
 
     def reset_config(self, new_config: Config) -> bool:
         return True
