@@ -48,6 +48,7 @@ def two_tasks(folder):
         "baseline": {"length": 16},
         "space": {"rule": {"threshold": {"tau": [0.5, 0.8]}}},
         "margin": 0.1,
+        "budget": {"trials": 3},  # To find that the space holds no more takes a second.
     }
 
 
@@ -82,6 +83,7 @@ def methods_study(tmp_path_factory):
         "sampler": "grid",
         "model": [{"name": "tiny", "as": HOSTILE}],
     }
+    del spec["budget"]
     spec["space"]["rule"]["eb"] = {"gamma": 0.1, "order": "entropy"}
     spec["task"][1]["as"] = "_hard $5 & $6"
     spec["task"].append({"name": "exact_match", "data": f"{HOSTILE}.csv", "as": "absent"})

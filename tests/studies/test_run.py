@@ -1,11 +1,19 @@
 import json
 import shutil
+import warnings
+from unittest.mock import patch
 
 import pytest
 
 import maskfront
 from maskfront.errors import UserError
+from maskfront.methods import Part
 from maskfront.records.folder import SweepFolder
+from maskfront.studies.folder import StudyFolder
+from maskfront.studies.plan import item_keys, plan_study
+from maskfront.studies.report.of_study import StudyContent
+from maskfront.studies.spec import read_sweep_or_study
+from maskfront.studies.warm_start import warm_start
 from tests.backbones.folders import copied
 from tests.commands import assert_refused, run
 from tests.models import GOLDEN
@@ -123,9 +131,39 @@ def test_no_cell_starts_from_one_that_searched_its_held_out_items(spec, tmp_path
     assert study.transfers[0].exploratory
 
 
+def test_a_cell_that_comes_to_hold_out_what_its_sources_saw_is_exploratory(finished, tmp_path):
+    out = shutil.copytree(finished[1], tmp_path / "out")
+    plan = plan_study(read_sweep_or_study(finished[0] | {"study": {"warm_start": False}}), out)
+    source, cell = plan.cells[:2]
+    source.informed_by.add(cell.plan.items.holdout[0].item.place)
+    warm_start(cell, plan)
+    assert cell.plan.start.overlaps == {str(out / "tiny_easy_seed0"): 1}
+    assert cell.informed_by > source.informed_by
+
+
+def test_the_items_of_a_fit_and_of_the_users_own_start_count_as_seen(finished, tmp_path):
+    spec = finished[0] | {"seed": 0, "start_from": [str(finished[1] / "tiny_hard_seed1")]}
+    with warnings.catch_warnings(action="ignore"):
+        easy, hard = plan_study(read_sweep_or_study(spec), tmp_path / "out").cells
+    assert easy.informed_by & item_keys(hard.plan.items.holdout)
+    fitted, unused = easy.plan.items.spare[:2]
+    easy.plan.parts["tracelock"] = Part("tracelock", "tiny", {}, items=[fitted.id])
+    easy.note_fits()
+    assert [case.item.place in easy.informed_by for case in (fitted, unused)] == [True, False]
+
+
+def test_finished_cells_stay_in_the_tables_while_the_study_is_extended(finished, tmp_path):
+    out = shutil.copytree(finished[1], tmp_path / "out")
+    with patch("maskfront.studies.run.run_sweep", side_effect=KeyboardInterrupt):
+        swept(finished[0] | {"seed": [2, 0, 1]}, out)
+    assert states(out) == ["stopped", "waiting", *["finished"] * 4]
+
+
 def test_a_dry_run_forecasts_the_whole_and_names_what_cannot_run(spec, tmp_path):
     forecast = json.loads(swept(spec, tmp_path / "out", "--dry-run", "--json").stdout)
     assert (len(forecast["cells"]), forecast["model_loads"]) == (4, 1)
+    twice = spec | {"model": ["tiny", {"name": "tiny", "as": "again"}], "seed": 0}
+    assert json.loads(swept(twice, tmp_path / "out", "--dry-run", "--json").stdout)["model_loads"] == 1
     assert (
         forecast["seconds"]
         > sum(cell["seconds"] for cell in forecast["cells"]) + forecast["transfer_seconds"]
@@ -141,16 +179,21 @@ def test_a_dry_run_forecasts_the_whole_and_names_what_cannot_run(spec, tmp_path)
 
 def test_a_causal_lm_is_the_autoregressive_comparison(spec, tmp_path):
     causal = copied(GOLDEN / "sdar", tmp_path / "qwen", ["auto_map"], model_type="qwen3")
-    spec |= {"model": ["tiny", str(causal)], "task": spec["task"][:1], "seed": 0, "aim": "methods"}
+    entry = {"name": str(causal), "with": {"finalists": 2, "baseline": {"block": 4}}}
+    spec |= {"model": ["tiny", entry], "task": spec["task"][:1], "seed": 0, "aim": "methods"}
     spec["baseline"] |= {"block": 8, "cache": "dual"}
     result = swept(spec, tmp_path / "out")
     assert result.returncode == 0, result.stderr
-    ours, theirs = maskfront.load_results(tmp_path / "out").cells
+    assert "so it leaves out its finalists, baseline.block" in result.stderr
+    study = maskfront.load_results(tmp_path / "out")
+    ours, theirs = study.cells
     assert (theirs.is_autoregressive, theirs.front.trials, theirs.front.warnings) == (True, 1, [])
     assert theirs.front.environment.data_fingerprint == ours.front.environment.data_fingerprint
     assert theirs.front.baseline.recipe["length"] == 16
     assert "Speed-up over it" in result.stdout
-    assert "3.20" in result.stdout
+    assert StudyContent(study).autoregressive_table().texts[0][-1] == "3.20"
+    theirs.front.environment.hardware = "another"
+    assert StudyContent(study).autoregressive_table().texts[0][-1] == ""
 
 
 def test_sweeps_are_joined_as_seeds_only_if_nothing_else_differs(finished, tmp_path):
@@ -168,6 +211,20 @@ def test_sweeps_are_joined_as_seeds_only_if_nothing_else_differs(finished, tmp_p
     assert str(tmp_path / "paper" / "report.html") in result.stdout.split("\n")
     assert "3.20 ± 0.00" in (tmp_path / "paper/tables/main.md").read_text()
     assert "tiny on exact_match hard.csv, seed 1" in (tmp_path / "paper/report.html").read_text()
+
+
+def test_studies_of_different_seeds_are_joined_as_one(finished, tmp_path):
+    halves = [StudyFolder(shutil.copytree(finished[1], tmp_path / name)) for name in "ab"]
+    for seed, half in enumerate(halves):
+        study = half.read()
+        study.cells = [cell for cell in study.cells if cell.seed == seed]
+        half.write(study)
+    joined = maskfront.load_results(tmp_path / "a", tmp_path / "b")
+    assert ([cell.model for cell in joined.cells], len(joined.transfers)) == (["tiny"] * 4, 1)
+    assert "lack a seed" not in StudyContent(joined).notes
+    joined.cells[0].front = None
+    assert "lack a seed" in StudyContent(joined).notes
+    assert maskfront.load_results(finished[1], tmp_path / "b").cells[-1].model == "tiny (b)"
 
 
 def test_a_study_and_a_sweep_are_not_taken_for_each_other(finished):

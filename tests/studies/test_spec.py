@@ -21,6 +21,7 @@ seed: [3, 4]
 items: {search: 9, holdout: 11}
 baseline: {length: 16}
 """
+FIGURE = "{model: blocks, task: chains, method: baseline, quality: 0.5}"
 
 
 @pytest.fixture
@@ -67,6 +68,8 @@ def test_a_sweep_becomes_a_study_by_set_and_is_none_without_a_list():
         ("as: blocks", "as: tiny", ["line 3", "tell them apart"]),
         ("as: blocks", "dtype: float32", ["line 4", "Move it under `with`"]),
         ("baseline: null", "seed: 1", ["line 5", "with.seed"]),
+        ("model:", "models:", ["line 1", "Did you mean 'model'"]),
+        ("seed:", f"study: {{paper: {{source: x, figures: [{FIGURE}, {FIGURE}]}}}}\nseed:", ["figures.1"]),
         ("seed:", "study: {transfers: true}\nseed:", ["line 9", "Did you mean 'transfer'"]),
         ("seed:", "study: {transfer: true}\nrecommend: best\nseed:", ["line 9", "recommend: fastest"]),
     ],

@@ -27,6 +27,11 @@ from maskfront.search.grid import ranges
 from maskfront.search.space import Space
 from maskfront.tasks.task import AnyTask
 
+SEARCH_KEYS = (
+    *("aim", "space", "start_from", "finalists", "sampler", "scheduler"),
+    *("max_concurrent_trials", "racing", "budget"),
+)
+"""The keys that mean nothing where fixed recipes are compared."""
 STUDY_AXES = ("model", "task", "seed")
 _USUAL_BLOCK = 32
 _WIDEST_TOLERANCE = 0.04

@@ -1,11 +1,10 @@
 """What `sweep --dry-run` says of a study."""
 
-import json
 from dataclasses import dataclass
+from itertools import groupby
 
 from maskfront.studies.plan import PlannedCell, StudyPlan
 from maskfront.sweeps.planning.forecast import START_S, Forecast, finalist_seconds, forecast
-from maskfront.sweeps.planning.plan import Plan
 
 _CANDIDATES_PER_TASK = 2
 """Its winner, and a safer finalist."""
@@ -41,23 +40,20 @@ def forecast_study(plan: StudyPlan) -> StudyForecast:
     for model in models:
         plans = [cell.plan for cell in plan.transfer_cells(model) if cell.plan]
         transfer_s += _CANDIDATES_PER_TASK * (len(plans) - 1) * sum(map(finalist_seconds, plans))
+    waiting = [cell.plan for cell in plan.cells if cell.plan and cell.record.state != "finished"]
+    loads = len(list(groupby(waiting, key=lambda one: one.workers_key)))
     return StudyForecast(
         folder=plan.folder.location,
         cells=cells,
-        model_loads=len(models),
+        model_loads=loads,
         transfer_seconds=transfer_s,
-        seconds=START_S * len(models) + sum(cell.seconds for cell in cells) + transfer_s,
+        seconds=START_S * loads + sum(cell.seconds for cell in cells) + transfer_s,
         search_decodes=sum(cell.sweep.search_decodes for cell in to_run if cell.sweep),
     )
 
 
 def _forecast_cell(cell: PlannedCell) -> CellForecast:
     record, ahead = cell.record, forecast(cell.plan) if cell.plan else None
-    is_finished = bool(cell.plan and _is_finished(cell.plan))
+    is_finished = record.state == "finished"
     seconds = ahead.seconds - START_S if ahead and not is_finished else 0
     return CellForecast(record.model, record.task, record.seed, seconds, is_finished, record.error, ahead)
-
-
-def _is_finished(plan: Plan) -> bool:
-    stored = plan.folder.manifest()
-    return bool(stored and stored.concluded and stored.spec == json.loads(json.dumps(plan.spec.as_dict())))

@@ -41,18 +41,28 @@ def read_results(paths: Sequence[Path | str]) -> StudyResult:
 
 
 def _add_study(joined: StudyResult, study: StudyResult) -> None:
-    """A model that is there already with one of the same tasks is named after the study's folder too."""
-    taken = {(cell.model, cell.task) for cell in joined.cells}
-    clashes = {cell.model for cell in study.cells if (cell.model, cell.task) in taken}
+    """A model that is there already is named after the study's folder too, unless it only adds seeds."""
+    for cell in study.cells:
+        cell.folder = study.location_of(cell.folder)
+    clashes = {cell.model for cell in study.cells if any(_clash(cell, other) for other in joined.cells)}
     names = {model: _told_apart(model, str(study.folder), joined) for model in clashes}
     for cell in study.cells:
-        cell.model, cell.folder = names.get(cell.model, cell.model), study.location_of(cell.folder)
+        cell.model = names.get(cell.model, cell.model)
     for transfer in study.transfers:
         transfer.model = names.get(transfer.model, transfer.model)
         transfer.folders = {task: study.location_of(name) for task, name in transfer.folders.items()}
     joined.cells += study.cells
-    joined.transfers += study.transfers
+    tried = [(one.model, one.tasks) for one in joined.transfers]  # As in one study, the first seed's stands.
+    joined.transfers += [one for one in study.transfers if (one.model, one.tasks) not in tried]
     joined.warnings += study.warnings
+
+
+def _clash(cell: Cell, other: Cell) -> bool:
+    """Whether two cells would share a table's entry without being different seeds of one experiment."""
+    if (cell.model, cell.task) != (other.model, other.task):
+        return False
+    manifests = (SweepFolder(one.folder).manifest() for one in (cell, other) if one.front)
+    return cell.seed == other.seed or len({_experiment(one) for one in manifests if one}) > 1
 
 
 def _add_sweeps(joined: StudyResult, folders: Sequence[SweepFolder]) -> None:

@@ -1,15 +1,16 @@
 """Plans every sweep of a study before Ray starts, so that what cannot run is known at once."""
 
+import json
 import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from maskfront.backbones.description import describe
-from maskfront.config.spec import Spec
+from maskfront.config.spec import SEARCH_KEYS, Spec
 from maskfront.errors import UserError
 from maskfront.evaluation.splits import Case
 from maskfront.fingerprints import fingerprint
@@ -22,12 +23,9 @@ from maskfront.sweeps.planning.location import checked_location
 from maskfront.sweeps.planning.plan import Plan, make_plan
 from maskfront.user_code import pins
 
-SEARCH_KEYS = (
-    *("aim", "space", "start_from", "budget", "finalists"),
-    *("sampler", "scheduler", "racing", "callbacks", "max_concurrent_trials"),
-)
 _OF_ANY_MODEL = ("length", "temperature", "top_p", "stop_at_eos", "forbid_eos")
 """The keys of a baseline that also mean something to a causal LM."""
+_NOT_FOR_A_CAUSAL_LM = (*SEARCH_KEYS, "callbacks", "fit", "target")
 _LONGEST_SLUG = 28
 
 
@@ -37,7 +35,13 @@ class PlannedCell:
     plan: Plan | None
     """None if it cannot run. The record says why."""
     informed_by: set[str] = field(default_factory=set)
-    """The items that it searches, and those that the cells which it starts from were informed by."""
+    """The keys of the items that it searched or fitted a part on, or that any sweep it started from did."""
+
+    def note_fits(self) -> None:
+        """Add the spare items that its parts were fitted on. Another task may hold out the same rows."""
+        assert self.plan
+        fitted = {item for part in self.plan.parts.values() for item in part.items}
+        self.informed_by |= item_keys(case for case in self.plan.items.spare if case.id in fitted)
 
 
 @dataclass
@@ -107,9 +111,9 @@ def sweep_name(study: str, folder: str) -> str:
     return f"{study[: 99 - len(folder)]}-{folder}"
 
 
-def marks(cases: Iterable[Case]) -> set[str]:
+def item_keys(cases: Iterable[Case]) -> set[str]:
     """What identifies items across tasks: the prompt, and the file's row, whatever the shots."""
-    return {mark for case in cases for mark in (case.id, case.item.place) if mark}
+    return {key for case in cases for key in (case.id, case.item.place) if key}
 
 
 def _default_location(spec: StudySpec) -> Path:
@@ -154,13 +158,34 @@ def _plan_cell(cell: CellSpec, record: Cell, study: StudyResult) -> PlannedCell:
     spec = cell.spec.model_copy(update={"name": sweep_name(study.name, record.folder)})
     try:
         record.is_autoregressive = describe(spec.model).info.paradigm == "autoregressive"
-        if record.is_autoregressive and not cell.has_own_space:
+        if record.is_autoregressive and "space" not in cell.model_overrides:
+            _warn_of_unused(cell)
             spec = _for_a_causal_lm(spec)
         plan = plan_beside_others(spec, study.location_of(record.folder))
     except UserError as error:
         record.state, record.error = "failed", str(error)
         return PlannedCell(record, None)
-    return PlannedCell(record, plan, marks(plan.items.search))
+    record.state = "finished" if _is_finished(plan) else "waiting"
+    return PlannedCell(record, plan, item_keys(plan.items.search) | plan.start.searched())
+
+
+def _is_finished(plan: Plan) -> bool:
+    stored = plan.folder.manifest()
+    return bool(stored and stored.concluded and stored.spec == json.loads(json.dumps(plan.spec.as_dict())))
+
+
+def _warn_of_unused(cell: CellSpec) -> None:
+    """Of keys that were given for this causal LM alone, and that it has no use for."""
+    own = {key: value for key, value in cell.model_overrides.items() if value is not None}
+    unused = [key for key in own if key in _NOT_FOR_A_CAUSAL_LM]
+    if isinstance(baseline := own.get("baseline"), Mapping):
+        unused += [f"baseline.{key}" for key in baseline if key not in _OF_ANY_MODEL]
+    if unused:
+        warnings.warn(
+            f"{cell.model} is a causal LM, which is not searched, so it leaves out its {', '.join(unused)}. "
+            "To treat it as any other model, give it a `space` under its `with`.",
+            stacklevel=2,
+        )
 
 
 def _for_a_causal_lm(spec: Spec) -> Spec:
@@ -169,7 +194,7 @@ def _for_a_causal_lm(spec: Spec) -> Spec:
     baseline = Recipe(**{key: getattr(shared, key) for key in _OF_ANY_MODEL})
     return respecified(
         spec,
-        {*SEARCH_KEYS, "fit", "target"},
+        _NOT_FOR_A_CAUSAL_LM,
         baseline=baseline,
         space={"rule": [baseline.rule.name]},
         aim="front",

@@ -89,12 +89,12 @@ class _Runner:
         earlier = cells[: self._plan.result.cells.index(record)]
         self._news.on_stage(f"Sweep {len(earlier) + 1} of {len(cells)}: {record.title}")
         with self._failing_alone(record, record.title):
-            if self._plan.spec.settings.warm_start:
-                warm_start(cell, earlier)
+            warm_start(cell, self._plan)
             share_parts(cell, earlier)
             record.state = "running"
             self._plan.folder.write(self._plan.result)
             record.front = run_sweep(cell.plan, self._callback, hooks=hooks, shared=self._shared)
+            cell.note_fits()
             self._news.on_stage(record.front.advice)
         record.state = "failed" if record.error else "finished"
         self._plan.folder.write(self._plan.result)

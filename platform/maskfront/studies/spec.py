@@ -62,8 +62,8 @@ class CellSpec:
     task: str
     """Both as the tables name them."""
     spec: Spec
-    has_own_space: bool
-    """Whether the model's `with` gives one."""
+    model_overrides: Mapping[str, Any]
+    """The model's `with`."""
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,7 @@ def _expand(document: Document, overrides: Sequence[str]) -> StudySpec:
             for task, task_label in zip(tasks, _labels(document, tasks), strict=True):
                 cell = _cell_document(document, model, task, seed)
                 unused -= {one for one in overrides if _override(cell, one, task_label)}
-                cells.append(
-                    CellSpec(model_label, task_label, cell.parse_as(Spec), "space" in model.overrides)
-                )
+                cells.append(CellSpec(model_label, task_label, cell.parse_as(Spec), model.overrides))
     for assignment in sorted(unused):
         known = {name for cell in cells for name in (cell.task, *type(cell.spec.task).model_fields)}
         key = re.split(r"[.=]", assignment)[1]
@@ -145,6 +143,8 @@ def _seeds(document: Document) -> list[_Entry]:
 
 def _entries(document: Document, holder: Mapping[str, Any], path: KeyPath) -> list[_Entry]:
     if holder.get(str(path[-1])) is None:
+        if (plural := f"{path[-1]}s") in holder:
+            raise document.error(f"unknown key. Did you mean '{path[-1]}'?", (*path[:-1], plural))
         raise document.error("this key is required. Add it.", path)
     return [_entry(document, value, at, path[-1] == "model") for value, at in _listed(document, holder, path)]
 
@@ -269,6 +269,13 @@ def _check(document: Document, settings: StudySettings, cells: Sequence[CellSpec
     if settings.transfer and len(pairs) == len({model for model, _ in pairs}):
         raise document.error("it needs a model with two or more tasks. Leave it out.", ("study", "transfer"))
     figures = settings.paper.figures if settings.paper else ()
+    quoted = [(one.model, one.task, one.method) for one in figures]
+    for index, entry in enumerate(quoted):
+        if entry in quoted[:index]:
+            raise document.error(
+                "an earlier entry has this model, task and method. Put their figures in one.",
+                ("study", "paper", "figures", index),
+            )
     if absent := sorted({(one.model, one.task) for one in figures} - pairs):
         listed = "; ".join(f"{model} on {task}" for model, task in absent)
         warnings.warn(

@@ -13,6 +13,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from maskfront import statistics
+from maskfront.config.spec import SEARCH_KEYS
 from maskfront.errors import UserError
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.evaluation.metrics import item_qualities
@@ -21,9 +22,8 @@ from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Front, Point
 from maskfront.statistics.across_tasks import confirm_across_tasks
 from maskfront.studies.plan import (
-    SEARCH_KEYS,
     PlannedCell,
-    marks,
+    item_keys,
     plan_beside_others,
     respecified,
     sweep_name,
@@ -49,7 +49,7 @@ def run_transfer(
         front = _run_on(cell, list(candidates.values()), study, transfer.folders[task], run)
         transfer.exploratory |= _is_exploratory(front) or _is_exploratory(cell.record.front)
     searched = set[str]().union(*(cell.informed_by for cell in cells))
-    transfer.exploratory |= any(searched & marks(cell.plan.items.holdout) for cell in cells if cell.plan)
+    transfer.exploratory |= any(searched & item_keys(cell.plan.items.holdout) for cell in cells if cell.plan)
 
     complete = {key: one for key, one in candidates.items() if not one.refusals}
     p_values = {key: [_evidence(result) for result in one.results.values()] for key, one in complete.items()}
@@ -129,7 +129,7 @@ def _run_on(
     assert swept
     spec = respecified(
         own.spec,
-        SEARCH_KEYS,
+        (*SEARCH_KEYS, "callbacks"),
         name=sweep_name(study.name, folder),
         baseline=swept.baseline.recipe_in(swept.folder),
         items=own.spec.items.model_copy(update={"search": 0, "holdout": len(own.items.holdout)}),

@@ -8,27 +8,33 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
-from maskfront.studies.plan import PlannedCell, marks
+from maskfront.studies.plan import PlannedCell, StudyPlan, item_keys
 from maskfront.sweeps.planning.plan import Plan
 from maskfront.sweeps.planning.start_from import read_start_from
 
 
-def warm_start(cell: PlannedCell, earlier: Sequence[PlannedCell]) -> None:
-    """A cell that has begun keeps its sources, so that it stays finished when a failed cell is mended."""
+def warm_start(cell: PlannedCell, study: StudyPlan) -> None:
+    """Choose a cell's sources, and read what they found.
+
+    A cell that has begun keeps its sources, so that it stays finished when a failed cell is mended. If it has
+    since come to hold out what they searched, its verdicts are exploratory.
+    """
     plan, record = cell.plan, cell.record
     assert plan
-    peers = [one for one in earlier if one.record.seed == record.seed and one.record.front]
     if record.start_from is None:
-        record.start_from = [one.record.folder for one in _sources(cell, peers)]
-    sources = [one for one in peers if one.record.folder in record.start_from]
-    cell.informed_by.update(*(one.informed_by for one in sources))
-    if sources:
-        listed = (*plan.spec.start_from, *(one.plan.folder.location for one in sources if one.plan))
+        peers = [one for one in study.cells if one.record.seed == record.seed and one.record.front]
+        chosen = _sources(cell, peers) if study.spec.settings.warm_start else []
+        record.start_from = [one.record.folder for one in chosen]
+    sources = [one for one in study.cells if one.record.folder in record.start_from]
+    if finished := [study.result.location_of(one.record.folder) for one in sources if one.record.front]:
+        spec = plan.spec.model_copy(update={"start_from": (*plan.spec.start_from, *finished)})
         # The user's own sources have been warned of, and that another cell's recipe may not fit is expected.
         with warnings.catch_warnings(action="ignore"):
-            plan.start = read_start_from(
-                replace(plan, spec=plan.spec.model_copy(update={"start_from": listed}))
-            )
+            plan.start = read_start_from(replace(plan, spec=spec))
+    for source in sources:
+        cell.informed_by |= source.informed_by
+        if seen := sum(not source.informed_by.isdisjoint(item_keys([case])) for case in plan.items.holdout):
+            plan.start.overlaps[study.result.location_of(source.record.folder)] = seen
 
 
 def _sources(cell: PlannedCell, peers: Sequence[PlannedCell]) -> list[PlannedCell]:
@@ -36,7 +42,7 @@ def _sources(cell: PlannedCell, peers: Sequence[PlannedCell]) -> list[PlannedCel
     plan, record = cell.plan, cell.record
     if not plan or plan.grid or record.is_autoregressive:
         return []
-    held_out = marks(plan.items.holdout)
+    held_out = item_keys(plan.items.holdout)
     usable = [
         one for one in peers if not one.record.is_autoregressive and held_out.isdisjoint(one.informed_by)
     ]

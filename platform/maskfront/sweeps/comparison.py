@@ -9,7 +9,7 @@ from typing import Any
 from maskfront import plugins
 from maskfront.backbones.description import describe
 from maskfront.config.settings import Document
-from maskfront.config.spec import Spec
+from maskfront.config.spec import SEARCH_KEYS, Spec
 from maskfront.errors import UserError, suggest
 from maskfront.evaluation.splits import divide
 from maskfront.methods import Recipe
@@ -21,11 +21,6 @@ from maskfront.registry.weights import find_model
 from maskfront.storage import locations
 from maskfront.sweeps.planning.plan import Plan, make_plan
 from maskfront.tasks.task import Published, task_class
-
-_OF_THE_SEARCH = (
-    *("aim", "space", "start_from", "finalists", "sampler", "scheduler"),
-    *("max_concurrent_trials", "racing", "budget"),
-)
 
 
 def plain_spec(name: str, model: str, task: Any, overrides: Sequence[str], **keys: Any) -> Spec:
@@ -71,11 +66,11 @@ def plan_comparison_of(
     spec = spec.model_copy(update={"model": _source(spec.model)})
     model = describe(spec.model)
     baseline = spec.for_model(model).baseline_recipe()
-    if unused := [key for key in _OF_THE_SEARCH if key in spec.model_fields_set]:
+    if unused := [key for key in SEARCH_KEYS if key in spec.model_fields_set]:
         warnings.warn(f"eval does not search, so it leaves out the spec's {', '.join(unused)}.", stacklevel=2)
     with warnings.catch_warnings(action="ignore"):  # Planning divides the items again, and warns then.
         held_out = items or len(divide(spec.task, model, spec.items, spec.seed).holdout)
-    kept = {key: getattr(spec, key) for key in spec.model_fields_set - set(_OF_THE_SEARCH)}
+    kept = {key: getattr(spec, key) for key in spec.model_fields_set - set(SEARCH_KEYS)}
     sizes = spec.items.model_copy(update={"search": 0, "holdout": held_out})
     fixed = Document(kept | {"items": sizes, "baseline": baseline}, "").parse_as(Spec)
     others = _read_recipes(recipes, _published(recipes), fixed, {"length": baseline.length})

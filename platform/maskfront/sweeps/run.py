@@ -150,7 +150,7 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
         )
         kept = run.shared.workers if run.shared else None
         if kept:
-            kept.keep_only((source, plan.model.info.identity, spec.dtype, spec.workers), manifest.dtype)
+            kept.keep_only(plan.workers_key, manifest.dtype)
         pool = Pool(source, dtype, spec.workers, worker, kept=kept, on_news=reporter.note, on_warning=warn)
         stack.callback(pool.close)
         scorers = stack.enter_context(closing(ScorerPool(spec.task, pool, warn)))

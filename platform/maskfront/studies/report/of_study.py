@@ -1,6 +1,6 @@
 """The tables and charts of a study: methods by models by tasks, with the spread over the seeds."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -43,8 +43,7 @@ class Entry:
 
     @property
     def figures(self) -> dict[Column, Spread | None]:
-        each = [figures_of(front, point) for front, point in self.seeds]
-        return {column: Spread.of(one.get(column) for one in each) for own in each for column in own}
+        return _mean_figures([figures_of(front, point) for front, point in self.seeds])
 
     @property
     def papers_figures(self) -> dict[Column, Value]:
@@ -102,6 +101,9 @@ class StudyContent:
         notes += filter(None, [self.margins])
         if any(len(entry.seeds) > 1 for entry in self.entries):
             notes.insert(0, "Figures are the mean ± the standard deviation over the seeds.")
+        seeds = Counter((cell.model, cell.task) for cell in self.study.cells)
+        if any(0 < len(entry.seeds) < seeds[entry.model, entry.task] for entry in self.entries):
+            notes.append("Some figures lack a seed, whose sweep or method did not finish.")
         if paper:
             notes.append(
                 f"Columns marked Paper's are from {paper.source}. They are not ours, and are empty where we "
@@ -187,25 +189,20 @@ class StudyContent:
         for cell, front in self.finished:
             for other, causal in self.finished if not cell.is_autoregressive else ():
                 if other.is_autoregressive and (other.task, other.seed) == (cell.task, cell.seed):
-                    pairs[cell.model, cell.task, other.model].append((front.recommended, causal.baseline))
+                    pairs[cell.model, cell.task, other.model].append((front, causal))
         rows: list[dict[Column, Value]] = [
             {
                 MODEL: model,
                 TASK: task,
                 Column("Causal LM"): causal_model,
-                QUALITY: Spread.of(100 * ours.quality for ours, _ in seeds),
-                Column("Causal LM's quality (%)", 1): Spread.of(100 * theirs.quality for _, theirs in seeds),
-                LATENCY: Spread.of(ours.cost("latency") for ours, _ in seeds),
-                Column("Causal LM's latency (s)"): Spread.of(theirs.cost("latency") for _, theirs in seeds),
-                Column("Speed-up over it", 2): Spread.of(
-                    b.cost("latency") / a.cost("latency") for a, b in seeds
-                ),
+                **_mean_figures([_beside_causal(*pair) for pair in seeds]),
             }
             for (model, task, causal_model), seeds in pairs.items()
         ]
         caption = (
             "Each model's recommended recipe beside a causal LM that writes one token a pass, on the same "
-            "engine. Each has its own prompt format, and the difference in quality is not tested."
+            "engine. Each has its own prompt format, and the difference in quality is not tested. There is "
+            "no speed-up between different hardware or traffic."
         )
         return Table.of("autoregressive", caption, rows) if rows else None
 
@@ -226,6 +223,22 @@ class StudyContent:
                     name = entry.method if model == entry.model else f"{entry.model}, {entry.method}"
                     chart.series[name] = [Mark.of(latency, quality)]
             yield chart
+
+
+def _mean_figures(seeds: list[dict[Column, float | None]]) -> dict[Column, Spread | None]:
+    return {column: Spread.of(one.get(column) for one in seeds) for own in seeds for column in own}
+
+
+def _beside_causal(front: Front, causal: Front) -> dict[Column, float | None]:
+    ours, theirs = front.recommended, causal.baseline
+    are_alike = (front.environment.hardware, front.traffic) == (causal.environment.hardware, causal.traffic)
+    return {
+        QUALITY: 100 * ours.quality,
+        Column("Causal LM's quality (%)", 1): 100 * theirs.quality,
+        LATENCY: ours.cost("latency"),
+        Column("Causal LM's latency (s)"): theirs.cost("latency"),
+        Column("Speed-up over it", 2): theirs.cost("latency") / ours.cost("latency") if are_alike else None,
+    }
 
 
 def _shown_points(cell: Cell, front: Front) -> dict[str, Point]:

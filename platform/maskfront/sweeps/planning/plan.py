@@ -83,6 +83,11 @@ class Plan:
         return (self.items.search or self.items.holdout)[: self.spec.items.timing]
 
     @property
+    def workers_key(self) -> tuple[object, ...]:
+        """Sweeps that agree on this can use the same loaded workers."""
+        return self.model.checkpoint.source, self.model.info.identity, self.spec.dtype, self.spec.workers
+
+    @property
     def parts_to_fit(self) -> list[str]:
         fitted = (method for recipe in (self.baseline, *self.first) for method in recipe.fitted)
         kinds = dict.fromkeys(method.needs.part for method in fitted if not file_named_by(method))

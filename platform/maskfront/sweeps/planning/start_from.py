@@ -39,6 +39,10 @@ class WarmStart:
     overlaps: dict[str, int] = field(default_factory=dict)
     """By folder, how many of the items that it searched this sweep holds out."""
 
+    def searched(self) -> set[str]:
+        """The ids of the items that the earlier sweeps searched."""
+        return {item for folder, _ in self.folders for item in _searched(folder)}
+
     def estimates(self) -> list[tuple[Data, Estimate]]:
         """Each earlier trial's recipe, and how it did beside the baseline of its own sweep."""
         return [found for folder, manifest in self.folders for found in _estimates(folder, manifest)]
