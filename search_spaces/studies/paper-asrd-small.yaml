@@ -5,7 +5,7 @@ task:
   - {name: puzzles, kinds: [shuffle], as: shuffle}
   - {name: puzzles, kinds: [sudoku], as: sudoku}
 seed: [0, 1]
-items: {search: 32, holdout: 120, timing: 3}
+items: {search: 32, holdout: 120, timing: 16}
 margin: 0.1
 baseline: {rule: {name: quota, per_step: 1}, length: 16}
 aim: methods

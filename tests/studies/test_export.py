@@ -1,6 +1,8 @@
 import csv
 import io
 import re
+import shutil
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -43,6 +45,17 @@ def test_latex_gets_no_command_or_special_character_from_a_text(text):
     cell = row.removesuffix(r" & -1.2 $\pm$ 0.5 \\")
     unescaped = re.sub(r"\\text[a-z]+\{\}|\\[{}$&#_%]|\{[\[\]*]?\}", "x", cell)
     assert not set(unescaped) & set("\\{}$&#_%^~<>|[]*`")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_wide_table_compiles_and_fits_the_page(tmp_path):
+    columns = [Column("Recipe"), *(Column("Quality (%)", 1, f"task {at}") for at in range(9))]
+    table = as_latex(Table("t", HOSTILE, columns, [[HOSTILE * 3, *[Spread(-1.25, 0.5)] * 9]]))
+    head = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "t.tex").write_text(f"{head}\n{table}\\end{{document}}\n")
+    command = ["pdflatex", "-draftmode", "-interaction=nonstopmode", "t.tex"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, "Overfull" in result.stdout) == (0, False), result.stdout
 
 
 def rows_of(path):

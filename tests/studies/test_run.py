@@ -68,6 +68,14 @@ def test_the_transfer_runs_on_the_cells_own_items_and_decodes_none_twice(finishe
     assert [one.recipe.rule.name for one in finished[3] if one.seed == item].count("quota") == 1
 
 
+def test_a_recipe_with_a_part_that_the_tasks_share_is_one_candidate(spec, tmp_path):
+    spec |= {"seed": 0, "space": {"rule": {"learn2pd": {"theta": 0.9}}}, "budget": {"trials": 2}}
+    assert swept(spec, tmp_path / "out").returncode == 0
+    (candidate,) = maskfront.load_results(tmp_path / "out").transfers[0].candidates
+    assert (candidate.winner_of, candidate.confirmed) == (["easy", "hard"], True)
+    assert candidate.recipe["rule"]["part"].startswith(str(tmp_path / "out" / "tiny_easy_seed0"))
+
+
 def test_the_same_command_decodes_nothing_again_even_after_a_move_or_damage(finished, tmp_path):
     spec, out, stdout, _ = finished
     moved, backend = shutil.copytree(out, tmp_path / "moved"), ByTask()

@@ -77,7 +77,10 @@ def _add_candidates(cell: PlannedCell, candidates: dict[str, Candidate]) -> list
     assert plan
 
     def key_of(point: Point) -> str:
-        return json.dumps(_portable(point, front) | {"speculate": 0}, sort_keys=True)
+        """A part counts by its contents, since each sweep has its own copy of one that they share."""
+        parts = filter(None, map(plan.part, Recipe.model_validate(point.recipe).fitted))
+        recipe = _portable(point.recipe, front) | {"speculate": 0}
+        return json.dumps([recipe, [part.digest for part in parts]], sort_keys=True)
 
     def has_a_chance(point: Point) -> bool:
         return bool(point.comparison and point.comparison.p_value < _ALPHA and not point.items)
@@ -85,7 +88,7 @@ def _add_candidates(cell: PlannedCell, candidates: dict[str, Candidate]) -> list
     sequence, winner = _from_safe_to_bold(front, plan), front.recommended
     for point in {one.trial: one for one in (*takewhile(has_a_chance, sequence), winner)}.values():
         if point.trial != front.baseline.trial:
-            new = Candidate(label=point.label, recipe=_portable(point, front))
+            new = Candidate(label=point.label, recipe=_portable(point.recipe_in(front.folder), front))
             candidate = candidates.setdefault(key_of(point), new)
             (candidate.winner_of if point.trial == winner.trial else candidate.finalist_of).append(
                 cell.record.task
@@ -93,11 +96,10 @@ def _add_candidates(cell: PlannedCell, candidates: dict[str, Candidate]) -> list
     return [key_of(point) for point in sequence]
 
 
-def _portable(point: Point, front: Front) -> dict[str, Any]:
-    recipe = dict(point.recipe_in(front.folder))
-    if recipe["length"] == front.baseline.recipe["length"]:
-        del recipe["length"]
-    return recipe
+def _portable(recipe: dict[str, Any], front: Front) -> dict[str, Any]:
+    """Without its length, unless that was searched."""
+    is_searched = recipe["length"] != front.baseline.recipe["length"]
+    return {key: value for key, value in recipe.items() if key != "length" or is_searched}
 
 
 def _from_safe_to_bold(front: Front, plan: Plan) -> list[Point]:

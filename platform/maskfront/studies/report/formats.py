@@ -10,6 +10,8 @@ from itertools import groupby
 
 from maskfront.studies.report.content import Spread, Table, Value, one_line
 
+_LONGEST_LINE = 44
+"""The characters that fit a wrapped column in LaTeX."""
 _LATEX = {
     **{character: "\\" + character for character in "{}$&#_%"},
     # After a row's end, LaTeX would take a bracket or a star as an option.
@@ -69,25 +71,30 @@ def _markdown(text: str) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A `table` to `\\input`. It needs the package booktabs."""
+    """A `table` to `\\input`. Long texts are wrapped, and it is scaled down if it is still too wide."""
 
     def line(texts: Iterable[str]) -> str:
         return " & ".join(map(_latex, texts)) + r" \\"
 
-    alignment = "".join("r" if is_numeric else "l" for is_numeric in table.are_numeric)
+    texts = table.texts
+    alignment = "".join(
+        "r" if is_numeric else "p{20em}" if any(len(row[at]) > _LONGEST_LINE for row in texts) else "l"
+        for at, is_numeric in enumerate(table.are_numeric)
+    )
     lines = [
-        r"% Needs \usepackage{booktabs}",
+        r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}",
         r"\centering\small",
         rf"\caption{{{_latex(table.caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         *_latex_groups(table),
         line(column.name for column in table.columns),
         r"\midrule",
-        *map(line, table.texts),
+        *map(line, texts),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
