@@ -41,6 +41,14 @@ def report(folder):
     return Report(folder)
 
 
+def test_the_advice_does_not_deny_a_gain_that_only_the_held_out_items_show(folder):
+    front = folder.front()
+    rival, front.recommended, front.recommend = front.recommended.trial, front.baseline, "best"
+    assert "no recipe that meets the constraints was confirmed to improve" in front.advice
+    next(one for one in front.front if one.trial == rival).comparison.better = True
+    assert f"but trial {rival} did better on the {front.holdout.items} held-out ones" in front.advice
+
+
 def test_it_opens_with_the_advice_and_a_recipe_that_reads_back(folder, report):
     front = folder.front()
     assert html.unescape(re.search("<h1>(.*)</h1>", report.main)[1]) == "Use trial 1, threshold"

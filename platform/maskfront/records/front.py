@@ -328,6 +328,12 @@ class Front(_Record):
         within = f"{holdout.within} of"
         reused = "; exploratory, as they were used before" if holdout.exploratory else ""
         if self.recommend == "best" and point.trial == self.baseline.trial:
+            allowed = (one for one in self.front if one.verdict == "confirmed" and not one.broken_constraints)
+            if better := next((one for one in allowed if one.comparison and one.comparison.better), None):
+                return (
+                    f"Keep the baseline for now: it did best on the {self.search_items} search items, but "
+                    f"trial {better.trial} did better on the {holdout.items} held-out ones. Search on more."
+                )
             return (
                 f"Keep the baseline: on {holdout.items} held-out items, no recipe that meets the constraints "
                 "was confirmed to improve on it."
