@@ -268,3 +268,23 @@ def test_trials_are_screened_side_by_side_and_never_overrun_the_decodes(command,
     folder, _, trials = result(tmp_path)
     assert cap - SEARCH < sum(decodes(folder, trial.trial, "search") for trial in trials) <= cap
     assert max(at_once) == 3
+
+
+def test_a_gain_that_only_the_clock_shows_is_doubted(command, tmp_path, monkeypatch):
+    measure = Scripted.measure
+
+    async def slow_for_the_default(backend, requests, **settings):
+        is_default = [getattr(request.recipe.rule, "tau", None) == 0.9 for request in requests]
+        timed = await measure(backend, requests, **settings)
+        return [
+            (seconds * (1 + slow), tokens) for (seconds, tokens), slow in zip(timed, is_default, strict=True)
+        ]
+
+    monkeypatch.setattr(Scripted, "measure", slow_for_the_default)
+    space = sets(space="{rule: {threshold: {tau: [0.8, 0.9]}}}", aim="front", racing="false")
+    passes = {0.8: 99, 0.9: 100, None: 400}
+    space += sets(baseline="{length: 16, rule: eb}")
+    command(lambda rule: (passes[getattr(rule, "tau", None)], 0), *space)
+    front = result(tmp_path)[1]
+    assert front.gain_over_defaults > 1.9
+    assert any("may be noise in the timing" in warning for warning in front.warnings)

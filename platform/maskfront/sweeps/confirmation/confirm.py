@@ -27,7 +27,12 @@ from maskfront.records.report.numbers import counted
 from maskfront.records.rows import Output, Trial
 from maskfront.runtime.backend import CHUNK
 from maskfront.sweeps.cautions import cautions
-from maskfront.sweeps.confirmation.defaults import compare_with_defaults, cost_metric, has_yardstick
+from maskfront.sweeps.confirmation.defaults import (
+    compare_with_defaults,
+    cost_metric,
+    doubts_about_gain,
+    has_yardstick,
+)
 from maskfront.sweeps.confirmation.holdout import run_until_settled
 from maskfront.sweeps.confirmation.methods import best_trials, method_searches
 from maskfront.sweeps.confirmation.points import make_point
@@ -97,11 +102,12 @@ class Confirmation:
         await self._rank(points, outputs)
         eligible = [p for p in points.values() if p.verdict == "confirmed" and not p.broken_constraints]
         recommended = min(eligible, key=self._loss, default=points[baseline.trial])
-        best_default, gain = None, None
+        best_default, gain, doubts = None, None, []
         if holdout and self._spec.recommend == "fastest" and has_yardstick(self._evaluator):
             best_default, gain = await compare_with_defaults(
                 self._evaluator, points, recommended, self._callback
             )
+            doubts = doubts_about_gain(self._evaluator, best_default, recommended, gain)
         is_own_search = bool(plan.space) and self._evaluator.manifest.search is not None
         return Front(
             name=self._spec.name,
@@ -128,7 +134,8 @@ class Confirmation:
             front=sorted((points[trial.trial] for trial in front), key=lambda point: point.cost("latency")),
             warnings=cautions(
                 plan, self._evaluator.trials.rows, list(points.values()), recommended, is_own_search
-            ),
+            )
+            + doubts,
             notes=self._evaluator.manifest.notes,
         )
 

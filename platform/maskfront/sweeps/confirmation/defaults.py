@@ -18,6 +18,8 @@ from maskfront.sweeps.confirmation.holdout import run_until_settled
 from maskfront.sweeps.confirmation.points import make_point
 from maskfront.sweeps.confirmation.timing import measure_side_by_side
 
+_CLEAR_GAIN, _SAME_WORK = 1.1, 1.02
+
 
 def cost_metric(spec: Spec) -> Cost:
     """What the fastest point is fastest by."""
@@ -50,6 +52,18 @@ async def compare_with_defaults(
     if evaluator.trials[recommended.trial].origin == "default" and best.cost(cost) > beside.cost(cost):
         return recommended, 1.0
     return best, best.cost(cost) / beside.cost(cost)
+
+
+def doubts_about_gain(evaluator: Evaluator, best: Point, recommended: Point, gain: float) -> list[str]:
+    """A warning if the clock shows a gain on the best default, and their counted work shows none."""
+    ours, theirs = (evaluator.trials[point.trial].figures["latency_est_s"] for point in (recommended, best))
+    is_like = best.recipe.get("speculate") == recommended.recipe.get("speculate")
+    if gain < _CLEAR_GAIN or theirs / ours > _SAME_WORK or not is_like:
+        return []
+    return [
+        f"Trials {recommended.trial} and {best.trial} do about the same work, so the gain from tuning may be "
+        "noise in the timing. Time them on an idle machine, or raise `items.timing` or `load.requests`."
+    ]
 
 
 def _passes_alone(point: Point, margin: float) -> bool:
