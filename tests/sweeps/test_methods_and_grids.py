@@ -242,3 +242,12 @@ def of_threshold(tau):
 )
 def test_what_cannot_be_honoured_is_refused(command, overrides, phrase):
     assert_refused(command(None, *sets(**overrides)), phrase)
+
+
+def test_a_method_that_is_poor_at_its_defaults_is_tuned_towards_slower_settings(command, tmp_path):
+    def sound_only_when_slow(rule):
+        return 1 + round(40 * rule.tau**8), min(0.9, 6 * max(0, 0.97 - rule.tau))
+
+    command(sound_only_when_slow, *sets(aim="methods", space="{rule: threshold}"))
+    (best,) = result(tmp_path)[0].front
+    assert (best.verdict, best.recipe["rule"]["tau"] > 0.95) == ("confirmed", True)

@@ -18,6 +18,10 @@ class MethodScreen(Screen):
         seen = self.estimates
         return min(self.contenders, key=lambda one: (seen[one].loss, seen[one].log_cost, one), default=None)
 
+    @property
+    def wants_quality(self) -> bool:
+        return self.seeks_quality or self.leader is None
+
     def drop(self, losses: Floats, risk: float, is_favoured: bool = False) -> Drop | None:
         if not self._has_ended_a_trial:
             return None

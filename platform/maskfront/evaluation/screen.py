@@ -77,6 +77,11 @@ class Screen:
         self._complete: set[int] = set()
         self._baseline = self._sum = self._leader_costs = np.empty(0)
 
+    @property
+    def wants_quality(self) -> bool:
+        """Whether the next trial should be a better one, and not a cheaper one."""
+        return self.seeks_quality
+
     def set_baseline(self, trial: int, losses: Floats) -> None:
         """Call it before anything else."""
         if self.baseline is None:

@@ -150,7 +150,7 @@ class EdgeSampler(optuna.samplers.BaseSampler):
         def handicap(one: _Observation) -> float:
             estimate = one.estimate
             doubt = estimate.loss + (estimate.variance / estimate.items) ** 0.5
-            if self._screen.seeks_quality:
+            if self._screen.wants_quality:
                 return doubt + one.is_breach
             return estimate.log_cost + 2 * max(0, doubt - self._screen.margin) + one.is_breach
 
@@ -189,7 +189,7 @@ class EdgeSampler(optuna.samplers.BaseSampler):
         losses = _steadied(np.array([one.estimate.loss for one in seen]))
         loss = predict(covariance, variance + 2, losses, noise / 6, _LOSS_SCALE)
         leader = None if screen.leader is None else screen.estimates[screen.leader]
-        if screen.seeks_quality:
+        if screen.wants_quality:
             worth = _improvement(loss, _steadied(np.array(leader.loss if leader else screen.margin)))
         else:
             to_beat = leader.log_cost if leader else costs.max()
