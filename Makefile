@@ -3,7 +3,7 @@ DEVICE ?= cpu
 RUNS ?= 3
 BIN := .venv/bin
 BENCHES := bench-overheads bench-latency bench-load bench-engine bench-blocks bench-racing bench-study bench-sweep
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
 .PHONY: demo install test test-fast lint lock wheel bench $(BENCHES)
@@ -13,11 +13,12 @@ demo: install
 
 install: .venv/.installed
 
+# Tests of clusters often wait, so three processes keep two cores busy.
 test: lint
-	$(PYTEST)
+	$(PYTEST) --numprocesses 3
 
 test-fast: .venv/.installed-dev
-	$(PYTEST) -m "not cluster and not slow"
+	$(PYTEST) --numprocesses 2 -m "not cluster and not slow"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

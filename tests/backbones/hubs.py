@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+import time
+from types import SimpleNamespace
 
 import httpx2
 import huggingface_hub.utils
@@ -63,6 +65,8 @@ def hub(tmp_path, monkeypatch):
     hub, usual = Hub(), huggingface_hub.utils._http.default_client_factory
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    without_backoff = SimpleNamespace(**vars(time) | {"sleep": lambda seconds: None})
+    monkeypatch.setattr(huggingface_hub.utils._http, "time", without_backoff)
     huggingface_hub.set_client_factory(lambda: httpx2.Client(transport=httpx2.MockTransport(hub.answer)))
     yield hub
     huggingface_hub.set_client_factory(usual)

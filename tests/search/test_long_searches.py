@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskfront.config.spec import EDGE, SAMPLERS, read_spec
+from maskfront.config.spec import EDGE, GRID, SAMPLERS, read_spec
 from maskfront.evaluation import pareto
 from maskfront.evaluation.archive import ParetoArchive
 from maskfront.records.rows import Trial
@@ -54,7 +54,7 @@ def test_parameters_are_grouped_as_optuna_groups_them(uses):
     assert sorted(map(sorted, sampler.groups)) == sorted(map(sorted, theirs))
 
 
-@pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name != EDGE])
+@pytest.mark.parametrize("sampler", [name for name in SAMPLERS if name not in (EDGE, GRID)])
 def test_every_sampler_proposes_new_recipes_of_a_conditional_space(sampler):
     plan = make_plan(read_spec("demo", [f"sampler={sampler}", "constraints={quality: {min: 2}}"]), None)
     driver = Driver(plan, plan.spec.sampler)

@@ -71,6 +71,7 @@ def test_a_part_is_not_fitted_for_a_model_that_its_method_cannot_run_on(spec):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_small_sweep_runs_on_the_golden_checkpoint(family, spec, tmp_path):
     sizes = {"items": {"search": 3, "holdout": 3, "timing": 1}, "budget": {"trials": 4}, "finalists": 2}
+    sizes["max_concurrent_trials"] = 2
     keys = spec(family, baseline={"length": 8, "block": 8}, workers={"gpus": 0}, dtype="float32", **sizes)
     (tmp_path / "spec.yaml").write_text(json.dumps(keys))
     result = run("sweep", tmp_path / "spec.yaml", "--out", tmp_path / "out")

@@ -23,7 +23,8 @@ def test_eval_gives_each_recipe_its_average_rank(tmp_path):
     (data := tmp_path / "prompts.json").write_text(json.dumps(rows))
     recipes = [f"--recipe={{rule: {{name: quota, per_step: {count}}}, length: 16}}" for count in (1, 16)]
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.statuses, server.verdict = [], [], counts_distinct_letters
+        server.seen, server.statuses, server.temperatures = [], [], []
+        server.verdict = counts_distinct_letters
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         url = f"http://127.0.0.1:{server.server_port}/v1"
         task = json.dumps({"name": "judge", "data": str(data), "model": "any", "endpoint": url})

@@ -12,7 +12,9 @@ from tests.released.stored import RELEASED, outputs, trials, within
 
 
 def extend(folder, budget, spec="spec.yaml"):
-    return run("sweep", RELEASED / spec, "--out", folder, *sets(budget__trials=budget))
+    return run(
+        "sweep", RELEASED / spec, "--out", folder, *sets(budget__trials=budget, max_concurrent_trials=2)
+    )
 
 
 def chunks(folder):

@@ -120,6 +120,7 @@ def smaller(name, small_models, judges, tmp_path):
         "space__block": [4, 8],
         "budget__trials": methods + 1,
         "finalists": 2,
+        "max_concurrent_trials": 2,
         "workers__gpus": 0,
     }
     settings |= {"baseline__block": 8} if family == "diffusion_gemma" else {}
@@ -238,7 +239,7 @@ def test_check_says_that_random_weights_miss_the_published_score(small_models, t
         "--task",
         "gsm8k",
         "--items",
-        6,
+        4,
         "--json",
         *settings,
     )

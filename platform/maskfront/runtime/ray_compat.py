@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pkgutil
+import socket
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -79,6 +80,24 @@ def keep_serve_grpc_on_loopback() -> None:
     name = "ray.serve._private.replica:add_port_to_grpc_server"
     add_port = private(name)
     _patch(name, lambda server, address: add_port(server, "127.0.0.1:0")).start()
+
+
+def reuse_serve_address() -> None:
+    """Make this replica listen with `SO_REUSEADDR`, or its closed connections hold the port for a minute.
+
+    Serve sets that only together with `SO_REUSEPORT`, under which two servers would share a port.
+    """
+    name = "ray.serve._private.replica:start_asgi_http_server"
+    start = private(name)
+
+    def start_reusing(*arguments: Any, **named: Any) -> Any:
+        return start(*arguments, **named | {"enable_so_reuseport": True})
+
+    def reuse_address(listener: socket.socket) -> None:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+
+    _patch(name, start_reusing).start()
+    _patch("ray.serve._private.http_util:set_socket_reuse_port", reuse_address).start()
 
 
 def started_ray() -> bool:

@@ -15,13 +15,12 @@ from ray import serve
 from ray.serve.config import BackpressureConfig
 
 from maskfront.config.settings import Document
-from maskfront.runtime.ray_compat import keep_serve_grpc_on_loopback
+from maskfront.runtime.ray_compat import keep_serve_grpc_on_loopback, reuse_serve_address
 from maskfront.serving.api.access import Access, is_loopback
 from maskfront.serving.api.handler import RequestHandler
 from maskfront.serving.api.routes import make_app
 from maskfront.serving.catalog import Catalog
 from maskfront.serving.options import Options
-from maskfront.serving.ports import reuse_address
 
 _REFUSALS_AT_ONCE = 1024
 
@@ -53,7 +52,7 @@ class Server:
         if is_loopback(ray.util.get_node_ip_address()):
             keep_serve_grpc_on_loopback()
         if options.local_only:
-            reuse_address()
+            reuse_serve_address()
         self._access = Access(options)
         catalog = await asyncio.to_thread(Catalog, options)
         self._handler = RequestHandler(options, catalog, serve.get_replica_context().replica_id.unique_id)
