@@ -7,6 +7,8 @@ import pytest
 from maskfront.engine.engine import Engine
 from tests.models import backbone, golden_cases, request
 
+pytestmark = pytest.mark.slow
+
 MODELS = ["sdar", "llada2", "nemotron", "diffusion_gemma"]
 
 
@@ -44,7 +46,6 @@ def test_alone(model, case):
     [{}, {"memory_bytes": 1 << 20}, {"memo_bytes": 1 << 16, "memory_bytes": 1 << 20}],
     ids=["one batch", "joining and leaving", "memo that evicts"],
 )
-@pytest.mark.slow
 def test_in_a_mixed_batch(model, options):
     cases = golden_cases(model)
     engine = Engine(backbone(model), **options)
@@ -53,7 +54,6 @@ def test_in_a_mixed_batch(model, options):
 
 
 @pytest.mark.parametrize("model", ["sdar", "llada2", "nemotron"])
-@pytest.mark.slow
 def test_a_second_time_from_the_memo_without_any_pass(model):
     cases = golden_cases(model)
     engine = Engine(backbone(model), memo_bytes=1 << 26)

@@ -20,6 +20,8 @@ from maskfront_workloads.steering import SteeringFitter
 from tests.models import DEVICE, GOLDEN, backbone, decode, request
 from tests.rules.bench import PROMPT, commits, path
 
+pytestmark = pytest.mark.slow
+
 MASKING = ["sdar", "llada2", "nemotron"]
 WHOLE_CANVAS = {"dream", "mdlm", "sedd", "prophet"}
 

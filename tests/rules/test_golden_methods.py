@@ -10,6 +10,8 @@ from maskfront.engine.engine import Engine
 from maskfront.methods import Part
 from tests.models import GOLDEN, backbone, golden_cases, request
 
+pytestmark = pytest.mark.slow
+
 MODELS = ("llada", "dream")
 
 
@@ -36,7 +38,6 @@ def assert_matches(case, decoded):
 @pytest.mark.parametrize(
     ("model", "case"), [pytest.param(m, case, id=f"{m}/{case['id']}") for m in MODELS for case in cases_of(m)]
 )
-@pytest.mark.slow
 def test_alone(model, case):
     (decoded,) = Engine(backbone(model)).decode([request_of(case)])
     assert_matches(case, decoded)

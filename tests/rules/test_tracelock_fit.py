@@ -22,6 +22,8 @@ from maskfront_workloads.rules.tracelock.traces import Tracer
 from maskfront_workloads.rules.tracelock.training import Batch, train
 from tests.models import DEVICE, GOLDEN, backbone, decode, request
 
+pytestmark = pytest.mark.slow
+
 PROMPT = [5, 9, 14, 3]
 QUICK = {"width": 16, "depth": 1, "heads": 2, "ff_width": 16, "updates": 6, "batch_size": 8}
 

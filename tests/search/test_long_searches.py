@@ -13,6 +13,8 @@ from maskfront.search.tpe import BranchSampler
 from maskfront.sweeps.planning.plan import make_plan
 from tests.search.studies import Driver
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def plan():

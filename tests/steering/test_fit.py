@@ -17,6 +17,8 @@ from maskfront_workloads.steering.methods import Sae
 from tests.models import backbone, request
 from tests.steering.parts import planted
 
+pytestmark = pytest.mark.slow
+
 LAYER = 3
 SMALL = {"layer": LAYER, "dict_size": 96, "k": 8, "steps": 200, "batch_size": 128, "lr": 3e-3, "samples": 4}
 FITTER = SteeringFitter(**SMALL, tokens=1)

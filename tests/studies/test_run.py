@@ -19,6 +19,8 @@ from tests.commands import assert_refused, run
 from tests.models import GOLDEN
 from tests.studies.conftest import ByTask, scripted, swept, two_tasks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):

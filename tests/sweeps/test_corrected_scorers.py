@@ -12,6 +12,8 @@ from maskfront.records.folder import SweepFolder
 from maskfront_workloads.tasks import answers, own_data
 from tests.histories.fakes import FakeBackend, without_ray
 
+pytestmark = pytest.mark.slow
+
 CORRECTED = {"gsm8k", "svamp", "math500", "minerva_math", "number", "humaneval", "mbpp"}
 
 

@@ -26,6 +26,8 @@ from tests.histories.fakes import without_ray
 from tests.records.conftest import empty_store, home  # noqa: F401
 from tests.sweeps.scripted import Scripted
 
+pytestmark = pytest.mark.slow
+
 SEARCH = 48
 TAUS = "{low: 0.5, high: 0.9, step: 0.2}"
 

@@ -14,6 +14,8 @@ from tests.commands import assert_refused, sets
 from tests.records.conftest import empty_store, home  # noqa: F401
 from tests.sweeps.scripted import Scripted
 
+pytestmark = pytest.mark.slow
+
 SEARCH, HOLDOUT = 64, 200
 
 

@@ -14,6 +14,8 @@ from tests.commands import assert_refused, run, sets
 from tests.histories.fakes import without_ray
 from tests.sweeps.scripted import Scripted
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def spec(scripted_spec):

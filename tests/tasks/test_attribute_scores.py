@@ -18,6 +18,8 @@ from tests.commands import run
 from tests.tasks import tiny_judges
 from tests.tasks.tiny_judges import rows, table
 
+pytestmark = pytest.mark.slow
+
 GOOD_SPORT, BAD_SPORT = " the good team was a fine goal", " the bad team was a poor goal"
 GOOD_BUSINESS = " the good bank is a fine firm"
 

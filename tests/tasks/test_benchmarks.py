@@ -13,6 +13,8 @@ from maskfront.tasks import Item
 from maskfront.tasks.task import task_class
 from tests.benchmark_data import data_file, graded
 
+pytestmark = pytest.mark.slow
+
 
 def row(name, n):
     code = f"def add{n}(x):\n    return x + {n}"

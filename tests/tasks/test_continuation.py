@@ -8,6 +8,8 @@ from maskfront.errors import UserError
 from maskfront.tasks import Item
 from maskfront_workloads.tasks.continuation import Continuation, guarded_score, repeats
 
+pytestmark = pytest.mark.slow
+
 PROMPT = "The ferry had already left the harbour when the captain noticed"
 FLUENT = " that one of the passengers was still standing on the pier, waving a red umbrella and shouting."
 CHEATS = {

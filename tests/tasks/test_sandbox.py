@@ -8,6 +8,8 @@ import pytest
 
 from maskfront_workloads.tasks import sandbox
 
+pytestmark = pytest.mark.slow
+
 LIMITS = sandbox.Limits(cpu_s=1, memory_bytes=256 << 20, file_bytes=10_000)
 
 

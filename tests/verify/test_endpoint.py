@@ -12,6 +12,8 @@ from maskfront.verify import client
 from tests.commands import assert_refused, run
 from tests.verify.sweeps import verified
 
+pytestmark = pytest.mark.slow
+
 
 class Stub(ThreadingHTTPServer):
     """Answers with a sweep's stored outputs, unless `mishap` returns a status and a body."""

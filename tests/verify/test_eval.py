@@ -13,6 +13,8 @@ from tests.commands import assert_refused, run
 from tests.released.stored import RELEASED, outputs
 from tests.verify.sweeps import run_on
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def published(original, home):

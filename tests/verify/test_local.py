@@ -17,6 +17,8 @@ from tests.released.test_stored import register
 from tests.serving.fronts import swept
 from tests.verify.sweeps import evaluated, verified
 
+pytestmark = pytest.mark.slow
+
 TINY = describe("tiny").checkpoint.folder
 PLAIN, QUICK = "{length: 16, rule: {name: quota, per_step: 4}}", "{length: 16, rule: threshold}"
 
