@@ -12,8 +12,9 @@ from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
 from maskfront.tasks import Item, Row, Score, Scorer, read_outputs, reply_in
 from maskfront_workloads.tasks import answers
+from maskfront_workloads.tasks.answer_table import OwnData
 from maskfront_workloads.tasks.extraction.number import final_number
-from maskfront_workloads.tasks.own_data import OwnData, RegularExpression, last_match
+from maskfront_workloads.tasks.own_data import RegularExpression, last_match
 from maskfront_workloads.tasks.user_function import FunctionName, UserFunction
 
 

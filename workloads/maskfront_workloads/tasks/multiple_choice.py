@@ -11,9 +11,9 @@ from maskfront.backbones.tokenizer import Prompt
 from maskfront.config.settings import SettingError
 from maskfront.errors import UserError
 from maskfront.tasks import Item, PromptTemplate, Row, prompt_of
+from maskfront_workloads.tasks.answer_table import OwnData
 from maskfront_workloads.tasks.extraction import choices
 from maskfront_workloads.tasks.extraction.choices import LETTERS, Options
-from maskfront_workloads.tasks.own_data import OwnData
 from maskfront_workloads.tasks.prompt_table import Text
 
 _FIELD = "choices"
