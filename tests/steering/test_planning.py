@@ -77,7 +77,7 @@ def test_a_fit_that_would_drop_an_attribute_is_refused(spec):
 def test_a_comparison_fits_on_its_own_prompts_and_blocks(spec):
     plan = make_plan(spec(items={"search": 0}), None, [Recipe(steering="sae", length=8)])
     assert len(cases_for(plan.spec.fitter("steering"), plan.items, 8)) == 12
-    assert plan.widest == 8
+    assert plan.widest("steering") == 8
 
 
 def test_every_listed_part_is_checked_and_fingerprinted(spec, tmp_path):

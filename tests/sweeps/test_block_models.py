@@ -45,6 +45,12 @@ def test_the_default_baseline_and_space_follow_the_family(family, baseline, bloc
     assert {"dream", "mdlm", "prophet"}.isdisjoint(plan.space.rules.by_name)
 
 
+def test_a_filter_is_fitted_for_its_own_block_beside_a_rule_that_has_none(tmp_path):
+    keys = {"model": "tiny-block", "task": "chains", "baseline": {"rule": "quota", "block": 16}}
+    plan = make_plan(read_spec(keys | {"space": {"rule": ["tracelock", "learn2pd"]}}), tmp_path / "out")
+    assert (plan.widest("learn2pd"), plan.widest("tracelock")) == (16, plan.longest)
+
+
 def test_the_default_space_of_a_masked_model_gains_no_rule_of_the_block_models(tmp_path):
     plan = make_plan(read_spec("demo"), tmp_path / "out")
     assert {"edit", "renoise", "self_speculate"}.isdisjoint(plan.space.rules.by_name)

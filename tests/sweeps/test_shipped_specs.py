@@ -148,7 +148,7 @@ def fit(plan, kind, backbone, scratch):
         device="cpu",
         prompts=[case.prompt_ids for case in plan.items.for_fitting(fitter.prompts, plan.longest)],
         length=plan.longest,
-        block=plan.widest,
+        block=plan.widest(kind),
         seed=0,
         decode=Engine(backbone).decode,
         scratch=scratch,

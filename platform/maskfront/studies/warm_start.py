@@ -64,4 +64,11 @@ def share_parts(cell: PlannedCell, earlier: Sequence[PlannedCell]) -> None:
 
 def _fit_inputs(plan: Plan, kind: str) -> tuple[object, ...]:
     model = plan.model.info.identity, plan.spec.dtype
-    return model, plan.spec.seed, plan.spec.fitter(kind), plan.longest, plan.widest, plan.texts.get(kind)
+    return (
+        model,
+        plan.spec.seed,
+        plan.spec.fitter(kind),
+        plan.longest,
+        plan.widest(kind),
+        plan.texts.get(kind),
+    )

@@ -90,7 +90,7 @@ async def _provide_parts(evaluator: Evaluator, callback: SweepCallback) -> None:
             fitter,
             cases_for(fitter, plan.items, plan.longest),
             length=plan.longest,
-            block=plan.widest,
+            block=plan.widest(kind),
             seed=plan.spec.seed,
             callback=callback,
             texts=plan.texts.get(kind),

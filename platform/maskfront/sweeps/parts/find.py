@@ -96,4 +96,4 @@ def _leaked(plan: "Plan", part: Part) -> int:
 def _objection(plan: "Plan", method: Method, part: Part) -> str | None:
     if isinstance(method, Steering):
         return method.objection(part)
-    return method.objection(plan.longest, plan.widest, part) if isinstance(method, Rule) else None
+    return method.objection(plan.longest, plan.widest(part.kind), part) if isinstance(method, Rule) else None

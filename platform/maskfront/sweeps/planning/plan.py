@@ -66,9 +66,10 @@ class Plan:
         lengths = [recipe.length for recipe in (self.baseline, *self.first)]
         return max(*lengths, _largest(self.space.domains["length"]) if self.space else 0)
 
-    @property
-    def widest(self) -> int:
-        blocks = [recipe.block_size for recipe in (self.baseline, *self.first) if recipe.fitted]
+    def widest(self, kind: str) -> int:
+        """The widest block that a part of this kind must serve. Other methods' blocks do not count."""
+        recipes = (self.baseline, *self.first)
+        blocks = [one.block_size for one in recipes if any(user.needs.part == kind for user in one.fitted)]
         searched = (_largest(self.space.domains["block"]) or self.longest) if self.space else 0
         return min(self.longest, max(1, searched, *blocks))
 
