@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from maskfront.config.spec import EDGE, GRID, SAMPLERS, read_spec
 from maskfront.evaluation import pareto
 from maskfront.evaluation.archive import ParetoArchive
+from maskfront.evaluation.screen import Screen
 from maskfront.records.rows import Trial
+from maskfront.search.edge import EdgeSampler
 from maskfront.search.tpe import BranchSampler
 from maskfront.sweeps.planning.plan import make_plan
 from tests.search.studies import Driver
@@ -104,3 +106,24 @@ def test_a_stopped_trial_teaches_no_more_than_its_winner_reached(plan):
     driver.tell(recipe(plan, 0.8), 1, 3, status="stopped", stopped_by=winner.trial)
     driver.ask()
     assert driver.study.study.sampler._history.trials[1].values == [-0.9, 3]
+
+
+@pytest.mark.parametrize("sampler", ["tpe", EDGE])
+def test_a_sampler_takes_in_each_trial_once_however_late_it_ends(plan, sampler):
+    if sampler == EDGE:
+        sampler = EdgeSampler(Screen(0.04, 600, seeks_quality=False), plan.space, plan.model.info, seed=0)
+    driver = Driver(plan, sampler)
+    study = driver.study.study
+    slow = Trial(99, recipe(plan, 0.7).key, "search")
+    driver.study.start(slow)
+    driver.tell(recipe(plan, 0.8), 1, 1)
+    changes = [study.sampler._changed_trials(study) for _ in range(2)]
+    slow.status, slow.figures = "complete", {"quality": 1, "latency_est_s": 1}
+    driver.study.tell(slow)
+    changes += [study.sampler._changed_trials(study) for _ in range(2)]
+    assert [[(one.number, one.state.name) for one in trials] for trials in changes] == [
+        [(0, "RUNNING"), (1, "COMPLETE")],
+        [(0, "RUNNING")],
+        [(0, "COMPLETE")],
+        [],
+    ]

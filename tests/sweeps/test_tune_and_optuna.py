@@ -38,7 +38,7 @@ SPEC = {
 
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory, ray_cluster):
-    """The folder, and what `status` and `report` said once a trial had ended."""
+    """The folder, and what `status` and `report` said once a trial had ended, with Tune's own trials."""
     folder, meanwhile = tmp_path_factory.mktemp("own"), {}
 
     class Watcher(SweepCallback):
@@ -46,8 +46,12 @@ def swept(tmp_path_factory, ray_cluster):
             if progress.done > 3 and not meanwhile:
                 meanwhile.update(status=run("status", folder, "--json"), report=run("report", folder))
 
+    class AtTheEnd(tune.Callback):
+        def on_experiment_end(self, trials, **info):
+            meanwhile["tune's trials"] = trials
+
     named = {"sampler": "tests.sweeps.hooks:CountingSampler", "scheduler": "tests.sweeps.hooks:asha"}
-    maskfront.sweep(SPEC | named, out=folder, callbacks=[CSVLoggerCallback(), Watcher()])
+    maskfront.sweep(SPEC | named, out=folder, callbacks=[CSVLoggerCallback(), Watcher(), AtTheEnd()])
     return SweepFolder(folder), meanwhile
 
 
@@ -70,6 +74,12 @@ def test_a_tune_logger_gets_every_rung(swept):
         for trial in swept[0].trials()
     }
     assert max(list(log["items"]) for log in logs if log["trial"].iloc[0]) == [4, 8, 12, 18, 27, 40, 48]
+
+
+def test_tune_keeps_an_ended_trials_last_result_but_not_its_windows(swept):
+    trials = swept[1]["tune's trials"]
+    assert [one.metric_n_steps for one in trials] == [{}] * TRIALS
+    assert sorted(one.last_result["trial"] for one in trials) == list(range(TRIALS))
 
 
 def test_the_study_and_the_table_hold_the_folders_trials(swept):

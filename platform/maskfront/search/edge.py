@@ -7,7 +7,6 @@ the leading recipe, times its chance of staying within the margin and the constr
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from random import Random
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from maskfront.backbones.info import BackboneInfo
 from maskfront.evaluation.screen import MOST_GAIN, Estimate, Screen
 from maskfront.methods import Range
 from maskfront.search.parameters import Parameter
+from maskfront.search.recipe_sampler import RecipeSampler
 from maskfront.search.space import InvalidRecipe, Space
 from maskfront.search.study import STOPPED, as_param
 from maskfront.search.surrogate import Belief, Encoder, Features, Values, kernel, predict
@@ -45,6 +45,10 @@ class _Candidate:
     def params(self) -> dict[str, Any]:
         return {parameter.name: as_param(value) for parameter, value in self.values}
 
+    @property
+    def key(self) -> int:
+        return hash(repr(self.params))
+
 
 @dataclass(frozen=True)
 class _Observation:
@@ -54,9 +58,7 @@ class _Observation:
     is_earlier: bool = False
 
 
-class EdgeSampler(optuna.samplers.BaseSampler):
-    reads_recipes = True
-
+class EdgeSampler(RecipeSampler):
     def __init__(
         self,
         screen: Screen,
@@ -66,25 +68,16 @@ class EdgeSampler(optuna.samplers.BaseSampler):
         earlier: Sequence[tuple[Mapping[str, Any], Estimate]] = (),
     ) -> None:
         """`earlier` are recipes with what other sweeps found of them."""
-        self._screen, self._space, self._backbone = screen, space, backbone
-        self._random, self._encode = Random(seed), Encoder()
+        super().__init__(space, backbone, seed)
+        self._screen, self._encode = screen, Encoder()
         self._pool: list[_Candidate] = []
         self._known: dict[int, _Candidate | None] = {}
-        self._breaches: dict[int, bool] = {}
-        self._taken: set[str] = set()
+        self._ended: dict[int, tuple[int, _Candidate, bool]] = {}
+        """By its number in the sweep, a trial's place in the study, and whether it breaks a constraint."""
+        self._taken: set[int] = set()
+        """The keys of all candidates so far."""
         found = ((self._candidate_of(recipe), estimate) for recipe, estimate in earlier)
         self._earlier = [_Observation(one, estimate, is_earlier=True) for one, estimate in found if one]
-
-    def infer_relative_search_space(
-        self, study: optuna.Study, trial: FrozenTrial
-    ) -> dict[str, BaseDistribution]:
-        return {}
-
-    def sample_independent(
-        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
-    ) -> Any:
-        fallback = optuna.samplers.RandomSampler(self._random.getrandbits(32))
-        return fallback.sample_independent(study, trial, param_name, param_distribution)
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
@@ -102,27 +95,43 @@ class EdgeSampler(optuna.samplers.BaseSampler):
 
     def _read(self, study: optuna.Study) -> tuple[list[_Observation], list[_Candidate]]:
         """The trials to learn from, and those that are still running."""
-        ended, running = {}, []  # A trial that gets a second chance is in the study twice.
-        for trial in study.get_trials(deepcopy=False):
+        running = self._catch_up(study)
+        estimates, ended = self._screen.estimates, self._ended
+        numbers = sorted(ended.keys() & estimates, key=lambda number: ended[number][0])
+        items = [one.estimate.items for one in self._earlier] + [estimates[one].items for one in numbers]
+        kept = list(range(len(items)))
+        if len(kept) > _REMEMBERED:
+            kept.sort(key=items.__getitem__, reverse=True)
+            longest = _REMEMBERED // 2
+            kept[longest:] = self._random.sample(kept[longest:], _REMEMBERED - longest)
+
+        def observation(at: int) -> _Observation:
+            if at < len(self._earlier):
+                return self._earlier[at]
+            number = numbers[at - len(self._earlier)]
+            _, candidate, is_breach = ended[number]
+            return _Observation(candidate, estimates[number], is_breach)
+
+        return [observation(at) for at in kept], running
+
+    def _catch_up(self, study: optuna.Study) -> list[_Candidate]:
+        """Take in the trials that have ended, and return those that are running."""
+        running = []
+        for trial in self._changed_trials(study):
             if (number := trial.user_attrs.get("trial")) is None:
                 continue
             if number not in self._known:
-                self._known[number] = new = self._candidate_of(trial.user_attrs["recipe"])
-                self._taken.add(repr(new and new.params))
-            candidate, estimate = self._known[number], self._screen.estimates.get(number)
-            if candidate and not trial.state.is_finished():
+                self._known[number] = self._candidate_of(trial.user_attrs["recipe"])
+            if (candidate := self._known[number]) is None:
+                continue
+            self._taken.add(candidate.key)
+            if trial.state.is_finished():  # A trial that gets a second chance is in the study twice.
+                place = self._ended[number][0] if number in self._ended else trial.number
+                is_breach = any(excess > 0 for name, excess in trial.constraints.items() if name != STOPPED)
+                self._ended[number] = place, candidate, is_breach
+            else:
                 running.append(candidate)
-            elif candidate and estimate:
-                if trial.number not in self._breaches:
-                    excesses = (excess for name, excess in trial.constraints.items() if name != STOPPED)
-                    self._breaches[trial.number] = max(excesses, default=0) > 0
-                ended[number] = _Observation(candidate, estimate, self._breaches[trial.number])
-        seen = [*self._earlier, *ended.values()]
-        if len(seen) > _REMEMBERED:
-            seen.sort(key=lambda one: -one.estimate.items)
-            longest = _REMEMBERED // 2
-            seen[longest:] = self._random.sample(seen[longest:], _REMEMBERED - longest)
-        return seen, running
+        return running
 
     def _candidate_of(self, recipe: Mapping[str, Any]) -> _Candidate | None:
         values, has_known_methods = self._space.values_of(recipe, self._backbone)
@@ -140,7 +149,7 @@ class EdgeSampler(optuna.samplers.BaseSampler):
             self._offer(_Candidate(values, self._encode(rule, values)))
 
     def _offer(self, candidate: _Candidate) -> None:
-        if (key := repr(candidate.params)) not in self._taken:
+        if (key := candidate.key) not in self._taken:
             self._taken.add(key)
             self._pool.append(candidate)
 

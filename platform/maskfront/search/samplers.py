@@ -4,7 +4,6 @@ import json
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from random import Random
 from typing import Any
 
 import moocore
@@ -17,6 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from maskfront.backbones.info import BackboneInfo
 from maskfront.methods import Range
 from maskfront.search.parameters import Parameter
+from maskfront.search.recipe_sampler import RecipeSampler
 from maskfront.search.space import InvalidRecipe, Space
 from maskfront.search.study import STOPPED, as_param
 from maskfront.search.tpe import BranchSampler
@@ -31,22 +31,19 @@ back to the best trials, from which TPE draws, and a sample of the others, which
 _GENOME_DRAWS = 1000
 
 
-class SpaceSampler(samplers.BaseSampler):
+class SpaceSampler(RecipeSampler):
     """Proposes whole recipes with one of Optuna's samplers, which sees a rescaled and bounded history.
 
     In that history every range runs from 0 to 1. This gives the sampler the logit scale, which Optuna lacks,
     and one distribution for a range whose ends depend on other values, as multivariate TPE needs.
     """
 
-    reads_recipes = True
-    """It learns from each trial's recipe, so it is also shown those outside the space."""
-
     def __init__(
         self, name: str, space: Space, backbone: BackboneInfo, seed: int, constant_liar: bool = False
     ) -> None:
         """With `constant_liar`, TPE keeps away from the trials that are running."""
-        self._name, self._space, self._backbone, self._constant_liar = name, space, backbone, constant_liar
-        self._seed, self._random = seed % 2**32, Random(seed)
+        super().__init__(space, backbone, seed)
+        self._name, self._seed, self._constant_liar = name, seed % 2**32, constant_liar
         self._history: optuna.Study | None = None
         self._finished: list[FrozenTrial] = []
         self._running: dict[int, optuna.Trial] = {}
@@ -54,11 +51,6 @@ class SpaceSampler(samplers.BaseSampler):
         """By its number in the sweep, the losses of each trial that has been taken in."""
         self._genome = self._all_parameters() if name.startswith("nsga") else []
         """Only what every trial has is inherited. So a trial gets random genes for the other branches."""
-
-    def infer_relative_search_space(
-        self, study: optuna.Study, trial: FrozenTrial
-    ) -> dict[str, BaseDistribution]:
-        return {}
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
@@ -81,18 +73,14 @@ class SpaceSampler(samplers.BaseSampler):
             self._space.draw(suggest, self._backbone)
         return params
 
-    def sample_independent(
-        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
-    ) -> Any:
-        fallback = samplers.RandomSampler(self._random.getrandbits(32))
-        return fallback.sample_independent(study, trial, param_name, param_distribution)
-
     def _catch_up(self, study: optuna.Study) -> optuna.Study:
         """Take in the study's newly finished trials, and return the history."""
         signs = np.array([1.0 if one.name == "MINIMIZE" else -1.0 for one in study.directions])
         if self._history is None:
             self._start_history(len(signs), self._seed)
-        for trial in study.get_trials(False, [TrialState.COMPLETE, TrialState.FAIL]):
+        for trial in self._changed_trials(study):
+            if not trial.state.is_finished():
+                continue
             self._withdraw(trial.number)
             if trial.values and trial.user_attrs["trial"] not in self._learnt:
                 self._learn(trial, signs * trial.values)

@@ -23,6 +23,7 @@ from maskfront.backbones.info import BackboneInfo
 from maskfront.methods import Range, Recipe
 from maskfront.records.rows import Trial
 from maskfront.search.parameters import Parameter, SuggestFn
+from maskfront.search.recipe_sampler import RecipeSampler
 from maskfront.search.space import InvalidRecipe, Space
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class RecipeStudy:
 
     def _is_shown(self, trial: Trial) -> bool:
         """Optuna's samplers model the parameters that all trials share, so they see only the space's."""
-        if getattr(self.study.sampler, "reads_recipes", False):
+        if isinstance(self.study.sampler, RecipeSampler):
             return True
         return self._space.admits(json.loads(trial.recipe), self._backbone)
 

@@ -50,6 +50,10 @@ def stored_trials(path: Path) -> dict[str, FrozenTrial]:
         trials = optuna.load_study(study_name=name, storage=storage).get_trials(False)
     except (ValueError, KeyError):
         return {}
+    return by_recipe(trials)
+
+
+def by_recipe(trials: Sequence[FrozenTrial]) -> dict[str, FrozenTrial]:
     return {json.dumps(trial.user_attrs["recipe"]): trial for trial in trials if "recipe" in trial.user_attrs}
 
 

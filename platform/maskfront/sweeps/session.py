@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial
 from ray.tune.schedulers import TrialScheduler
 
 from maskfront.config.spec import EDGE, GRID
@@ -23,7 +24,7 @@ from maskfront.search.edge import EdgeSampler
 from maskfront.search.samplers import SpaceSampler
 from maskfront.search.space import Space
 from maskfront.search.study import RecipeStudy
-from maskfront.search.study_file import journal_storage, rebuild_study, stored_trials
+from maskfront.search.study_file import by_recipe, journal_storage, rebuild_study, stored_trials
 from maskfront.search.tune.callbacks import ProgressCallback
 from maskfront.search.tune.experiment import concurrent_trials, run_search
 from maskfront.search.tune.kept import KeptTrialActors
@@ -62,6 +63,7 @@ class SweepSession:
         self._conclude, self._until_quiet, self._trial_actors = conclude, until_quiet, trial_actors
         self._usage = UsageTracker(evaluator)
         self._service: EvaluationService | None = None
+        self._study: RecipeStudy | None = None
         self._front: Front | None = None
         self._device = ""
         self._is_open = False
@@ -151,16 +153,23 @@ class SweepSession:
         assert plan.space, "fixed recipes are compared without a search"
         samplers = {name: self._sampler(one.space, screens[name]) for name, one in plan.methods.items()}
         sampler = next(iter(samplers.values()), None) or self._sampler(plan.space, self.evaluator.screen)
-        earlier = stored_trials(plan.folder.study)
+        earlier = self._optuna_trials()
         plan.folder.study.unlink(missing_ok=True)  # An earlier searcher may still hold it open.
         journal = self._stack.enter_context(plan.folder.study.open("wb", buffering=0))
         study = RecipeStudy(plan.spec, plan.space, plan.model.info, sampler, journal_storage(journal))
+        self._study = study
         again = {trial.trial for trial in reopened}
         study.add((one for one in trials if one.status != "running" and one.trial not in again), earlier)
         first_rung = self._rungs(self._concurrency())[0] if second_chance and plan.spec.race else None
         budget = BudgetStopper(self.evaluator, self.loop, self._usage, self._reporter, first_rung)
         arguments = self.evaluator, self.loop, study, budget, self._reporter, reopened, second_chance
         return MethodSearcher(*arguments, samplers) if samplers else RecipeSearcher(*arguments)
+
+    def _optuna_trials(self) -> dict[str, FrozenTrial]:
+        """By recipe, as `study.log` has them. It is read only if this run has not written it."""
+        if self._study:
+            return by_recipe(self._study.study.get_trials(deepcopy=False))
+        return stored_trials(self._plan.folder.study)
 
     def _sampler(self, space: Space, screen: Screen | None) -> BaseSampler:
         plan, chosen = self._plan, self._hooks.sampler
@@ -233,7 +242,7 @@ class SweepSession:
         folder.write_manifest(evaluator.manifest)
         evaluator.trials.close()
         if self._plan.space:
-            stored = stored_trials(folder.study)
+            stored = self._optuna_trials()
             with written(folder.study) as file:
                 rebuild_study(self._plan.spec, evaluator.trials.rows, stored, journal_storage(file))
             folder.upload(folder.study)

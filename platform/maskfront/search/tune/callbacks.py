@@ -1,4 +1,4 @@
-"""Tune callbacks: one reports the search's progress, and one sets the start barrier."""
+"""Tune callbacks that report the search's progress, set the start barrier and free ended trials' memory."""
 
 import time
 from collections import Counter, deque
@@ -48,3 +48,10 @@ class BarrierCallback(Stateless, tune.Callback):
     def on_step_end(self, iteration: int, trials: Sized, **info: Any) -> None:
         if iteration == 1:
             self._queue.expect.remote(len(trials))
+
+
+class MemoryCallback(Stateless, tune.Callback):
+    """Drops an ended trial's windows of recent results: 30 kB, which Tune keeps and never reads again."""
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        trial.metric_n_steps.clear()

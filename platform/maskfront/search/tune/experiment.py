@@ -1,5 +1,6 @@
 """Runs a search as Tune experiments, with as many trials at once as keep the workers busy."""
 
+import gc
 import logging
 import math
 import os
@@ -15,7 +16,7 @@ from ray.tune.stopper import CombinedStopper
 
 from maskfront.runtime.ray_compat import tune_managed_by
 from maskfront.runtime.signals import on_first_interrupt
-from maskfront.search.tune.callbacks import BarrierCallback
+from maskfront.search.tune.callbacks import BarrierCallback, MemoryCallback
 from maskfront.search.tune.kept import KeepingManager, KeptTrialActors
 from maskfront.search.tune.searcher import RecipeSearcher
 from maskfront.search.tune.service import EvaluationService
@@ -82,7 +83,7 @@ def run_search(
                 run_config=tune.RunConfig(
                     storage_path=str(storage),
                     stop=CombinedStopper(failures, searcher.budget),
-                    callbacks=[BarrierCallback(service.queue), *callbacks],
+                    callbacks=[BarrierCallback(service.queue), *callbacks, MemoryCallback()],
                     verbose=0,
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 ),
@@ -93,6 +94,8 @@ def run_search(
                 tune_managed_by(KeepingManager(kept, service.queue)) if kept else nullcontext(),
             ):
                 tuner.fit()
+        del tuner
+        gc.collect()  # Tune's trials are in reference cycles, and would stay well into the next experiment.
         fruitless = fruitless + 1 if searcher.has_lost_a_trial and searcher.finished == finished else 0
         if fruitless == _FRUITLESS_EXPERIMENTS:
             raise RuntimeError(
