@@ -147,7 +147,7 @@ def test_a_cell_that_comes_to_hold_out_what_its_sources_saw_is_exploratory(finis
     source, cell = plan.cells[:2]
     source.informed_by.add(cell.plan.items.holdout[0].item.place)
     warm_start(cell, plan)
-    assert cell.plan.start.overlaps == {str(out / "tiny_easy_seed0"): 1}
+    assert cell.plan.overlaps == {str(out / "tiny_easy_seed0"): 1}
     assert cell.informed_by > source.informed_by
 
 

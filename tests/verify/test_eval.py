@@ -1,6 +1,9 @@
 """`eval` takes published names and a spec."""
 
 import json
+import re
+import tempfile
+from random import Random
 
 import pytest
 
@@ -10,7 +13,9 @@ from maskfront.records.folder import SweepFolder
 from maskfront.sweeps.comparison import plan_comparison, plan_comparison_of
 from maskfront.sweeps.planning.plan import make_plan
 from tests.commands import assert_refused, run
+from tests.histories.fakes import without_ray
 from tests.released.stored import RELEASED, outputs
+from tests.sweeps.scripted import Scripted
 from tests.verify.sweeps import run_on
 
 pytestmark = pytest.mark.slow
@@ -60,3 +65,36 @@ def test_the_command_runs_a_spec_but_never_in_its_sweeps_folder(tmp_path):
     assert {point["label"] for point in json.loads(result.stdout)["front"]} == {"quota", "eb"}
     assert SweepFolder(tmp_path / "out").manifest().spec["task"]["size"] == 16
     assert_refused(run(*arguments, "--out", RELEASED / "sweep"), "holds a sweep")
+
+
+@pytest.fixture
+def table_spec(tmp_path):
+    (tmp_path / "items.csv").write_text("prompt,answer\n" + "".join(f"shuffle {n},A\n" for n in range(90)))
+    task = {"name": "exact_match", "data": str(tmp_path / "items.csv")}
+    keys = {"baseline": {"length": 16}, "space": {"rule": "eb"}, "budget": {"trials": 2}, "margin": 0.2}
+    return {"name": "table", "model": "tiny", "task": task, **keys}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_items_that_a_recipe_was_searched_on_confirm_it_only_as_exploratory(table_spec, tmp_path, home):
+    (tmp_path / "spec.yaml").write_text(json.dumps(table_spec))
+    both = ["--recipe", "table@1:baseline", "--recipe", "table@1"]
+
+    def evaluated(*arguments):
+        result = run("eval", *arguments, "--json", "--out", tempfile.mkdtemp(dir=tmp_path))
+        return json.loads(result.stdout)["holdout"]["looks"], re.findall(r"searched (\d+) of", result.stderr)
+
+    with without_ray(Scripted(lambda rule: (4, 0)), Random(0)):
+        front = maskfront.sweep(table_spec, out=tmp_path / "sweep", progress=False)
+        assert (front.search_items, front.holdout.items) == (30, 60)
+        maskfront.publish(tmp_path / "sweep")
+        assert evaluated(*both) == evaluated(tmp_path / "spec.yaml", "--recipe", "eb") == (1, [])
+        assert evaluated(*both, "--items", 90) == (2, ["30"])
+        assert evaluated(tmp_path / "spec.yaml", "--recipe", "eb", "--items", 70) == (2, ["10"])
+        assert evaluated(tmp_path / "spec.yaml", *both[2:], "--items", 70) == (2, ["10"])
+        assert evaluated(*both, "--set", "seed=1")[0] == 2
+
+
+def test_search_keys_are_not_silently_ignored_without_a_spec():
+    with pytest.warns(UserWarning, match="leaves out the spec's budget"):
+        plan_comparison("tiny", "puzzles", ["quota", "eb"], items=5, overrides=["budget.hours=1"])

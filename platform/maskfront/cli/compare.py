@@ -67,25 +67,24 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Check a model against its published score on a sample. Exits with 1 if they disagree."""
-    from maskfront.sweeps.comparison import plan_comparison, published_protocol
+    from maskfront.sweeps.comparison import plan_comparison
+    from maskfront.sweeps.published_scores import find_published_score
 
-    protocol = published_protocol(published_as or model, task)
-    published = protocol.published
+    score = find_published_score(published_as or model, task)
+    published = score.published
     settings = ["name=check", "items.timing=1", *(overrides or ())]
     plan = plan_comparison(
-        model, dict(protocol.task_settings), [published.recipe], items=items, overrides=settings, out=out
+        model, dict(score.task_settings), [published.recipe], items=items, overrides=settings, out=out
     )
     ours = run(plan).baseline
     low, high = ours.quality_interval
     agrees = low <= published.quality <= high
     if as_json:
         figures = {"quality": ours.quality, "interval": [low, high], "published": published.quality}
-        typer.echo(
-            json.dumps({"task": protocol.task, **figures, "agrees": agrees, "source": published.source})
-        )
+        typer.echo(json.dumps({"task": score.task, **figures, "agrees": agrees, "source": published.source}))
     else:
         typer.echo(
-            f"{protocol.task}: {ours.quality:.3f} on {items} items (95% interval {low:.3f} to {high:.3f}). "
+            f"{score.task}: {ours.quality:.3f} on {items} items (95% interval {low:.3f} to {high:.3f}). "
             f"The published {published.quality:.3f} lies {'within' if agrees else 'OUTSIDE'} it.\n"
             f"Source: {published.source}\nOutputs: {plan.folder.location}"
         )

@@ -189,7 +189,8 @@ class Holdout(_Record):
     looks: int
     """How many different fronts this folder has tested on any of these items, this one included.
 
-    A folder of `start_from` that searched any of them counts as one more.
+    An earlier sweep that searched any of them counts as one more: one of `start_from`, or one whose spec or
+    recipes `eval` was given.
     """
     exploratory: bool
     """True from the second look on: the error of 5% then no longer holds."""

@@ -34,7 +34,7 @@ def warm_start(cell: PlannedCell, study: StudyPlan) -> None:
     for source in sources:
         cell.informed_by |= source.informed_by
         if seen := sum(not source.informed_by.isdisjoint(item_keys([case])) for case in plan.items.holdout):
-            plan.start.overlaps[study.result.location_of(source.record.folder)] = seen
+            plan.overlaps[study.result.location_of(source.record.folder)] = seen
 
 
 def _sources(cell: PlannedCell, peers: Sequence[PlannedCell]) -> list[PlannedCell]:

@@ -13,6 +13,7 @@ _UNREADABLE = 0.1
 _WIDE_MARGIN = 0.1
 _LEAST_FULL_TRIALS = 3
 _MOST_NAMED = 25
+_KEEP_THE_HOLDOUT = "keep its seed and leave --items out"
 
 
 def cautions_before(plan: Plan) -> list[str]:
@@ -24,10 +25,11 @@ def cautions_before(plan: Plan) -> list[str]:
             f"{100 * plan.margin:.3g} points of the baseline, so that is the margin. Hold out more items, or "
             "set `margin`."
         )
+    key, remedy = ("start_from: ", "set items.holdout_offset") if plan.space else ("", _KEEP_THE_HOLDOUT)
     notes += [
-        f"start_from: {folder} searched {count} of the items that this sweep holds out, so the verdicts are "
-        "exploratory. For fresh items, set items.holdout_offset."
-        for folder, count in plan.start.overlaps.items()
+        f"{key}{source} searched {count} of the items that this sweep holds out, so the verdicts are "
+        f"exploratory. For fresh items, {remedy}."
+        for source, count in plan.overlaps.items()
     ]
     if "finalists" in spec.model_fields_set and spec.finalists < len(plan.methods):
         notes.append(

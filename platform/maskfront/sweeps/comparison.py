@@ -2,16 +2,15 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from maskfront import plugins
 from maskfront.backbones.description import describe
 from maskfront.config.settings import Document
 from maskfront.config.spec import SEARCH_KEYS, Spec
-from maskfront.errors import UserError, suggest
-from maskfront.evaluation.splits import divide
+from maskfront.errors import UserError
+from maskfront.evaluation.splits import Case, divide
 from maskfront.methods import Recipe
 from maskfront.methods.recipe import RecipeLike, authors_recipe, read_recipe
 from maskfront.records.folder import SweepFolder
@@ -20,7 +19,6 @@ from maskfront.registry.result import Selected, SweepResult, open_published, pub
 from maskfront.registry.weights import find_model
 from maskfront.storage import locations
 from maskfront.sweeps.planning.plan import Plan, make_plan
-from maskfront.tasks.task import Published, task_class
 
 
 def plain_spec(name: str, model: str, task: Any, overrides: Sequence[str], **keys: Any) -> Spec:
@@ -56,7 +54,9 @@ def plan_comparison(
     model = find_model(first.backbone).checkpoint.source if first and model is None else _source(model or "")
     spec = plain_spec("eval", model, task, overrides, **keys)
     baseline, *others = _read_recipes(recipes, published, spec, {"length": spec.task.length})
-    return make_plan(plain_spec("eval", model, task, overrides, **keys, baseline=baseline), out, others)
+    plan = make_plan(plain_spec("eval", model, task, overrides, **keys, baseline=baseline), out, others)
+    _warn_of_search_keys(spec)
+    return _with_overlaps(plan, _searches_of(published, plan))
 
 
 def plan_comparison_of(
@@ -66,19 +66,48 @@ def plan_comparison_of(
     spec = spec.model_copy(update={"model": _source(spec.model)})
     model = describe(spec.model)
     baseline = spec.for_model(model).baseline_recipe()
-    if unused := [key for key in SEARCH_KEYS if key in spec.model_fields_set]:
-        warnings.warn(f"eval does not search, so it leaves out the spec's {', '.join(unused)}.", stacklevel=2)
+    _warn_of_search_keys(spec)
     with warnings.catch_warnings(action="ignore"):  # Planning divides the items again, and warns then.
-        held_out = items or len(divide(spec.task, model, spec.items, spec.seed).holdout)
+        splits = divide(spec.task, model, spec.items, spec.seed)
     kept = {key: getattr(spec, key) for key in spec.model_fields_set - set(SEARCH_KEYS)}
-    sizes = spec.items.model_copy(update={"search": 0, "holdout": held_out})
+    sizes = spec.items.model_copy(update={"search": 0, "holdout": items or len(splits.holdout)})
     fixed = Document(kept | {"items": sizes, "baseline": baseline}, "").parse_as(Spec)
-    others = _read_recipes(recipes, _published(recipes), fixed, {"length": baseline.length})
+    published = _published(recipes)
+    others = _read_recipes(recipes, published, fixed, {"length": baseline.length})
     if out is None:  # The sweep's own folder is under the spec's name too.
         fixed = fixed.model_copy(update={"name": f"{spec.name[:95]}-eval"})
     elif _holds_a_search(out):
         raise UserError(f"{out} holds a sweep, whose front would be replaced. Choose another --out.")
-    return make_plan(fixed, out, others)
+    plan = make_plan(fixed, out, others)
+    return _with_overlaps(plan, {"the spec's sweep": splits.search, **_searches_of(published, plan)})
+
+
+def _warn_of_search_keys(spec: Spec) -> None:
+    if unused := [key for key in SEARCH_KEYS if key in spec.model_fields_set]:
+        warnings.warn(f"there is no search, so this leaves out the spec's {', '.join(unused)}.", stacklevel=3)
+
+
+def _searches_of(published: Mapping[int, Selected], plan: Plan) -> dict[str, list[Case]]:
+    """By version, the items that the published recipes were chosen on, if their task is of the plan's kind."""
+    searches = {}
+    for result in {one.result.source: one.result for one in published.values()}.values():
+        task = result.environment.task
+        if task["name"] == plan.spec.task.name:
+            keys = {key: result.spec[key] for key in ("items", "seed") if key in result.spec}
+            for candidate in (task, plan.spec.task.as_dict()):  # Its own data may have moved.
+                with suppress(UserError), warnings.catch_warnings(action="ignore"):
+                    swept = plain_spec("eval", plan.spec.model, candidate, (), **keys)
+                    searches[result.source] = divide(swept.task, plan.model, swept.items, swept.seed).search
+                    break
+    return searches
+
+
+def _with_overlaps(plan: Plan, searches: Mapping[str, Sequence[Case]]) -> Plan:
+    """Note the searches that had any of the held-out items. Those of the same items count once."""
+    held_out = {case.id for case in plan.items.holdout}
+    shared = {frozenset(held_out & {case.id for case in cases}): name for name, cases in searches.items()}
+    plan.overlaps = {name: len(ids) for ids, name in shared.items() if ids}
+    return plan
 
 
 def _holds_a_search(out: Path | str) -> bool:
@@ -128,32 +157,3 @@ def _with_its_parts(selected: Selected) -> Recipe:
         if result.part(method, stored_as):
             update[key] = method.model_copy(update={"part": str(result.locate_part(method, stored_as)[0])})
     return recipe.model_copy(update=update)
-
-
-@dataclass(frozen=True)
-class Protocol:
-    task: str
-    published: Published
-
-    @property
-    def task_settings(self) -> Mapping[str, Any]:
-        return {"name": self.task, **self.published.settings}
-
-
-def published_protocol(model: str, task: str | None) -> Protocol:
-    """A published score of this model, found by the last part of its hub id so that a folder works too."""
-    known = [Protocol(name, one) for name in plugins.names("tasks") for one in task_class(name).published]
-    name = Path(model.partition("@")[0]).name.lower()
-    own = [one for one in known if Path(one.published.model).name.lower() == name]
-    if not own:
-        describe(model)  # If the model does not even exist, that is the better thing to say.
-        models = ", ".join(sorted({one.published.model for one in known}))
-        raise UserError(
-            f"no published score is known for '{model}'. Say with --as which of these it is: {models}."
-        )
-    if chosen := [one for one in own if task in (None, one.task)]:
-        # Without a choice of task, one whose scorer needs no leave to run code.
-        return min(chosen, key=lambda one: "allow_code_execution" in task_class(one.task).model_fields)
-    raise UserError(
-        f"'{model}' has no published score on '{task}'. {suggest(task, {one.task for one in own})}"
-    )

@@ -198,7 +198,7 @@ class Confirmation:
             manifest.looks.append(HoldoutUse(question=question, items=items))
             plan.folder.write_manifest(manifest)
         looks = sum(not set(items).isdisjoint(look.items) for look in manifest.looks)
-        looks += len(plan.start.overlaps)
+        looks += len(plan.overlaps)
         return Holdout(items=len(items), margin=plan.margin, looks=looks, exploratory=looks > 1)
 
     async def _climb(self, rungs: list[Trial]) -> _Tested:

@@ -54,6 +54,8 @@ class Plan:
     texts: dict[str, Texts] = field(default_factory=dict)
     """By kind, the labelled texts that a part is, or must have been, fitted on."""
     start: WarmStart = field(default_factory=WarmStart)
+    overlaps: dict[str, int] = field(default_factory=dict)
+    """By earlier sweep, how many of the held-out items it searched. Any makes the verdicts exploratory."""
     edition: int = EDITION
     grid: list[Cell] = field(default_factory=list)
     methods: dict[str, MethodSpace] = field(default_factory=dict)
@@ -263,6 +265,7 @@ def make_plan(spec: Spec, out: Path | str | None, recipes: Sequence[Recipe] | No
     if plan.space:
         settle_aim(plan, stored)
         plan.start = read_start_from(plan)
+        plan.overlaps = plan.start.overlaps(plan.items.holdout)
     elif unused := sorted({"aim", "start_from"} & spec.model_fields_set):
         raise UserError(f"{unused[0]}: fixed recipes are compared without a search. Leave it out.")
     if not (stored and stored.spec.get("margin") == 0):  # A folder that was begun so still resumes.

@@ -6,7 +6,7 @@ Nothing is taken from an earlier sweep's held-out items, not even a verdict, so 
 import json
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from maskfront.errors import UserError
 from maskfront.evaluation.cost_model import CostModel
 from maskfront.evaluation.metrics import item_losses
 from maskfront.evaluation.screen import Estimate, Screen
+from maskfront.evaluation.splits import Case
 from maskfront.methods import Recipe
 from maskfront.methods.recipe import read_recipe
 from maskfront.records.folder import SweepFolder, open_folder
@@ -36,12 +37,16 @@ class WarmStart:
     recipes: list[Recipe] = field(default_factory=list)
     """Within this sweep's space."""
     folders: list[tuple[SweepFolder, Manifest]] = field(default_factory=list)
-    overlaps: dict[str, int] = field(default_factory=dict)
-    """By folder, how many of the items that it searched this sweep holds out."""
 
     def searched(self) -> set[str]:
         """The ids of the items that the earlier sweeps searched."""
         return {item for folder, _ in self.folders for item in _searched(folder)}
+
+    def overlaps(self, holdout: Sequence[Case]) -> dict[str, int]:
+        """By folder, how many of these items it searched, if any."""
+        held_out = {case.id for case in holdout}
+        shared = {folder.location: held_out.intersection(_searched(folder)) for folder, _ in self.folders}
+        return {location: len(ids) for location, ids in shared.items() if ids}
 
     def estimates(self) -> list[tuple[Data, Estimate]]:
         """Each earlier trial's recipe, and how it did beside the baseline of its own sweep."""
@@ -61,10 +66,6 @@ def read_start_from(plan: "Plan") -> WarmStart:
         start.recipes += filter(None, (_within_space(plan, recipe, place) for recipe in wanted))
     if any(folder.location == plan.folder.location for folder, _ in start.folders):
         raise UserError(f"start_from: {plan.folder.location} is this sweep's own folder. Give another --out.")
-    held_out = {case.id for case in plan.items.holdout}
-    for folder, _ in start.folders:
-        if shared := held_out.intersection(_searched(folder)):
-            start.overlaps[folder.location] = len(shared)
     return start
 
 
