@@ -280,7 +280,7 @@ def test_bad_input_is_refused_before_anything_starts(tmp_path, closed_port, monk
 def test_a_release_of_format_1_still_opens():
     release = read_release(STORED / "release.json", "it")
     edition = LoadedRelease(release, None, describe("tiny"), STORED.joinpath)
-    best = edition.offer(Reference("puzzles", "best"))
+    best = edition.find(Reference("puzzles", "best"))
     assert (best.recipe.rule.name, best.part.kind, best.point.quality) == ("learn2pd", "learn2pd", 0.93)
     assert (release.dtype, release.chat, release.seed, release.holdout.items) == ("float32", True, 5, 100)
 

@@ -14,7 +14,7 @@ def test_served_requests_share_their_prefix(tmp_path):
         pack(swept(tmp_path / "sweep", [point(0, {"block": 4})], model="tiny-block"))
     )
     (choice,) = prepare_request(
-        read(prompt=[5] * 40), edition, edition.offers[0], Options(name="puzzles"), "float32"
+        read(prompt=[5] * 40), edition, edition.recipes[0], Options(name="puzzles"), "float32"
     ).choices
     engine = maskfront.load("tiny-block").engine
     first, second = (next(engine.decode([choice.request])) for _ in range(2))

@@ -25,7 +25,7 @@ def test_dream_takes_2048_positions_unless_the_server_is_told_otherwise(tmp_path
 
     def ask(tokens):
         options = Options(name="puzzles", max_prompt_tokens=limit)
-        return prepare_request(read(prompt=[5] * tokens), edition, edition.offers[0], options, "float32")
+        return prepare_request(read(prompt=[5] * tokens), edition, edition.recipes[0], options, "float32")
 
     assert ask(most).prompt_tokens == most
     with pytest.raises(ApiError, match=f"room for {most} tokens"):

@@ -46,7 +46,7 @@ def ask(release, **fields):
     body = (ChatBody if "messages" in fields else CompletionBody).read(
         json.dumps({"model": "x", **fields}).encode()
     )
-    return prepare_request(body, release, release.offers[0], Options(name="x"), "float32")
+    return prepare_request(body, release, release.recipes[0], Options(name="x"), "float32")
 
 
 def user(text):

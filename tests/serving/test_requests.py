@@ -39,7 +39,7 @@ def read(**fields):
 
 def prepared(edition, trial=0, dtype="float32", **fields):
     options = Options(name="puzzles", max_prompt_tokens=40)
-    return prepare_request(read(**fields), edition, edition.offers[trial], options, dtype)
+    return prepare_request(read(**fields), edition, edition.recipes[trial], options, dtype)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_a_prompt_is_encoded_as_the_sweep_did_and_typed_tokens_stay_text(tmp_pat
         ({"messages": [user, assistant], "continue_final_message": True}, Item([user], prefill=typed)),
     ]:
         (choice,) = prepare_request(
-            read(**fields), edition, edition.offers[0], Options(name="x"), "float32"
+            read(**fields), edition, edition.recipes[0], Options(name="x"), "float32"
         ).choices
         ids = choice.request.prompt_ids
         assert ids == Case("", item, wide, chat is None).prompt_ids

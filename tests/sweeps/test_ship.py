@@ -177,6 +177,8 @@ def test_a_published_version_and_recipes_are_moved_into_the_space(command, tmp_p
     assert json.loads(found.stdout)["start_from"] == ["threshold(tau=0.75)", "threshold(tau=0.5)"]
     assert "start_from.1: a recipe lies outside the space" in found.stderr
     assert "start_from.2: a recipe is left out, as the space has no rule 'factor'" in found.stderr
+    baseline = command(None, "--dry-run", *sets(start_from=f"{version}:0"))
+    assert "start_from.0: a recipe is left out, as the space has no rule 'quota'" in baseline.stderr
 
 
 def test_a_good_recipe_with_unlucky_first_items_gets_a_second_chance(command, tmp_path, monkeypatch):

@@ -98,3 +98,9 @@ def test_items_that_a_recipe_was_searched_on_confirm_it_only_as_exploratory(tabl
 def test_search_keys_are_not_silently_ignored_without_a_spec():
     with pytest.warns(UserWarning, match="leaves out the spec's budget"):
         plan_comparison("tiny", "puzzles", ["quota", "eb"], items=5, overrides=["budget.hours=1"])
+
+
+def test_a_folders_own_part_that_was_replaced_is_not_published(folder, home):
+    path = folder / "parts" / "learn2pd.safetensors"
+    path.write_bytes(path.read_bytes()[:-1] + b"\x01")
+    assert_refused(run("publish", folder, "--allow-unconfirmed"), "learn2pd.safetensors has changed")

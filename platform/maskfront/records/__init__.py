@@ -1,1 +1,1 @@
-"""The sweep folder, which is the record; its mirror in MLflow; and the report."""
+"""The sweep folder, which is the record, and the report that is built from it."""

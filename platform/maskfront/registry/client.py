@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from maskfront.errors import UserError, suggest
 from maskfront.fingerprints import fingerprint
 from maskfront.registry.mlmodel import write_mlmodel
+from maskfront.registry.names import NotPublished
 from maskfront.registry.release import FILE_NAME, ROLES, Release, Weights, read_release
 from maskfront.storage.home import home, writable_folder
 from maskfront.tracking import client as tracking
@@ -27,10 +28,6 @@ _FORMAT_TAG, _REPLACED_TAG, _BACKBONE_TAG = (
 )
 _APPLIES_TAG, _PROMOTED_TAG = "maskfront.apply_prompt", "maskfront.promoted"
 _RELEASE, _WEIGHTS = "release", "weights"
-
-
-class NotPublished(UserError):
-    """There is no such name, version or alias."""
 
 
 class RegistryDown(UserError):

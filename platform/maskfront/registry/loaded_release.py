@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskfront.backbones.description import Description
-from maskfront.errors import UserError, suggest
+from maskfront.errors import UserError
 from maskfront.methods import Method, Part, Recipe
 from maskfront.records.front import Point
-from maskfront.registry.client import NotPublished, Registry, Version
-from maskfront.registry.names import Reference
+from maskfront.registry.client import Registry, Version
+from maskfront.registry.names import Reference, find_trial
 from maskfront.registry.packaging import Package, recipe_of
 from maskfront.registry.prompts import template_without_shots
-from maskfront.registry.release import ROLES, Release
+from maskfront.registry.release import Release
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class LoadedRelease:
         """
         self.release, self.version, self.model = release, version, model
         self._locate, self._parts = locate, dict[str, Part]()
-        self.offers = {point.trial: self._load_point(point) for point in release.points}
+        self.recipes = {point.trial: self._load_point(point) for point in release.points}
         task = release.environment.task
         self.partial_template = None if release.prompt else template_without_shots(task, chat=release.chat)
         """What is known of the scored prompt where the release does not hold it."""
-        notes = (one.recipe.legacy_notes(one.part, one.steering_part) for one in self.offers.values())
+        notes = (one.recipe.legacy_notes(one.part, one.steering_part) for one in self.recipes.values())
         for note in {note for some in notes for note in some}:
             warnings.warn(f"{self}: {note}", stacklevel=2)
         if model.tokenizer:
@@ -57,15 +57,10 @@ class LoadedRelease:
     def __str__(self) -> str:
         return str(self.version or self.release.name)
 
-    def offer(self, reference: Reference) -> ServedRecipe:
-        named, which = self.release.named_points, reference.point
-        if which is None:
-            which = reference.version if reference.version in ROLES else "recommended"
-        trial = named.get(which) if isinstance(which, str) else which
-        if trial is None or trial not in self.offers:
-            known = suggest(which, [*named, *map(str, self.offers)])
-            raise NotPublished(f"{self} has no point '{which}'. {known}")
-        return self.offers[trial]
+    def find(self, reference: Reference) -> ServedRecipe:
+        return self.recipes[
+            find_trial(reference.which_point, self.release.named_points, self.recipes, str(self))
+        ]
 
     def name_of(self, served: ServedRecipe) -> str:
         """Return the recipe's `NAME@version:trial`, which does not depend on the aliases."""

@@ -160,6 +160,16 @@ def _prompt_of(
     return template
 
 
+def locate_part(
+    folder: SweepFolder, manifest: Manifest, method: Method, in_folder: str | None
+) -> tuple[Path, str | None]:
+    """The file of a method's part, and the digest that the sweep measured, if that is on record."""
+    kind = method.needs.part or ""
+    if named := file_named_by(method):
+        return named, manifest.sources.get(getattr(method, "part", ""))
+    return folder.path / in_folder if in_folder else folder.part_path(kind), manifest.parts.get(kind)
+
+
 def _with_packaged_parts(
     point: Point, folder: SweepFolder, manifest: Manifest, model: Description, files: dict[str, Path]
 ) -> Point:
@@ -169,9 +179,9 @@ def _with_packaged_parts(
         kind = method.needs.part if method else None
         if not (method and kind):
             return None
-        path = file_named_by(method) or (folder.path / in_folder if in_folder else folder.part_path(kind))
+        path, measured = locate_part(folder, manifest, method, in_folder)
         digest = Part.load(path, kind, replace(model.info, identity=manifest.model_identity)).digest
-        if manifest.sources.get(str(path), digest) != digest:
+        if measured not in (None, digest):
             raise UserError(
                 f"{path} has changed since trial {point.trial} was measured with it. "
                 "Restore it, or sweep again."

@@ -8,10 +8,9 @@ from tempfile import TemporaryDirectory
 from maskfront.backbones.loading.checkpoint import locate
 from maskfront.errors import UserError
 from maskfront.records.folder import open_folder
-from maskfront.records.storage import MANIFEST
 from maskfront.registry import held_out
-from maskfront.registry.client import NotPublished, Registry, Version
-from maskfront.registry.names import checked_name
+from maskfront.registry.client import Registry, Version
+from maskfront.registry.names import NotPublished, checked_name, is_sweep_folder
 from maskfront.registry.packaging import Package, pack
 from maskfront.registry.release import Release
 from maskfront.registry.weights import hub_checksums
@@ -63,7 +62,7 @@ def publish(
 
 def unhidden_name(name: str) -> str:
     """A published name as commands need it in the working folder, where a sweep's folder comes first."""
-    return f"{name}@recommended" if (Path(name) / MANIFEST).is_file() else name
+    return f"{name}@recommended" if is_sweep_folder(name) else name
 
 
 def _with_held_out(package: Package, path: Path | str, scratch: Path) -> dict[str, Path]:

@@ -18,24 +18,45 @@ if TYPE_CHECKING:
 
 def load_model(name: str, device: str = "auto", dtype: str = "auto") -> Model:
     """Open `name` as a registered backbone or a folder, else as a published name, else as a hub id."""
-    reference = None if name in plugins.names("backbones") or Path(name).is_dir() else parse_reference(name)
     unpublished = ""
-    if reference and (os.environ.get("MLFLOW_TRACKING_URI") or (home() / "mlflow.db").is_file()):
-        from maskfront.registry.client import NotPublished, Registry, RegistryDown
-
-        try:
-            registry = Registry()
-            registry.aliases(reference.name)
-        except (NotPublished, RegistryDown) as error:
-            unpublished = f" Also, {error}"
-        else:
-            return _published_model(registry, reference, device, dtype)
+    try:
+        found = _find_published(name)
+    except UserError as error:
+        found, unpublished = None, f" Also, {error}"
+    if found:
+        return _published_model(*found, device, dtype)
     try:
         return Model(name, device=device, dtype=dtype, presets=published_recipe)
     except UserError as error:
         if unpublished:
             raise UserError(f"{error}{unpublished}") from error
         raise
+
+
+def published_backbone(name: str) -> Description | None:
+    """The model of a published name, if `name` is one."""
+    from maskfront.registry.weights import find_model
+
+    try:
+        found = _find_published(name)
+    except UserError:
+        return None
+    if found is None:
+        return None
+    registry, reference = found
+    return find_model(registry.release(registry.find(reference.name, reference.which)).backbone)
+
+
+def _find_published(name: str) -> tuple["Registry", Reference] | None:
+    """None if a backbone or a folder has that name, or there is no registry. Raises if that lacks it."""
+    reference = None if name in plugins.names("backbones") or Path(name).is_dir() else parse_reference(name)
+    if reference is None or not (os.environ.get("MLFLOW_TRACKING_URI") or (home() / "mlflow.db").is_file()):
+        return None
+    from maskfront.registry.client import Registry
+
+    registry = Registry()
+    registry.aliases(reference.name)
+    return registry, reference
 
 
 def recipe_reference(recipe: str) -> Reference | None:
@@ -70,7 +91,7 @@ def _preset(registry: "Registry", version: "Version", reference: Reference, mode
     loaded = LoadedRelease.of_version(
         registry, version, checked_model(model, registry.release(version).backbone)
     )
-    served, release = loaded.offer(reference), loaded.release
+    served, release = loaded.find(reference), loaded.release
     if served.point.verdict != "confirmed":
         warnings.warn(
             f"{loaded.name_of(served)} is not confirmed: it is {served.point.verdict}.", stacklevel=2

@@ -1,6 +1,5 @@
 """Opens what a sweep found, from its folder or from a published version, without opening its model."""
 
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -9,21 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from maskfront import plugins
 from maskfront.backbones.description import Description
-from maskfront.errors import UserError, suggest
-from maskfront.fitting.store import file_named_by
+from maskfront.errors import UserError
 from maskfront.methods import Method, Part, Recipe
 from maskfront.records.folder import SweepFolder, finished_sweep, open_folder
 from maskfront.records.front import Environment, Holdout, Point
 from maskfront.records.storage import MANIFEST
 from maskfront.registry import packaging
-from maskfront.registry.client import NotPublished, Registry, Version
+from maskfront.registry.client import Registry, Version
 from maskfront.registry.held_out import HeldOut, held_out_of, read_held_out
-from maskfront.registry.names import Reference, parse_reference
-from maskfront.registry.release import ROLES, Backbone
+from maskfront.registry.names import NotPublished, Reference, find_trial, is_sweep_folder, parse_reference
+from maskfront.registry.release import Backbone
 from maskfront.registry.weights import find_model
-from maskfront.storage.home import home
 
 
 class SweepResult(ABC):
@@ -53,11 +49,7 @@ class SweepResult(ABC):
 
     def point(self, which: str | int) -> Point:
         """Look up a point by its role or its trial."""
-        trial = self.named.get(which) if isinstance(which, str) else which
-        if trial is None or trial not in self.points:
-            known = suggest(which, [*self.named, *map(str, self.points)])
-            raise UserError(f"{self.source} has no point '{which}'. {known}")
-        return self.points[trial]
+        return self.points[find_trial(which, self.named, self.points, self.source)]
 
     def name_of(self, point: Point) -> str:
         return f"{self.source}:{point.trial}"
@@ -109,11 +101,7 @@ class FolderResult(SweepResult):
         return self._manifest.spec
 
     def locate_part(self, method: Method, stored_as: str | None) -> tuple[Path, str | None]:
-        kind = method.needs.part or ""
-        if named := file_named_by(method):
-            return named, self.sources.get(getattr(method, "part", ""))
-        path = self._folder.path / stored_as if stored_as else self._folder.part_path(kind)
-        return path, self._manifest.parts.get(kind)
+        return packaging.locate_part(self._folder, self._manifest, method, stored_as)
 
     def held_out(self, point: Point) -> list[HeldOut]:
         outputs = held_out_of(self._folder, [point.trial], self.spec.get("repeats", 1))
@@ -169,7 +157,7 @@ def open_result(text: str) -> Selected:
     """Open `DIR` or a published name, and the point that `:ROLE` or `:TRIAL` after either names."""
     suffixed = None if Path(text).is_dir() else re.fullmatch(r"(.+):([0-9]{1,9}|[a-z]+)", text)
     place, reference = suffixed[1] if suffixed else text, parse_reference(text)
-    if reference is None or (Path(place) / MANIFEST).is_file():
+    if reference is None or is_sweep_folder(place):
         result: SweepResult = FolderResult(finished_sweep(place))
         which = suffixed[2] if suffixed else "recommended"
         return Selected(result, result.point(int(which) if which.isdigit() else which))
@@ -184,19 +172,4 @@ def open_result(text: str) -> Selected:
 def open_published(reference: Reference) -> Selected:
     registry = Registry()
     result = PublishedResult(registry, registry.find(reference.name, reference.which))
-    usual = reference.version if reference.version in ROLES else "recommended"
-    assert usual is not None
-    return Selected(result, result.point(usual if reference.point is None else reference.point))
-
-
-def published_backbone(name: str) -> Description | None:
-    """The model of a published name. A registered backbone or a folder of that name comes first."""
-    reference = None if name in plugins.names("backbones") or Path(name).is_dir() else parse_reference(name)
-    if reference is None or not (os.environ.get("MLFLOW_TRACKING_URI") or (home() / "mlflow.db").is_file()):
-        return None
-    registry = Registry()
-    try:
-        registry.aliases(reference.name)
-    except NotPublished:
-        return None
-    return find_model(registry.release(registry.find(reference.name, reference.which)).backbone)
+    return Selected(result, result.point(reference.which_point))

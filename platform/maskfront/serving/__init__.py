@@ -1,1 +1,1 @@
-"""Publishes a front to MLflow's model registry, and serves it through OpenAI's API with Ray Serve."""
+"""Serves a sweep's or a published front through OpenAI's API with Ray Serve."""

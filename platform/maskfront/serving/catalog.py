@@ -5,13 +5,11 @@ from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from maskfront.errors import UserError
-from maskfront.records.storage import MANIFEST
-from maskfront.registry.client import NotPublished, Registry, Version
+from maskfront.registry.client import Registry, Version
 from maskfront.registry.loaded_release import LoadedRelease, ServedRecipe
-from maskfront.registry.names import Reference, parse_reference
+from maskfront.registry.names import NotPublished, Reference, is_sweep_folder, parse_reference
 from maskfront.registry.packaging import pack
 from maskfront.registry.release import ROLES
 from maskfront.registry.weights import find_model, tokenizer_hash
@@ -19,11 +17,6 @@ from maskfront.serving.options import Options
 
 _VERSIONS_KEPT = 4
 """Beside those that an alias is on, and the one that the server was started with by its number."""
-
-
-def is_folder(name: str) -> bool:
-    """Whether this is a folder or a URI. A folder that is no sweep does not hide a published name."""
-    return parse_reference(name) is None or (Path(name) / MANIFEST).is_file()
 
 
 class Catalog:
@@ -35,7 +28,7 @@ class Catalog:
         self._pinned, self._opening = OrderedDict[int, LoadedRelease](), asyncio.Lock()
         self.problem: str | None = None
         """Why what is served is not what the aliases name, if it is not."""
-        if is_folder(options.name):
+        if is_sweep_folder(options.name):
             package = pack(
                 options.name,
                 allow_unconfirmed=options.allow_unconfirmed,
@@ -57,7 +50,7 @@ class Catalog:
             self.first = LoadedRelease.of_version(registry, version, model)
             self.aliases = {which: self.first} if isinstance(which, str) else {}
             self._pinned[version.number] = self.first
-        self.first.offer(self._default)
+        self.first.find(self._default)
         self._tokenizer = tokenizer_hash(self.first.model.checkpoint)  # Its files may change later.
         self.name = self._default.name
         self.dtype = str(options.dtype) if self._dtype_is_given else self.first.release.dtype
@@ -79,7 +72,7 @@ class Catalog:
             raise NotPublished(
                 f"'{self.name}' has no alias '{which}'. It has: {', '.join(sorted(self.aliases))}."
             )
-        return loaded, loaded.offer(reference)
+        return loaded, loaded.find(reference)
 
     async def refresh(self, notify: Callable[[str], None]) -> None:
         """Follow the aliases. One stays where it was if its new version cannot be read or served."""

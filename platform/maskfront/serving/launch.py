@@ -12,8 +12,9 @@ from typing import Any
 
 from maskfront.errors import UserError
 from maskfront.offline import given_cluster, stop_telemetry
+from maskfront.registry.names import is_sweep_folder
 from maskfront.serving.api.access import Access, is_loopback
-from maskfront.serving.catalog import Catalog, is_folder
+from maskfront.serving.catalog import Catalog
 from maskfront.serving.options import Options
 from maskfront.serving.ports import free_port
 from maskfront.storage import locations
@@ -38,11 +39,13 @@ def run_server(
     options: Options, host: str, port: int, drain_s: float, announce: Printer, notify: Printer
 ) -> None:
     """Serve until SIGTERM or SIGINT. `announce` is given the address once requests are answered."""
-    name = str(locations.parse(options.name)) if is_folder(options.name) else options.name
+    name = str(locations.parse(options.name)) if is_sweep_folder(options.name) else options.name
     options = options.model_copy(update={"name": name, "local_only": is_loopback(host)})
     Access(options)
     port = free_port(host, port)
     catalog = Catalog(options)
+    if options.allow_unconfirmed and catalog.first.version:
+        notify("warning: --allow-unconfirmed is for a folder. A version has the points that were published.")
     catalog.first.model.checkpoint.base.shards()  # Downloaded here, where progress and errors can be seen.
 
     notify(f"Starting Ray, and loading {catalog.first.release.environment.model} in {catalog.dtype}")

@@ -76,7 +76,7 @@ def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> Pr
     release = read_release(folder / FILE_NAME, path)
     loaded = LoadedRelease(release, None, find_model(release.backbone, config.get("model")), folder.joinpath)
     point = config.get("point")
-    served = loaded.offer(
+    served = loaded.find(
         Reference(release.name, _alias(), int(str(point)) if str(point).isdecimal() else point)
     )
     if served.point.verdict != "confirmed":

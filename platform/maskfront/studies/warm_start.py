@@ -31,6 +31,7 @@ def warm_start(cell: PlannedCell, study: StudyPlan) -> None:
         # The user's own sources have been warned of, and that another cell's recipe may not fit is expected.
         with warnings.catch_warnings(action="ignore"):
             plan.start = read_start_from(replace(plan, spec=spec))
+        plan.overlaps = plan.start.overlaps(plan.items.holdout)
     for source in sources:
         cell.informed_by |= source.informed_by
         if seen := sum(not source.informed_by.isdisjoint(item_keys([case])) for case in plan.items.holdout):

@@ -14,8 +14,8 @@ from maskfront.evaluation.splits import Case, divide
 from maskfront.methods import Recipe
 from maskfront.methods.recipe import RecipeLike, authors_recipe, read_recipe
 from maskfront.records.folder import SweepFolder
-from maskfront.registry.resolve import recipe_reference
-from maskfront.registry.result import Selected, SweepResult, open_published, published_backbone
+from maskfront.registry.resolve import published_backbone, recipe_reference
+from maskfront.registry.result import Selected, SweepResult, open_published
 from maskfront.registry.weights import find_model
 from maskfront.storage import locations
 from maskfront.sweeps.planning.plan import Plan, make_plan

@@ -13,7 +13,8 @@ from maskfront.methods import Method, Part
 from maskfront.model import Model
 from maskfront.progress import progress
 from maskfront.records.front import Point
-from maskfront.registry.result import SweepResult, published_backbone
+from maskfront.registry.resolve import published_backbone
+from maskfront.registry.result import SweepResult
 from maskfront.registry.weights import find_model
 from maskfront.verify.protocol import Protocol, Texts
 from maskfront.verify.runs import Prepared, Run, RunFailed

@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from maskfront.errors import UserError
-from maskfront.registry.client import NotPublished, RegistryDown
+from maskfront.registry.client import RegistryDown
 from maskfront.registry.loaded_release import LoadedRelease, ServedRecipe
+from maskfront.registry.names import NotPublished
 from maskfront.serving.api.bodies import Body
 from maskfront.serving.api.errors import ApiError
 from maskfront.serving.api.replies import Reply

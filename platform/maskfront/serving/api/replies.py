@@ -99,7 +99,7 @@ def model_card(name: str, loaded: LoadedRelease, served: ServedRecipe, created: 
         "apply_prompt": release.apply_prompt,
         "example": release.example,
         "holdout": release.holdout and release.holdout.model_dump(),
-        "front": [_point(loaded, other) for other in loaded.offers.values()],
+        "front": [_point(loaded, other) for other in loaded.recipes.values()],
         "limits": limits,
     }
     return {"id": name, "object": "model", "created": created, "owned_by": "maskfront", "maskfront": extra}

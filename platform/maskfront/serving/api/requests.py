@@ -52,14 +52,14 @@ def recipe_within_budget(
     assert body.max_latency_ms is not None
     reference = parse_reference(body.model)
     candidates = (
-        [*loaded.offers.values()] if not reference or reference.point is None else [loaded.offer(reference)]
+        [*loaded.recipes.values()] if not reference or reference.point is None else [loaded.find(reference)]
     )
     candidates = [served for served in candidates if served.recipe.steering or not body.attributes]
     if not candidates:
         raise _cannot_steer(body.model)
     points = [served.point for served in candidates]
     points = [point for point in points if not point.broken_constraints] or points
-    return loaded.offers[latency.best_within(body.max_latency_ms / 1000, points, others, own).trial]
+    return loaded.recipes[latency.best_within(body.max_latency_ms / 1000, points, others, own).trial]
 
 
 def prepare_request(

@@ -22,7 +22,7 @@ from maskfront.methods.recipe import read_recipe
 from maskfront.records.folder import SweepFolder, open_folder
 from maskfront.records.front import Holdout, Point
 from maskfront.records.manifest import Manifest
-from maskfront.registry.names import parse_reference
+from maskfront.registry.names import find_trial, parse_reference
 from maskfront.search.space import InvalidRecipe
 from maskfront.storage import locations
 
@@ -89,14 +89,10 @@ def _recipes_of(source: str | Data, spec: Spec, start: WarmStart) -> list[Data]:
 
         registry = Registry()
         release = registry.release(registry.find(reference.name, reference.which))
-        wanted = reference.point or (reference.version if reference.version in release.roles else None)
-        if wanted is None:
+        if reference.named_point is None:
             return _hopeful(release.points, release.baseline, release.holdout)
-        number = release.named_points.get(str(wanted), wanted)
-        named = [point for point in release.points if point.trial == number]
-        if not named:
-            raise UserError(f"{source} has no such point. It has: {', '.join(release.named_points)}.")
-        return [named[0].recipe]
+        recipes = {point.trial: point.recipe for point in release.points}
+        return [recipes[find_trial(reference.named_point, release.named_points, recipes, source)]]
     try:
         return [read_recipe(source, spec.baseline_recipe().as_dict()).as_dict()]
     except UserError as error:
