@@ -135,6 +135,6 @@ def test_a_closed_group_starts_no_more_workers():
 def test_a_cluster_that_scales_from_zero_needs_a_maximum(monkeypatch, nodes, given, most, is_warned):
     monkeypatch.setattr(placement, "is_local", lambda: False)
     monkeypatch.setattr(placement, "nodes", lambda: nodes)
-    warnings = []
-    assert Pool("tiny", "auto", Workers(max=given), on_warning=warnings.append).max_workers == most
-    assert ["`workers.max` is not set" in text for text in warnings] == [True] * is_warned
+    news = []  # Not warnings, which stay in the folder after `workers.max` has been set.
+    assert Pool("tiny", "auto", Workers(max=given), on_news=news.append).max_workers == most
+    assert sum("`workers.max` is not set" in text for text in news) == is_warned

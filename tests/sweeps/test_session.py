@@ -14,6 +14,7 @@ from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import read_spec
 from maskfront.engine.request import DecodeError
 from maskfront.records.folder import SweepFolder
+from maskfront.records.rows import Trial
 from maskfront.search.tune.service import step
 from maskfront.sweeps.hooks import load_hooks
 from tests.histories.fakes import FakeBackend, without_ray
@@ -120,7 +121,31 @@ def test_a_sweep_searches_a_folder_that_an_own_tuner_has_finished(out):
         front = maskfront.sweep(SPEC, out=out, sampler="random", callbacks=Listener(), progress=False)
     assert front.trials == 4
     assert json.loads((out / "sweep.json").read_text())["search"] == {"sampler": "random"}
-    assert set(heard) >= set(front.warnings) != set()
+    assert [heard.count(text) for text in front.warnings] == [1] * len(front.warnings) != []
+
+
+def test_an_unfinished_trial_of_a_rule_that_is_gone_fails_and_the_sweep_goes_on(out):
+    with faked(), maskfront.open_sweep(WITH_OWN, out) as session:
+        number = give(session, OWN, 4)["trial"]
+    folder = SweepFolder(out)
+    folder.write_trial(Trial(number, folder.trials()[number].recipe, "search"))
+    (out.parent / "hasty.py").unlink()
+    forget_own_code()
+    with faked():
+        assert maskfront.sweep(SPEC, out=out, progress=False).trials == 4
+    gone = folder.trials()[number]
+    assert (gone.status, "cannot be built here" in gone.reason) == ("failed", True)
+
+
+def test_a_scorer_that_times_out_while_it_ranks_is_a_message(out):
+    async def rank(item, outputs):
+        raise DecodeError("the scorer did not return")
+
+    with faked(), maskfront.open_sweep(SPEC, out) as session:
+        give(session, OUTSIDE)
+        session.evaluator.scorers.rank = rank
+        with pytest.raises(maskfront.UserError, match="the scorer did not return"):
+            session.confirm()
 
 
 def test_a_session_that_has_ended_refuses_work(out):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class ParetoArchive:
-    """Trials that break a constraint count only while all of them do."""
+    """The front of the complete trials. Those that break a constraint count only while all of them do."""
 
     def __init__(self, plan: "Plan", trials: Iterable[Trial] = ()) -> None:
         self._plan, self._baseline_key = plan, plan.baseline.key
@@ -39,7 +39,8 @@ class ParetoArchive:
 
     def finalists(self) -> list[Trial]:
         """The front, thinned to the spec's `finalists`. Points within the margin are the last to go."""
-        trials, rows = [trial for trial, _ in self._kept.values()], [row for _, row in self._kept.values()]
+        kept = self._kept.values()  # Read once, as the evaluator's thread may replace it meanwhile.
+        trials, rows = [trial for trial, _ in kept], [row for _, row in kept]
         hopeful = {index for index, trial in enumerate(trials) if self._is_within_margin(trial)}
         return [trials[index] for index in pareto.thinned(rows, self._plan.spec.finalists, hopeful)]
 

@@ -76,7 +76,7 @@ class Pool:
             if resources.capacity():
                 on_news("Set `workers.max` to ask the cluster for more")
             else:
-                on_warning(
+                on_news(
                     f"`workers.max` is not set and no node with {resources} is up yet, so this run asks the "
                     f"cluster for only {self.max_workers}. Set it to the number of workers to allow."
                 )

@@ -23,6 +23,8 @@ class Reporter(SweepCallback):
 
     def __init__(self, manifest: Manifest, callbacks: Sequence[SweepCallback]) -> None:
         self._manifest, self._callbacks = manifest, list(callbacks)
+        self.warned: set[str] = set()
+        """The warnings that the callbacks have had."""
 
     def add(self, callback: SweepCallback) -> None:
         self._callbacks.append(callback)
@@ -51,6 +53,7 @@ class Reporter(SweepCallback):
 
     def on_warning(self, text: str) -> None:
         _logger.warning(text)
+        self.warned.add(text)
         for callback in self._callbacks:
             callback.on_warning(text)
 

@@ -83,15 +83,10 @@ def run_sweep(
 
 
 @contextmanager
-def open_sweep(
-    plan: Plan,
-    callback: SweepCallback | None = None,
-    worker: type[Worker] = Worker,
-    hooks: Hooks | None = None,
-) -> Iterator[SweepSession]:
+def open_sweep(plan: Plan, hooks: Hooks) -> Iterator[SweepSession]:
     """A session in which the caller runs the trials."""
-    with _open_run(plan, callback, hooks) as run:
-        with _open_session(run, worker) as session:
+    with _open_run(plan, None, hooks) as run:
+        with _open_session(run, Worker) as session:
             yield session
         front = plan.folder.front() if run.manifest.concluded else None
         if front:
@@ -165,7 +160,7 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
             conclude(plan, manifest, front)
             write_report(plan.folder)
             for callback, text in product(run.hooks.sweep_callbacks, front.warnings):
-                if text not in manifest.warnings:  # Those were passed on as they arose.
+                if text not in reporter.warned:
                     callback.on_warning(text)
 
         actors = run.shared.trial_actors if run.shared else None

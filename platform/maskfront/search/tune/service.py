@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 
@@ -18,8 +18,13 @@ from maskfront.runtime.loop import BackgroundLoop
 from maskfront.search.tune.queue import Config, EvaluationQueue, Result
 from maskfront.search.tune.trainable import RecipeTrainable
 
+if TYPE_CHECKING:
+    from maskfront.sweeps.planning.plan import Plan
+
 
 class EvaluationService:
+    """Starts the queue actor, and evaluates what the trials put on it."""
+
     def __init__(
         self, evaluator: Evaluator, loop: BackgroundLoop, rungs: Sequence[int], is_for_user: bool = False
     ) -> None:
@@ -62,10 +67,19 @@ class EvaluationService:
 
 async def step(evaluator: Evaluator, config: Config, n_items: int, is_given: bool = False) -> Result:
     """What a trial reports to Tune. The baseline takes all items at once, so no scheduler can stop it."""
+    text = json.dumps(config, default=lambda value: value.item())  # Tune's samplers give NumPy's numbers.
+    stored = evaluator.trials.find(text)
     try:
-        recipe = _recipe_of(evaluator, config)
+        recipe = evaluator.trials.recipe(stored) if stored else _new_recipe(evaluator.plan, json.loads(text))
     except UserError as error:
-        return {"status": "failed", "reason": str(error), "done": True}
+        if stored and stored.status == "running":  # Its rule is gone, and it must not be resumed for ever.
+            evaluator.trials.fail(stored, str(error))
+        return {
+            "trial": stored.trial if stored else None,
+            "status": "failed",
+            "reason": str(error),
+            "done": True,
+        }
     evaluation = await evaluator.evaluate(
         recipe, None if recipe.key == evaluator.baseline.recipe else n_items
     )
@@ -79,13 +93,9 @@ async def step(evaluator: Evaluator, config: Config, n_items: int, is_given: boo
     return {**evaluation.metrics, "trial": trial.trial, **progress}
 
 
-def _recipe_of(evaluator: Evaluator, config: Config) -> Recipe:
-    """A stored recipe stands as it is. Any other takes the baseline's values for the keys it leaves out."""
-    text = json.dumps(config, default=lambda value: value.item())  # Tune's samplers give NumPy's numbers.
-    if stored := evaluator.trials.find(text):
-        return evaluator.trials.recipe(stored)
-    plan = evaluator.plan
-    document = Document(plan.spec.baseline_recipe().as_dict() | json.loads(text), "param_space")
+def _new_recipe(plan: "Plan", config: Config) -> Recipe:
+    """A config as a recipe, with the baseline's values for the keys that it leaves out."""
+    document = Document(plan.spec.baseline_recipe().as_dict() | config, "param_space")
     recipe = document.parse_as(Recipe).aimed(plan.spec.task.steering_targets())
     if conflict := plan.untracked(recipe) or plan.conflict(recipe):
         raise UserError(f"{recipe.label}: {conflict}")

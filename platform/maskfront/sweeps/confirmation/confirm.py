@@ -6,7 +6,6 @@ and in what order, is settled before any held-out item is decoded.
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.metadata import version
 from statistics import fmean
 
@@ -48,6 +47,8 @@ class _FinalistFailed(Exception):
 
 
 class Confirmation:
+    """Turns the trials of a folder into a `Front`."""
+
     def __init__(self, evaluator: Evaluator, callback: SweepCallback) -> None:
         self._evaluator, self._callback = evaluator, callback
         self._plan, self._spec = evaluator.plan, evaluator.plan.spec
@@ -58,12 +59,16 @@ class Confirmation:
             await self._evaluator.evaluate(self._plan.baseline)  # A user's own Tuner may not have run it.
             self._evaluator.check_baseline()
         while True:
-            with suppress(_FinalistFailed):
+            try:
                 front = await self._attempt(device)
                 self._plan.folder.write_replay(await self._replay(front))
+            except DecodeError as error:
+                raise UserError(f"a finalist could not be decoded or scored: {error}") from error
+            except _FinalistFailed:
+                if self._plan.methods:
+                    await self._evaluator.refresh()  # The failed trial's method gets its next leader.
+            else:
                 return front
-            if self._plan.methods:
-                await self._evaluator.refresh()  # The failed trial's method gets its next leader.
 
     async def _replay(self, front: Front) -> Replay:
         """Decode one prompt step by step with every point. Each has decoded it before, when it was timed."""
@@ -78,16 +83,13 @@ class Confirmation:
 
     async def _attempt(self, device: str) -> Front:
         plan, baseline = self._plan, self._baseline
-        try:
-            timings, front = await self._freeze()
-            rivals = [trial for trial in front if trial is not baseline]
-            climbs = self._evaluator.screen and self._spec.recommend == "fastest" and plan.items.holdout
-            rivals = rivals if climbs else await self._in_testing_order(rivals)
-            holdout = self._note_look(rivals)
-            outputs, findings = await (self._climb if climbs else self._test_in_full)(rivals)
-            noise_floor = await self._noise_floor(outputs[baseline.trial])
-        except DecodeError as error:
-            raise UserError(f"a finalist could not be decoded: {error}") from error
+        timings, front = await self._freeze()
+        rivals = [trial for trial in front if trial is not baseline]
+        is_ladder = self._evaluator.screen and self._spec.recommend == "fastest" and plan.items.holdout
+        rivals = rivals if is_ladder else await self._in_testing_order(rivals)
+        holdout = self._note_look(rivals)
+        outputs, findings = await (self._test_in_sequence if is_ladder else self._test_in_full)(rivals)
+        noise_floor = await self._noise_floor(outputs[baseline.trial])
         if not plan.items.search:
             for trial in (baseline, *rivals):
                 self._evaluator.record(trial, outputs[trial.trial])
@@ -201,7 +203,7 @@ class Confirmation:
         looks += len(plan.overlaps)
         return Holdout(items=len(items), margin=plan.margin, looks=looks, exploratory=looks > 1)
 
-    async def _climb(self, rungs: list[Trial]) -> _Tested:
+    async def _test_in_sequence(self, rungs: list[Trial]) -> _Tested:
         """Test a ladder from its safe end. No recipe runs more items than its verdict needs."""
         items, findings = self._plan.items.holdout, list[statistics.Finding]()
         self._callback.on_stage(
