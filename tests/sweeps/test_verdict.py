@@ -90,6 +90,11 @@ def test_the_holdout_is_planned_from_the_disagreement_that_the_search_has_seen(c
     assert forecast()["holdout_needed"] < 1500
 
 
+def test_the_forecast_counts_the_repeats_of_a_space_that_samples_beside_a_greedy_baseline(command):
+    settings = sets(repeats=8, space__temperature=0.7, budget__trials=5)
+    assert json.loads(command(None, "--dry-run", "--json", *settings).stdout)["search_decodes"] == 5 * 8 * 48
+
+
 def test_a_margin_of_0_is_refused_unless_the_best_recipe_is_sought(command):
     assert_refused(command(None, *sets(margin=0)), "margin: 0", "100 held-out items")
     assert command(None, "--dry-run", *sets(margin=0, recommend="best")).returncode == 0

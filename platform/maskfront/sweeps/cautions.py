@@ -50,7 +50,7 @@ def _starts(plan: Plan) -> list[Recipe]:
 def _tunes_nothing(plan: Plan) -> list[str]:
     if not plan.space or plan.grid or plan.methods:
         return []
-    budget, starts, trial = plan.spec.budget, _starts(plan), plan.spec.repeats * len(plan.items.search)
+    budget, starts, trial = plan.spec.budget, _starts(plan), plan.decodes_per_trial
     if budget.decodes and budget.decodes < _LEAST_FULL_TRIALS * trial:
         return [
             f"A budget of {budget.decodes:,} decodes tunes nothing: the baseline takes {trial:,}, as does "

@@ -63,11 +63,10 @@ class MethodSearcher(RecipeSearcher):
         plan, (most_trials, most_decodes) = self._plan, self._plan.method_share
         own = plan.trials_by_method(self._trials)
         spent = {name: plan.decodes_of(trials) for name, trials in own.items()}
-        whole = plan.spec.repeats * len(plan.items.search)
         for name in sorted(own, key=spent.__getitem__) if self.budget.has_time() else ():
             trials = own[name]
             awaits_a_rival = plan.spec.race and trials and all(one.status == "running" for one in trials)
-            if awaits_a_rival or spent[name] + whole > most_decodes:
+            if awaits_a_rival or spent[name] + plan.decodes_per_trial > most_decodes:
                 continue
             may_add = name not in self._exhausted and bool(plan.grid or len(trials) < most_trials)
             share = max(len(trials) / max(most_trials, 1), spent[name] / most_decodes)

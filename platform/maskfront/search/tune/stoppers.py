@@ -74,8 +74,7 @@ class BudgetStopper(Stateless, Stopper):
 
     def has_decodes(self, running: bool = False) -> bool:
         """Whether one more whole trial fits, beside the ended trials and perhaps the `running` ones."""
-        plan = self._evaluator.plan
-        return self._decodes_left(running) >= plan.spec.repeats * len(plan.items.search)
+        return self._decodes_left(running) >= self._evaluator.plan.decodes_per_trial
 
     def share_spent(self) -> float:
         """Of the trials, the decodes or the hours, whichever is nearest its limit."""
@@ -122,7 +121,7 @@ class BudgetStopper(Stateless, Stopper):
         finalists, usage = evaluator.archive.finalists(), evaluator.backend.usage()
         decodes = sum(trial.status == "running" for trial in evaluator.trials) * len(plan.items.search)
         decodes += (1 + (len(plan.methods) or len(finalists))) * len(plan.items.holdout)
-        decodes *= plan.spec.repeats if plan.baseline.is_random else 1
+        decodes *= plan.spec.repeats
         timing_s = len(plan.timed) * sum(trial.figures["latency_est_s"] for trial in finalists)
         ahead_s = decodes * usage.gpu_s_per_decode + timing_s * usage.gpus_per_worker
         return self._usage.update().gpu_hours + ahead_s / 3600

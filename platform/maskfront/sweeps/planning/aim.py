@@ -82,9 +82,8 @@ def _check_methods(plan: "Plan") -> None:
 
 
 def _check_shares(plan: "Plan") -> None:
-    count, whole = len(plan.methods), plan.spec.repeats * len(plan.items.search)
-    trials, decodes = plan.method_share
-    for key, share, least in (("trials", trials, 1), ("decodes", decodes, whole)):
+    count, (trials, decodes) = len(plan.methods), plan.method_share
+    for key, share, least in (("trials", trials, 1), ("decodes", decodes, plan.decodes_per_trial)):
         if share < least:
             raise UserError(
                 f"budget.{key}: it is shared equally by {count} methods, and leaves them no whole trial. "

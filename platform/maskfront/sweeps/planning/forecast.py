@@ -80,8 +80,7 @@ def forecast(plan: Plan) -> Forecast:
     unfinished = ("running",) if spec.race else ("running", "stopped")
     done = sum(trial.status not in unfinished for trial in plan.folder.trials())
     decode_s, alone_s, basis = _baseline_seconds(plan, plan.baseline)
-    repeats = spec.repeats if plan.baseline.is_random else 1
-    trials, whole = spec.budget.trials, len(items.search) * repeats
+    trials, repeats, whole = spec.budget.trials, spec.repeats, plan.decodes_per_trial
     decodes = max(0, trials - done) * whole
     if spec.budget.decodes:
         cap = max(whole, spec.budget.decodes)  # The baseline always runs.
@@ -136,8 +135,9 @@ def forecast(plan: Plan) -> Forecast:
 def finalist_seconds(plan: Plan) -> float:
     """To time one more recipe, and to decode the held-out items with it."""
     decode_s, alone_s, _ = _baseline_seconds(plan, plan.baseline)
-    repeats = plan.spec.repeats if plan.baseline.is_random else 1
-    return _SHARE_OF_BASELINE * (len(plan.items.holdout) * repeats * decode_s + len(plan.timed) * alone_s)
+    return _SHARE_OF_BASELINE * (
+        len(plan.items.holdout) * plan.spec.repeats * decode_s + len(plan.timed) * alone_s
+    )
 
 
 def _first_item(plan: Plan) -> FirstItem:

@@ -14,8 +14,9 @@ from maskfront.backbones.description import Description, describe
 from maskfront.backbones.prompt_format import PromptFormat
 from maskfront.config.spec import Spec
 from maskfront.errors import UserError
-from maskfront.evaluation.splits import Case, Splits, divide, fingerprint
+from maskfront.evaluation.splits import Case, Splits, divide
 from maskfront.export.target import load_target
+from maskfront.fingerprints import fingerprint
 from maskfront.fitting.fitter import Texts
 from maskfront.fitting.store import file_named_by
 from maskfront.methods import Choice, Method, Part, Range, Recipe
@@ -40,6 +41,8 @@ _MARGIN_STEP = 0.005
 
 @dataclass
 class Plan:
+    """A spec, with its model described, its items divided and its folder chosen."""
+
     spec: Spec
     model: Description
     items: Splits
@@ -97,11 +100,16 @@ class Plan:
         return [kind for kind in kinds if kind and kind not in self.parts]
 
     @property
+    def decodes_per_trial(self) -> int:
+        """What a trial that is not stopped takes of `budget.decodes`."""
+        return self.spec.repeats * len(self.items.search)
+
+    @property
     def method_share(self) -> tuple[int, float]:
         """The trials and the decodes that each method may take. The baseline counts for none."""
         budget, count = self.spec.budget, len(self.methods)
-        whole = self.spec.repeats * len(self.items.search)
-        return (budget.trials - 1) // count, (budget.decodes - whole) // count if budget.decodes else math.inf
+        decodes = (budget.decodes - self.decodes_per_trial) // count if budget.decodes else math.inf
+        return (budget.trials - 1) // count, decodes
 
     @cached_property
     def margin(self) -> float:
@@ -167,7 +175,7 @@ class Plan:
     def fits_another(self, trials: Iterable[Trial]) -> bool:
         """Whether `budget.decodes` has room for one more whole trial beside these."""
         cap = self.spec.budget.decodes
-        return cap is None or self.decodes_of(trials) + self.spec.repeats * len(self.items.search) <= cap
+        return cap is None or self.decodes_of(trials) + self.decodes_per_trial <= cap
 
     def admits(self, recipe: str) -> bool:
         """Whether a stored recipe may be a finalist. The folder may hold trials of an earlier space."""
