@@ -1,9 +1,10 @@
-"""Ends a sweep cleanly on Ctrl-C, and on the SIGTERM of `ray job stop`, Kubernetes and Slurm."""
+"""Ends a command cleanly on Ctrl-C, and on the SIGTERM of `ray job stop`, Kubernetes and Slurm."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from types import FrameType
 
 terminated = threading.Event()
 """SIGTERM may have ended Ray's processes too, and a call to them would hang. Actors die with the driver."""
@@ -48,6 +49,16 @@ def on_first_interrupt(*actions: Callable[[], object]) -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
     if received:
         raise KeyboardInterrupt
+
+
+@contextmanager
+def handling_stop_signals(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Give SIGINT, SIGTERM and SIGHUP to `handler`. A SIGHUP that is ignored, as under nohup, stays so."""
+    hangup = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM, *hangup):
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
 
 
 def _interrupt(*_: object) -> None:

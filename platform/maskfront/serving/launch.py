@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import re
-import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from typing import Any
 from maskfront.errors import UserError
 from maskfront.offline import given_cluster, stop_telemetry
 from maskfront.registry.names import is_sweep_folder
+from maskfront.runtime.signals import handling_stop_signals
 from maskfront.serving.api.access import Access, is_loopback
 from maskfront.serving.catalog import Catalog
 from maskfront.serving.options import Options
@@ -54,7 +54,11 @@ def run_server(
         os.environ.setdefault(key, value)
     proxy_port = _bypass_proxy(host, port) if options.local_only and not given_cluster() else port
     url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
-    with _deployed(options, catalog, host, proxy_port) as server, _stop_signals() as signals:
+    signals: list[int] = []  # Ray's own handler would end the cluster at the first.
+    with (
+        _deployed(options, catalog, host, proxy_port) as server,
+        handling_stop_signals(lambda number, frame: signals.append(number)),
+    ):
         what = catalog.first.version or f"the sweep in {name}"
         announce(f"Serving {what} as '{catalog.name}' at {url}v1, with a playground at {url}")
         asyncio.run(_run_until_stopped(server, signals, drain_s, notify))
@@ -149,20 +153,3 @@ async def _call_replica(method: Any) -> Any:
             return await response
     response.cancel()
     return None
-
-
-@contextmanager
-def _stop_signals() -> Iterator[list[int]]:
-    """Collect stop signals in a list. Ray's own handler would end the cluster at the first."""
-    received: list[int] = []
-    endings = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-    before = {
-        ending: signal.signal(ending, lambda number, frame: received.append(number))
-        for ending in endings
-        if ending != signal.SIGHUP or signal.getsignal(ending) != signal.SIG_IGN  # As under nohup.
-    }
-    try:
-        yield received
-    finally:
-        for ending, handler in before.items():
-            signal.signal(ending, handler)

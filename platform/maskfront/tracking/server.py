@@ -13,6 +13,7 @@ from typing import IO
 
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
+from maskfront.runtime.signals import handling_stop_signals
 from maskfront.storage.home import home
 from maskfront.tracking.client import connect, describe, is_http, is_server, tracking_uri, without_credentials
 from maskfront.tracking.pages import version_path
@@ -36,7 +37,11 @@ def tracking_server(port: int) -> Iterator[tuple[str, Callable[[], None]]]:
     if _listening(port):
         raise UserError(f"port {port} is in use. Choose another with --port.")
     connect()  # Creates the store if need be, and turns telemetry off for the server to inherit.
-    with _signals_as_interrupts(), tempfile.TemporaryFile("w+", errors="replace") as log:
+    # The server has its own process group, and would outlive us.
+    with (
+        handling_stop_signals(signal.default_int_handler),
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+    ):
         server = _start(uri, port, log)
 
         def failure(what: str) -> RuntimeError:
@@ -105,18 +110,6 @@ def _stop(server: "subprocess.Popen[bytes]", port: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
-
-
-@contextlib.contextmanager
-def _signals_as_interrupts() -> Iterator[None]:
-    """Treat SIGTERM and SIGHUP as Ctrl-C. The server has its own process group, and would outlive us."""
-    signals = (signal.SIGTERM, signal.SIGHUP)
-    before = {number: signal.signal(number, signal.default_int_handler) for number in signals}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _wait_until(condition: Callable[[], bool], seconds: float) -> None:
