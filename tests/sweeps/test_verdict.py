@@ -59,6 +59,11 @@ def test_a_finalist_after_the_first_failure_is_not_tested_and_promised_nothing(c
     assert "the tests stop at the first failure" in result.stdout
 
 
+def test_without_a_holdout_the_table_and_the_report_both_say_not_tested(command, tmp_path):
+    assert "not tested" in command(TUNING_PAYS, *sets(items__holdout=0)).stdout
+    assert "not tested" in (tmp_path / "out" / "report.html").read_text()
+
+
 def test_eval_confirms_a_good_recipe_that_follows_a_bad_one(spec, tmp_path):
     recipes = [
         "{length: 16}",

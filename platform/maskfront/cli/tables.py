@@ -136,10 +136,11 @@ def _figure(value: float) -> str:
 
 
 def _verdict(point: Point, front: Front) -> str:
+    verdict = front.verdict_of(point)
     if point.trial == front.baseline.trial:
-        return "baseline"
+        return verdict
     if point is _yardstick(front):
-        return "untuned, for comparison"
+        return f"untuned, {verdict}"
     paired, remarks = point.comparison, [f"breaks {name}" for name in point.broken_constraints]
     if point.replicas_if_not_held:
         remarks.append("cannot hold the rate")
@@ -149,8 +150,7 @@ def _verdict(point: Point, front: Front) -> str:
         remarks.append(f"stopped at {point.items:,} items")
     if paired and paired.tested and paired.items_to_settle:
         remarks.append(f"{paired.items_to_settle:,} new items would settle it")
-    verdict = "not going to pass" if point.items and point.verdict == "inconclusive" else point.verdict
-    return ", ".join(["not tested" if point.is_untested else verdict, *remarks])
+    return ", ".join([verdict, *remarks])
 
 
 def _notes(front: Front) -> Iterable[str]:

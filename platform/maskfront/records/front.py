@@ -293,6 +293,16 @@ class Front(_Record):
         """The `load` in words, to follow "at"."""
         return str(Load.model_validate(self.load)) if self.load else None
 
+    def verdict_of(self, point: Point) -> str:
+        """A point's verdict as the tables word it."""
+        if point.trial == self.baseline.trial:
+            return "baseline"
+        if all(point.trial != other.trial for other in self.points):
+            return "for comparison"
+        if point.is_untested or not self.holdout:
+            return "not tested"
+        return "not going to pass" if point.items and point.verdict == "inconclusive" else point.verdict
+
     def speedup(self, point: Point) -> float:
         """Over the baseline, under the `load` if there is one."""
         return self.baseline.cost("latency") / point.cost("latency") if point.under_load else point.speedup

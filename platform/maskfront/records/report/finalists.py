@@ -38,19 +38,9 @@ def finalists(front: Front) -> list[Finalist]:
         return *is_other, point.verdict != "confirmed", -gain
 
     return [
-        Finalist(point, roles.get(point.trial), _verdict(front, point), _remarks(point), _faults(point))
+        Finalist(point, roles.get(point.trial), front.verdict_of(point), _remarks(point), _faults(point))
         for point in sorted(points.values(), key=place)
     ]
-
-
-def _verdict(front: Front, point: Point) -> str:
-    if point.trial == front.baseline.trial:
-        return "baseline"
-    if all(point.trial != other.trial for other in front.points):
-        return "for comparison"
-    if point.is_untested or not front.holdout:
-        return "not tested"
-    return "not going to pass" if point.items and point.verdict == "inconclusive" else point.verdict
 
 
 def _remarks(point: Point) -> list[str]:
