@@ -13,7 +13,8 @@ import numpy as np
 from benchmarks.steering.fit import LENGTH, MODEL, sources
 from maskfront.config.spec import Items
 from maskfront.engine.request import Request
-from maskfront.evaluation.splits import divide, fingerprint
+from maskfront.evaluation.splits import divide
+from maskfront.fingerprints import fingerprint
 from maskfront.methods import Part, Recipe
 from maskfront.model import Model
 from maskfront.storage.atomic import write_atomically

@@ -96,7 +96,12 @@ def test_a_stopped_trial_is_no_finalist_and_stops_no_other():
     assert ParetoArchive(plan, [poor, lucky]).rivals() == []
     assert ParetoArchive(plan, [poor, winner, lucky]).finalists() == [winner]
     outside = replace(winner, recipe=plan.first[1].model_copy(update={"length": 8}).key)
-    assert [*map(ParetoArchive(plan).may_stop, (poor, winner, lucky, outside))] == [False, True, False, False]
+    assert [*map(ParetoArchive(plan).is_contender, (poor, winner, lucky, outside))] == [
+        False,
+        True,
+        False,
+        False,
+    ]
 
 
 def test_racing_is_on_unless_switched_off_or_an_objective_is_no_mean():

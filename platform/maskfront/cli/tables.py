@@ -43,7 +43,7 @@ def print_front(front: Front) -> None:
     """Print the finalists with the most useful first, what the columns mean, and the recommendation."""
     columns = _columns(front)
     points = sorted(front.points, key=lambda point: _usefulness(point, front))
-    points += filter(None, [_yardstick(front)])
+    points += filter(None, [_extra_default(front)])
     print_table(list(columns), [[cell(point) for cell in columns.values()] for point in points])
     closing = (front.advice, front.tuning_gain, json.dumps(front.recipe_to_ship))
     for line in (*_notes(front), "", *filter(None, closing), f"Report: {front.folder}/report.html"):
@@ -110,7 +110,7 @@ def _load_columns(baseline: UnderLoad, asked: Sequence[str]) -> dict[str, Callab
     return columns
 
 
-def _yardstick(front: Front) -> Point | None:
+def _extra_default(front: Front) -> Point | None:
     """The best untuned recipe, if it was no finalist."""
     best = front.best_default
     return best if best and all(point.trial != best.trial for point in front.points) else None
@@ -139,7 +139,7 @@ def _verdict(point: Point, front: Front) -> str:
     verdict = front.verdict_of(point)
     if point.trial == front.baseline.trial:
         return verdict
-    if point is _yardstick(front):
+    if point is _extra_default(front):
         return f"untuned, {verdict}"
     paired, remarks = point.comparison, [f"breaks {name}" for name in point.broken_constraints]
     if point.replicas_if_not_held:
@@ -182,7 +182,7 @@ def _notes(front: Front) -> Iterable[str]:
         yield "Not tested: recipes are tested from the safest on, and the tests stop at the first failure."
     if any(point.items for point in front.points):
         yield "A recipe that was stopped has the quality of its own items, which may be easier or harder."
-    if _yardstick(front):
+    if _extra_default(front):
         yield "For comparison: it passed the test alone, but only a finalist can be recommended."
     if front.gpu_hours:
         yield f"The workers held {_figure(front.gpu_hours)} GPU-hours in all."

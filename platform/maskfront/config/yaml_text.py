@@ -63,7 +63,7 @@ def load_yaml(text: str, origin: str, *, numbered: bool) -> tuple[Any, Lines]:
         opened = f" from line {error.context_mark.line + 1}" if numbered and error.context_mark else ""
         context = f" ({error.context}{opened})" if error.context and error.context_mark else ""
         hints = (hint for sign, hint in _HINTS.items() if sign in str(error.problem))
-        hint = next(hints, "Mend the YAML there.")
+        hint = next(hints, "Fix the YAML there.")
         raise UserError(f"{origin}{line}: {error.problem}{context}. {hint}") from None
     except (OverflowError, RecursionError):
         raise UserError(f"{origin}: {_TOO_LARGE}") from None

@@ -55,8 +55,8 @@ class ParetoArchive:
         """Those that a new trial is raced against."""
         return self.finalists() if self._any_feasible else []
 
-    def may_stop(self, trial: Trial) -> bool:
-        """Whether losing to it keeps another trial off the front."""
+    def is_contender(self, trial: Trial) -> bool:
+        """Whether it could be recommended, so that losing to it keeps another trial off the front."""
         return trial.status == "complete" and self._is_feasible(trial) and self.is_eligible(trial)
 
     def is_eligible(self, trial: Trial) -> bool:

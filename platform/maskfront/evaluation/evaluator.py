@@ -37,11 +37,13 @@ class Evaluation:
 
 
 class Evaluator:
+    """Gives a recipe's metrics, and keeps the front and the screens up to date with the trials that end."""
+
     def __init__(self, plan: "Plan", manifest: Manifest, backend: Backend, scorers: Scorers) -> None:
         self.plan, self.manifest, self.backend, self.scorers = plan, manifest, backend, scorers
         self.trials = TrialStore(plan.folder)
         self.outputs = OutputStore(plan, self.trials, backend, scorers)
-        self._forget_standings()
+        self._reset_screens()
         self.baseline = self.trials.add(plan.baseline, "baseline")
         manifest.baseline_trial = self.baseline.trial
         if self.baseline.status == "failed":  # Nothing works without it, and its failure may have passed.
@@ -86,7 +88,7 @@ class Evaluator:
 
     async def refresh(self) -> None:
         """Compute the ended trials' metrics again, under the present scorer, prices and objectives."""
-        self._forget_standings()
+        self._reset_screens()
         await self._screen_baseline()
         for trial in self.trials:
             if trial.status == "complete":
@@ -122,7 +124,7 @@ class Evaluator:
         self._partial.pop(trial.trial, None)
         self.outputs.release(trial)
 
-    def _forget_standings(self) -> None:
+    def _reset_screens(self) -> None:
         plan, spec = self.plan, self.plan.spec
         settings = (
             plan.margin,
@@ -167,7 +169,7 @@ class Evaluator:
         for screen in self._screens if trial is self.baseline else ():
             screen.set_baseline(trial.trial, losses)
         if own := self.screen_of(trial):
-            own.add(trial.trial, losses, self.archive.may_stop(trial))
+            own.add(trial.trial, losses, self.archive.is_contender(trial))
 
     async def _search_outputs(self, trial: Trial, n_items: int) -> list[Output] | None:
         """None if the trial has failed, now or before."""

@@ -60,6 +60,8 @@ class Drop(NamedTuple):
 
 
 class Screen:
+    """The ended trials' estimates, and the leader among them that running trials must beat."""
+
     def __init__(
         self, margin: float, holdout: int, seeks_quality: bool, limits: Sequence[float] = ()
     ) -> None:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from maskfront.backbones.description import Description
 from maskfront.errors import UserError
-from maskfront.fingerprints import fingerprint as fingerprint
-from maskfront.fingerprints import item_id
+from maskfront.fingerprints import fingerprint, item_id
 from maskfront.tasks import Item, Task
 
 if TYPE_CHECKING:
@@ -125,7 +124,7 @@ def _warn_of_dropped_messages(cases: Sequence[Case]) -> None:
 
 
 def _distinct(items: Sequence[Item], seen: dict[str, Item], model: Description, chat: bool) -> Iterable[Case]:
-    """A repeated prompt would count twice in a paired test, or leak from the search into the holdout."""
+    """Drop repeated prompts, which would count twice in a test, or leak from the search into the holdout."""
     repeats: list[tuple[Item, Item]] = []
     for item in items:
         id_ = item_id(item.prompt, item.prefill)

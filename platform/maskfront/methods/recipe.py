@@ -32,6 +32,9 @@ _WAYS: dict[Paradigm, str] = {
     "autoregressive": "has no mask token, and writes one token a pass",
 }
 
+OPTIONAL_METHODS = ("guidance", "steering", "suffix")
+"""The keys of a recipe that may hold a method beside its rule."""
+
 
 class Recipe(Settings):
     rule: AnyRule = pydantic.Field(default_factory=lambda: plugins.load("defaults", "rule")())
@@ -55,7 +58,7 @@ class Recipe(Settings):
     speculate: int = pydantic.Field(0, ge=0, le=MAX_GUESSES)
     """Up to this many guessed next canvases run beside a pass. The output stays the same."""
 
-    @pydantic.field_validator("guidance", "steering", "suffix", mode="before")
+    @pydantic.field_validator(*OPTIONAL_METHODS, mode="before")
     @classmethod
     def _none_by_name(cls, value: Any) -> Any:
         return None if value in ("none", {"name": "none"}) else value

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from maskfront.methods.recipe import OPTIONAL_METHODS
 from maskfront.records.front import Front
 from maskfront.records.rows import Trial
 
 _MOST_CURVES = 8
-_METHOD_KEYS = ("rule", "guidance", "steering", "suffix")
+_METHOD_KEYS = ("rule", *OPTIONAL_METHODS)
 _Cell = tuple[dict[str, Any], dict[str, float]]
 """Its values, and its trial's figures."""
 

@@ -15,14 +15,15 @@ Split = Literal["search", "holdout", "rerun"]
 Origin = Literal["baseline", "default", "search", "given"]
 """`default` is a method at its declared defaults. `given` comes from `eval`, or from a user's own Tuner."""
 _WORK = tuple(item.name for item in fields(Work))
-METHOD_KEYS = ("rule", "guidance", "steering")
+METHOD_NAME_KEYS = ("rule", "guidance", "steering")
+"""The keys of a recipe whose names make up its method's."""
 
 
 @lru_cache(maxsize=10_000)
 def method_of(recipe: str) -> str:
     """The method of a recipe's key, such as `threshold` or `quota+focore`."""
     data = json.loads(recipe)
-    return "+".join(data[key]["name"] for key in METHOD_KEYS if key in data)
+    return "+".join(data[key]["name"] for key in METHOD_NAME_KEYS if key in data)
 
 
 @dataclass

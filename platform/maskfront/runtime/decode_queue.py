@@ -12,7 +12,7 @@ from maskfront.runtime.workers.failures import Failure
 from maskfront.runtime.workers.group import WorkerGroup
 from maskfront.runtime.workers.handle import WorkerHandle
 
-RAISE_TIMEOUT = "Mend it, or raise `workers.timeout_seconds`."
+RAISE_TIMEOUT = "Fix it, or raise `workers.timeout_seconds`."
 
 
 class DecodeQueue:

@@ -60,6 +60,8 @@ class _Load:
 
 
 class Dispatcher:
+    """Cuts the waiting decodes into chunks, and assigns each to a worker."""
+
     def __init__(self) -> None:
         self._batches: list[DecodeBatch] = []
         self._loads: dict[Hashable, _Load] = {}

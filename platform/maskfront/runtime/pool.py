@@ -8,12 +8,14 @@ from typing import Any
 
 import ray
 
+from maskfront.backbones.description import Description
 from maskfront.config.workers import Workers
 from maskfront.engine.request import DecodeError, Request, Work
 from maskfront.engine.traffic import Latencies, Traffic
 from maskfront.errors import UserError
 from maskfront.fitting import Fitter
 from maskfront.methods import Part
+from maskfront.offline import given_cluster
 from maskfront.runtime.backend import CHUNK, BackendUsage, Finished, HardwareChanged, WorkerInfo
 from maskfront.runtime.calls import DEATHS, MAX_CRASHES, one_line
 from maskfront.runtime.decode_queue import RAISE_TIMEOUT, DecodeQueue
@@ -247,3 +249,10 @@ class Pool:
             raise HardwareChanged(f"the last worker with {self._hardware} is gone")
         self._timing_worker, self._hardware = worker, worker.info.hardware
         return [worker]
+
+
+def fetch_weights(model: Description) -> None:
+    """Download the weights here, where progress and errors can be seen. On a cluster only the workers do."""
+    base = model.checkpoint.base
+    if not (base.revision and given_cluster()):
+        base.shards()

@@ -176,7 +176,7 @@ class ActorRunner(ScorerRunner):
                 crashes += 1
                 if crashes == MAX_CRASHES:
                     raise UserError(
-                        f"the scorer crashed {crashes} times in a row: {one_line(error)}. Mend it, or give "
+                        f"the scorer crashed {crashes} times in a row: {one_line(error)}. Fix it, or give "
                         "the nodes more memory. The same command then scores what was decoded."
                     ) from None
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from maskfront.backbones.info import BackboneInfo
 from maskfront.methods import Recipe
-from maskfront.records.rows import METHOD_KEYS, method_of
+from maskfront.records.rows import METHOD_NAME_KEYS, method_of
 from maskfront.search.distributions import NONE
 from maskfront.search.space import Space
 
@@ -23,9 +23,9 @@ def by_method(space: Space, backbone: BackboneInfo, grid: list[Recipe]) -> dict[
         found.setdefault(method_of(recipe.key), MethodSpace(space, [])).starts.append(recipe)
     if found:
         return found
-    listed = (space.rules, *(space.entries[key] for key in METHOD_KEYS[1:]))
+    listed = (space.rules, *(space.entries[key] for key in METHOD_NAME_KEYS[1:]))
     for names in product(*(entries.by_name for entries in listed)):
-        own = space.only(dict(zip(METHOD_KEYS, names, strict=True)))
+        own = space.only(dict(zip(METHOD_NAME_KEYS, names, strict=True)))
         method = "+".join(name for name in names if name != NONE)
         plain = (one for one in own.starting_points(backbone) if _is_plain(one, own))
         if starts := {one.key: one for one in plain if method_of(one.key) == method}:

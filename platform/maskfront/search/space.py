@@ -16,7 +16,7 @@ from maskfront.errors import suggest
 from maskfront.methods import Choice, Chosen, Method, Methods, Range, Recipe
 from maskfront.methods.method import EDITION, method_class
 from maskfront.methods.parameters import declaration
-from maskfront.methods.recipe import Cache
+from maskfront.methods.recipe import OPTIONAL_METHODS, Cache
 from maskfront.search.distributions import NONE, Entries, is_integer, read_entries, read_values
 from maskfront.search.parameters import Parameter, SuggestFn, lookup, nearest_to
 
@@ -26,7 +26,6 @@ _METHOD_KEYS: dict[str, plugins.Group] = {
     "steering": "steering",
     "suffix": "suffix",
 }
-_OPTIONAL_METHODS = ("guidance", "steering", "suffix")
 _LONG_CANVAS = 128
 """From this length on, the default space also drops masks after the block."""
 _DRAWN_LATER = ("block", "cache", "top_p")
@@ -48,7 +47,10 @@ class RecipeValues(NamedTuple):
 
 
 class Space:
-    """A key that the spec leaves out keeps the baseline's value, except `rule`, which is then searched."""
+    """The recipes that a sweep may try.
+
+    A key that the spec leaves out keeps the baseline's value, except `rule`, which is then searched.
+    """
 
     def __init__(
         self,
@@ -97,7 +99,7 @@ class Space:
         is_open = "speculate" not in given and not baseline.speculate
         self.guesses: tuple[int, ...] | None = None if is_open else tuple(sorted(guesses.values))
         """The values of `speculate` to time the finalists with, if the spec has any. No trial speculates."""
-        for key in _OPTIONAL_METHODS:
+        for key in OPTIONAL_METHODS:
             kept = baseline.as_dict().get(key, NONE) if getattr(baseline, key) else NONE
             self.entries.setdefault(key, read_entries(_METHOD_KEYS[key], kept))
         self.is_legacy = (
@@ -132,7 +134,7 @@ class Space:
     def unused_by(self, recipes: Iterable[Recipe]) -> list[tuple[str, str]]:
         """The key and name of each guidance, steering and suffix of the space that no recipe has."""
         used = {(method.group, method.name) for recipe in recipes for method in recipe.methods}
-        listed = ((key, name) for key in _OPTIONAL_METHODS for name in self.entries[key].by_name)
+        listed = ((key, name) for key in OPTIONAL_METHODS for name in self.entries[key].by_name)
         return [(key, name) for key, name in listed if name != NONE and (_METHOD_KEYS[key], name) not in used]
 
     def near(self, wanted: Mapping[str, Any], backbone: BackboneInfo) -> Recipe:
@@ -174,7 +176,7 @@ class Space:
                 yield self.near({"rule": {"name": name}}, backbone)
         plain = self.baseline.rule.as_dict(self.baseline.context)
         rule = plain if plain["name"] in self.rules.by_name else {}
-        for key in _OPTIONAL_METHODS:
+        for key in OPTIONAL_METHODS:
             for name in self.entries[key].by_name:
                 if name != NONE:
                     with suppress(InvalidRecipe):

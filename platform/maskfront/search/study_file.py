@@ -12,6 +12,7 @@ from optuna.storages import BaseStorage, JournalStorage
 from optuna.storages.journal import BaseJournalBackend, JournalFileBackend
 from optuna.trial import FrozenTrial
 
+from maskfront.methods.recipe import OPTIONAL_METHODS
 from maskfront.records.rows import Trial
 from maskfront.search.study import Params, as_param, create_study, frozen
 
@@ -81,7 +82,7 @@ def _stored_params(trial: FrozenTrial | None) -> Params:
 
 def _observed_params(trials: Sequence[Trial]) -> list[Params]:
     """The settings that vary among the recipes, each with a distribution that just covers its values."""
-    plain = {"guidance": "none", "steering": "none", "suffix": "none"}
+    plain = dict.fromkeys(OPTIONAL_METHODS, "none")
     settings = [plain | dict(_settings(json.loads(trial.recipe))) for trial in trials]
     values = defaultdict[str, dict[Any, None]](dict)
     for own in settings:

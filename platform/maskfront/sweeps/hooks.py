@@ -69,7 +69,7 @@ def load_hooks(spec: Spec, sampler: Any = None, scheduler: Any = None, callbacks
         if "racing" in spec.model_fields_set and spec.racing:
             raise UserError("scheduler: it takes the place of racing. Remove it, or the spec's `racing`.")
         scheduler = _instance("scheduler", scheduler, TrialScheduler)
-        _aim(scheduler, spec)
+        _configure_scheduler(scheduler, spec)
     loaded = [
         _instance("callbacks", one, tune.Callback, SweepCallback) for one in (*spec.callbacks, *callbacks)
     ]
@@ -77,7 +77,7 @@ def load_hooks(spec: Spec, sampler: Any = None, scheduler: Any = None, callbacks
     return Hooks(sampler, scheduler, of_tune, [one for one in loaded if isinstance(one, SweepCallback)])
 
 
-def _aim(scheduler: TrialScheduler, spec: Spec) -> None:
+def _configure_scheduler(scheduler: TrialScheduler, spec: Spec) -> None:
     """Give a scheduler the metric and mode that it lacks, and refuse one that could never act."""
     if isinstance(scheduler, PopulationBasedTraining):
         raise UserError("scheduler: a trial's recipe cannot change while it runs, as in PBT. Try ASHA.")

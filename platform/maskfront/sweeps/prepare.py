@@ -12,10 +12,8 @@ from maskfront.sweeps.parts.fit import cases_for, fit_part
 from maskfront.tasks.checks import check_scorer
 
 
-async def prepare(
-    evaluator: Evaluator, callback: SweepCallback, until_quiet: Callable[[], None] = lambda: None
-) -> str:
-    """Returns the kind of device that the workers use. `until_quiet` waits for the driver's own start-up."""
+async def prepare(evaluator: Evaluator, callback: SweepCallback, wait_for_mlflow: Callable[[], None]) -> str:
+    """Make all ready for the first trial, and return the kind of device that the workers use."""
     plan, manifest, backend = evaluator.plan, evaluator.manifest, evaluator.backend
     callback.on_stage(f"Loading {plan.model.info.name} on {backend.summary}")
     loading = asyncio.ensure_future(backend.describe())
@@ -38,7 +36,7 @@ async def prepare(
     if manifest.hardware != worker.hardware:
         manifest.prices = {}  # Every stored trial is then priced again, from its counted work.
     manifest.dtype, manifest.hardware = worker.dtype, worker.hardware
-    await asyncio.to_thread(until_quiet)
+    await asyncio.to_thread(wait_for_mlflow)
     await _calibrate(evaluator, callback)
     plan.folder.write_manifest(manifest)
     splits = {"search": plan.items.search, "holdout": plan.items.holdout}
@@ -84,20 +82,18 @@ async def _provide_parts(evaluator: Evaluator, callback: SweepCallback) -> None:
             )
     for kind in plan.parts_to_fit:
         callback.on_stage(f"Fitting {kind}")
-        fitter = plan.spec.fitter(kind)
+        cases, texts = cases_for(plan.spec.fitter(kind), plan.items, plan.longest), plan.texts[kind]
         plan.parts[kind] = await fit_part(
             evaluator.backend,
-            fitter,
-            cases_for(fitter, plan.items, plan.longest),
-            length=plan.longest,
-            block=plan.widest(kind),
-            seed=plan.spec.seed,
-            callback=callback,
-            texts=plan.texts.get(kind),
-            backbone=f"{plan.model.info.identity} {plan.spec.dtype}",
+            plan.spec,
+            plan.model,
+            kind,
+            cases,
+            texts,
+            plan.longest,
+            plan.widest(kind),
+            callback,
         )
-        for line in fitter.findings(plan.parts[kind]):
-            callback.on_stage(line)
         plan.folder.write_part(plan.parts[kind])
     for key, part in plan.parts.items():
         if key == part.kind:

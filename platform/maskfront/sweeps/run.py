@@ -12,7 +12,7 @@ from maskfront.records.manifest import Manifest, Membership
 from maskfront.records.repair import repair
 from maskfront.records.report import write_report
 from maskfront.runtime.cluster import cluster
-from maskfront.runtime.pool import Pool
+from maskfront.runtime.pool import Pool, fetch_weights
 from maskfront.runtime.scorer_pool import ScorerPool
 from maskfront.runtime.signals import interrupt_on_sigterm, terminable
 from maskfront.runtime.workers.kept import KeptWorkers
@@ -20,7 +20,6 @@ from maskfront.runtime.workers.worker import Worker
 from maskfront.search.tune.kept import KeptTrialActors
 from maskfront.sweeps.cautions import cautions_before
 from maskfront.sweeps.hooks import Hooks, load_hooks
-from maskfront.sweeps.parts.fit import fetch_weights
 from maskfront.sweeps.planning.plan import Plan
 from maskfront.sweeps.planning.sources import correction_notes
 from maskfront.sweeps.reporting import PythonWarnings, Reporter, logging_to
@@ -152,7 +151,7 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
         evaluator = Evaluator(plan, manifest, pool, scorers)
         reporter.add(_SyncAfterEachTrial(run.mlflow, evaluator))
 
-        def until_quiet() -> None:
+        def wait_for_mlflow() -> None:
             run.mlflow.wait_until_warm()
             run.mlflow.wait()
 
@@ -164,7 +163,9 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
                     callback.on_warning(text)
 
         actors = run.shared.trial_actors if run.shared else None
-        yield stack.enter_context(SweepSession(evaluator, run.hooks, reporter, finish, until_quiet, actors))
+        yield stack.enter_context(
+            SweepSession(evaluator, run.hooks, reporter, finish, wait_for_mlflow, actors)
+        )
 
 
 class _SyncAfterEachTrial(SweepCallback):

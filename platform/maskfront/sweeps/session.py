@@ -55,12 +55,12 @@ class SweepSession:
         hooks: Hooks,
         reporter: Reporter,
         conclude: Callable[[Front], None],
-        until_quiet: Callable[[], None] = lambda: None,
-        trial_actors: KeptTrialActors | None = None,
+        wait_for_mlflow: Callable[[], None],
+        trial_actors: KeptTrialActors | None,
     ) -> None:
-        """`conclude` stores the result. `until_quiet` waits out work that would upset a timing."""
+        """`conclude` stores the result. `wait_for_mlflow` comes before timings, which its work would upset."""
         self.evaluator, self._plan, self._hooks, self._reporter = evaluator, evaluator.plan, hooks, reporter
-        self._conclude, self._until_quiet, self._trial_actors = conclude, until_quiet, trial_actors
+        self._conclude, self._wait_for_mlflow, self._trial_actors = conclude, wait_for_mlflow, trial_actors
         self._usage = UsageTracker(evaluator)
         self._service: EvaluationService | None = None
         self._study: RecipeStudy | None = None
@@ -130,7 +130,7 @@ class SweepSession:
         while self._front is None:
             self._check_is_open()
             self._end_trials()
-            self._until_quiet()
+            self._wait_for_mlflow()
             try:
                 self._front = self.loop.run(Confirmation(self.evaluator, self._reporter).run(self._device))
             except HardwareChanged as change:  # As a resume on other hardware: nothing is decoded again.
@@ -188,7 +188,7 @@ class SweepSession:
     def _prepare(self) -> None:
         while True:
             with suppress(HardwareChanged):
-                self._device = self.loop.run(prepare(self.evaluator, self._reporter, self._until_quiet))
+                self._device = self.loop.run(prepare(self.evaluator, self._reporter, self._wait_for_mlflow))
                 return
 
     def _run_tune(self, searcher: RecipeSearcher, scheduler: TrialScheduler) -> None:

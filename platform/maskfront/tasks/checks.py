@@ -51,6 +51,6 @@ async def check_scorer(
             first = faulty[0].place or repr(faulty[0].prompt)[:60]
             note = f"task '{task.name}': for {len(faulty)} of {len(sample)} items, {fault} (first: {first})."
             if len(faulty) > _TOLERATED * len(sample):
-                raise UserError(f"{note} Mend the references, or the scorer's settings.")
+                raise UserError(f"{note} Fix the references, or the scorer's settings.")
             notes.append(note)
     return notes

@@ -132,9 +132,7 @@ def _connect_to_server(client: type["MlflowClient"], uri: str) -> "MlflowClient"
     try:
         return client(uri)
     except UnsupportedModelRegistryStoreURIException:
-        mend = (
-            f"Run: pip install {_PLUGINS[scheme]}" if scheme in _PLUGINS else "Install it, or mend the URI."
-        )
+        mend = f"Run: pip install {_PLUGINS[scheme]}" if scheme in _PLUGINS else "Install it, or fix the URI."
         raise UnsupportedStore(
             f"MLflow has no plug-in for the scheme '{scheme}' of MLFLOW_TRACKING_URI. {mend}"
         ) from None

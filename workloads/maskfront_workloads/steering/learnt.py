@@ -94,10 +94,11 @@ class Learnt:
         effects_TF = self.effects_TF if suppress else self.effects_TF.clip(min=0)
         chosen = select({attribute: effects_TF[row] for attribute, row in rows.items()}, count)
         return {
-            name: self._aim(rows[name], some, effects_TF[rows[name], some]) for name, some in chosen.items()
+            name: self._configure_scheduler(rows[name], some, effects_TF[rows[name], some])
+            for name, some in chosen.items()
         }
 
-    def _aim(self, row: int, features: Array, effects: Array) -> Aim:
+    def _configure_scheduler(self, row: int, features: Array, effects: Array) -> Aim:
         if self.variance_TJ is None:
             # The sum has the same commitment as the mean, and is defined where no feature favours the target.
             activation_J = self.activation_JF[:, features[effects > 0]].sum(1, dtype="float64")

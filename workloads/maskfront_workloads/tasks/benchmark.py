@@ -81,5 +81,5 @@ def marks(quality: float | None) -> Score:
 
 
 def malformed(reference: object, place: str, wanted: str) -> UserError:
-    problem = f"the reference should be {wanted}, not {reference!r:.80}. Mend it."
+    problem = f"the reference should be {wanted}, not {reference!r:.80}. Fix it."
     return UserError(f"{place}: {problem}" if place else problem)

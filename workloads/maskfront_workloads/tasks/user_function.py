@@ -85,7 +85,7 @@ def _import(location: str) -> ModuleType:
     except UserError:
         raise
     except (Exception, SystemExit) as error:
-        mend = "Mend it." if is_file else "Install it, put it on PYTHONPATH, or name it as file.py:function."
+        mend = "Fix it." if is_file else "Install it, put it on PYTHONPATH, or name it as file.py:function."
         raise UserError(f"cannot import {location}: {_describe(error, location)}. {mend}") from error
 
 

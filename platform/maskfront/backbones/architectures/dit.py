@@ -109,7 +109,7 @@ def _gpt2_tokenizer(checkpoint: Checkpoint) -> Tokenizer | None:
     except UserError as error:
         raise UserError(
             f"model '{checkpoint.name}' uses the tokenizer of {_GPT2}. Put its tokenizer.json in "
-            f"{checkpoint.folder}, or mend this: {error}"
+            f"{checkpoint.folder}, or fix this: {error}"
         ) from error
 
 

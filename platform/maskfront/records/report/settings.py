@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from maskfront.methods.recipe import OPTIONAL_METHODS
 from maskfront.records.folder import SweepFolder
 from maskfront.records.front import Front
 from maskfront.records.report.numbers import figure, points, times
@@ -28,7 +29,7 @@ from maskfront.records.rows import Trial
 FEWEST_TRIALS = 3
 """In each of the two groups."""
 _HELD_FIXED, _MOST_CHOICES, _LEAST_FREEDOM = 3, 4, 4
-_UNUSED = {"guidance": "none", "steering": "none", "suffix": "none"}
+_UNUSED = dict.fromkeys(OPTIONAL_METHODS, "none")
 _Column = NDArray[np.float64]
 
 

@@ -45,11 +45,11 @@ class KeepingManager(ResourceManager):
     def has_resources_ready(self, resource_request: ResourceRequest) -> bool:
         return True
 
-    def acquire_resources(self, resource_request: ResourceRequest) -> "_Loan":
-        return _Loan(resource_request, self._kept, self._queue)
+    def acquire_resources(self, resource_request: ResourceRequest) -> "_KeptActorResources":
+        return _KeptActorResources(resource_request, self._kept, self._queue)
 
     def free_resources(self, acquired_resource: AcquiredResources) -> None:
-        assert isinstance(acquired_resource, _Loan)
+        assert isinstance(acquired_resource, _KeptActorResources)
         self._kept.idle.append(acquired_resource.actor)
 
     def request_resources(self, resource_request: ResourceRequest) -> None:
@@ -63,7 +63,7 @@ class KeepingManager(ResourceManager):
 
 
 @dataclass
-class _Loan(AcquiredResources):
+class _KeptActorResources(AcquiredResources):
     """Stands in for the actor's class, so that Tune's call of `remote` can return a kept actor."""
 
     kept: KeptTrialActors

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class StoppingScheduler(Stateless, FIFOScheduler, ABC):
-    """Without `racing`, no trial is stopped."""
+    """Asks after each rung whether a trial is beaten, and stops it if so. Without `racing`, it stops none."""
 
     def __init__(self, evaluator: Evaluator, loop: BackgroundLoop, racing: "Racing | None") -> None:
         super().__init__()
@@ -104,7 +104,7 @@ class RacingScheduler(StoppingScheduler):
     async def _is_still_beaten(self, trial: Trial) -> bool:
         evaluator = self._evaluator
         winner = evaluator.trials.get(trial.stopped_by)
-        if not (winner and evaluator.archive.may_stop(winner)):
+        if not (winner and evaluator.archive.is_contender(winner)):
             return False
         race = await self._race_against([winner])
         return race.winner(await evaluator.item_losses(trial, trial.stopped_at)) is not None

@@ -30,7 +30,7 @@ from maskfront.sweeps.confirmation.defaults import (
     compare_with_defaults,
     cost_metric,
     doubts_about_gain,
-    has_yardstick,
+    ran_a_default,
 )
 from maskfront.sweeps.confirmation.holdout import run_until_settled
 from maskfront.sweeps.confirmation.methods import best_trials, method_searches
@@ -105,7 +105,7 @@ class Confirmation:
         eligible = [p for p in points.values() if p.verdict == "confirmed" and not p.broken_constraints]
         recommended = min(eligible, key=self._loss, default=points[baseline.trial])
         best_default, gain, doubts = None, None, []
-        if holdout and self._spec.recommend == "fastest" and has_yardstick(self._evaluator):
+        if holdout and self._spec.recommend == "fastest" and ran_a_default(self._evaluator):
             best_default, gain = await compare_with_defaults(
                 self._evaluator, points, recommended, self._callback
             )
@@ -150,7 +150,7 @@ class Confirmation:
         evaluator, spec, screen = self._evaluator, self._spec, self._evaluator.screen
         if screen:
             others = (one for one in evaluator.trials if one is not self._baseline)
-            contenders = [one.trial for one in others if evaluator.archive.may_stop(one)]
+            contenders = [one.trial for one in others if evaluator.archive.is_contender(one)]
             finalists = [evaluator.trials[number] for number in ladder(screen, contenders, spec.finalists)]
         elif self._plan.methods:
             finalists = list(best_trials(evaluator).values())

@@ -26,7 +26,7 @@ def cost_metric(spec: Spec) -> Cost:
     return "throughput" if "throughput" in spec.objectives and "latency" not in spec.objectives else "latency"
 
 
-def has_yardstick(evaluator: Evaluator) -> bool:
+def ran_a_default(evaluator: Evaluator) -> bool:
     """Whether there was a search, and it ran one of the defaults that it had beside the baseline."""
     plan = evaluator.plan
     others = {recipe.key for recipe in plan.first} - {plan.baseline.key}

@@ -26,7 +26,7 @@ def make_point(
     timings: Mapping[int, Timing],
     finding: statistics.Finding | None,
 ) -> Point:
-    """Both mappings hold the baseline too."""
+    """A trial's row of the front. Both mappings hold the baseline too."""
     plan, baseline = evaluator.plan, evaluator.baseline
     timing, outputs = timings[trial.trial], outputs_by_trial[trial.trial]
     recipe = timed_recipe(evaluator, trial, timing)

@@ -9,17 +9,17 @@ from maskfront.backbones.description import Description, describe
 from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import Spec
 from maskfront.errors import UserError
-from maskfront.evaluation.splits import Case, Splits, divide, fingerprint
+from maskfront.evaluation.splits import Case, Splits, divide
+from maskfront.fingerprints import fingerprint
 from maskfront.fitting import Fitter
 from maskfront.fitting.fitter import Texts
 from maskfront.fitting.replacing import save_part
 from maskfront.fitting.store import stored_path
 from maskfront.methods import Part
-from maskfront.offline import given_cluster
 from maskfront.runtime.backend import Backend
 from maskfront.runtime.cluster import cluster
 from maskfront.runtime.loop import BackgroundLoop
-from maskfront.runtime.pool import Pool
+from maskfront.runtime.pool import Pool, fetch_weights
 from maskfront.runtime.signals import interrupt_on_sigterm, terminable
 from maskfront.storage import locations
 from maskfront.storage.home import writable_folder
@@ -27,36 +27,33 @@ from maskfront.sweeps.parts.labelled import check_fit, labelled_ids
 from maskfront.tracking.client import log_part
 
 
-def fetch_weights(model: Description) -> None:
-    """Download the weights here, where progress and errors can be seen. On a cluster only the workers do."""
-    base = model.checkpoint.base
-    if not (base.revision and given_cluster()):
-        base.shards()
-
-
 async def fit_part(
     backend: Backend,
-    fitter: Fitter,
+    spec: Spec,
+    model: Description,
+    kind: str,
     cases: Sequence[Case],
-    *,
+    texts: Texts,
     length: int,
     block: int,
-    seed: int,
     callback: SweepCallback,
-    texts: Texts | None = None,
-    backbone: str = "",
 ) -> Part:
-    prompts = [case.prompt_ids for case in cases]
+    """Fit on the workers, and report what the fitter found."""
+    fitter, prompts = spec.fitter(kind), [case.prompt_ids for case in cases]
     setting = {
         "prompts": prompts,
         "length": length,
         "block": min(block, length),
-        "seed": seed,
-        "texts": texts or {},
+        "seed": spec.seed,
+        "texts": texts,
     }
+    backbone = f"{model.info.identity} {spec.dtype}"
     key = fingerprint(backbone, type(fitter).__name__, fitter.model_dump(mode="json"), setting)
     part = await backend.fit(fitter, setting, callback.on_progress, key)
-    return replace(part, items=[] if fitter.reads_labels else [case.id for case in cases])
+    part = replace(part, items=[] if fitter.reads_labels else [case.id for case in cases])
+    for line in fitter.findings(part):
+        callback.on_stage(line)
+    return part
 
 
 def cases_for(fitter: Fitter, items: Splits, length: int) -> list[Case]:
@@ -105,21 +102,7 @@ def fit_alone(
     ):
         interrupt_on_sigterm()
         loop.run(pool.describe())
-        part = loop.run(
-            fit_part(
-                pool,
-                fitter,
-                cases,
-                length=length,
-                block=block,
-                seed=spec.seed,
-                callback=callback,
-                texts=texts,
-                backbone=f"{model.info.identity} {spec.dtype}",
-            )
-        )
-    for line in fitter.findings(part):
-        callback.on_stage(line)
+        part = loop.run(fit_part(pool, spec, model, kind, cases, texts, length, block, callback))
     save_part(part, path, fitter, model, callback.on_stage, allow_worse=allow_worse)
     try:
         log_part(

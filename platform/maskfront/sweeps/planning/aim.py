@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from maskfront.config.spec import EDGE, GRID, Budget
 from maskfront.errors import UserError
 from maskfront.records.manifest import Manifest
-from maskfront.records.rows import METHOD_KEYS
+from maskfront.records.rows import METHOD_NAME_KEYS
 from maskfront.search.by_method import by_method
 
 if TYPE_CHECKING:
@@ -73,7 +73,9 @@ def _grid_budget(plan: "Plan") -> Budget:
 def _check_methods(plan: "Plan") -> None:
     """Name each guidance and steering that is part of no method."""
     assert plan.space
-    idle = [f"space.{key}.{name}" for key, name in plan.space.unused_by(plan.first) if key in METHOD_KEYS]
+    idle = [
+        f"space.{key}.{name}" for key, name in plan.space.unused_by(plan.first) if key in METHOD_NAME_KEYS
+    ]
     problem = f"{', '.join(idle) or 'space'}: it acts in no recipe of this space"
     if not plan.methods:
         raise UserError(f"{problem}. List values that switch it on, with settings that it can run with.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from maskfront.backbones.info import BackboneInfo
 from maskfront.methods import Choice, Range
+from maskfront.methods.recipe import OPTIONAL_METHODS
 from maskfront.search.distributions import NONE, Entries
 from maskfront.search.parameters import Parameter, nearest_to
 from maskfront.search.space import ExcludedRecipe, InvalidRecipe, Space
@@ -16,7 +17,7 @@ def narrow(space: Space, backbone: BackboneInfo) -> None:
 
     Each value is tried among the defaults. `Space.draw` still refuses a combination that cannot run.
     """
-    for key in ("guidance", "steering", "suffix"):
+    for key in OPTIONAL_METHODS:
         entries = space.entries[key]
         for name in entries.by_name.keys() - {NONE}:
             _warn(f"space.{key}.{name}: the target has no {key}.")

@@ -105,4 +105,4 @@ def _mend(error: json.JSONDecodeError) -> str:
         return "Remove any comma before a closing bracket."
     if error.doc.startswith(("'", "\N{LEFT DOUBLE QUOTATION MARK}"), error.pos):
         return "Use straight double quotes."
-    return "Mend it there."
+    return "Fix it there."

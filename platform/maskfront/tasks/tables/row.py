@@ -99,7 +99,7 @@ class Row(Mapping[str, Any]):
         if not isinstance(value, str | int | float | Decimal | datetime.date | datetime.time):
             field = f"{self.source(column)}.{next(iter(value), '')}" if isinstance(value, dict) else None
             raise UserError(
-                f"{self.place}: '{column}' should be one text or number, not {value!r:.60}. Mend it, or name "
+                f"{self.place}: '{column}' should be one text or number, not {value!r:.60}. Fix it, or name "
                 + (f"a field by its dotted path, such as {field!r:.60}." if field else "another column.")
             )
         return str(value)

@@ -89,7 +89,7 @@ def _records(
         place = f"{origin}, row {number}"
         for column, cell in ((column, cells[at]) for at, column in used.items() if at < len(cells)):
             if cell.data_type == "e":
-                raise UserError(f"{place}: '{column}' holds the error {cell.value}. Mend its formula.")
+                raise UserError(f"{place}: '{column}' holds the error {cell.value}. Fix its formula.")
             is_formatted = not isinstance(cell.value, str | None) and cell.number_format not in _PLAIN_FORMATS
             if is_formatted and column not in announced:
                 announced.add(column)

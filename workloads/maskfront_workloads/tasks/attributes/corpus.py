@@ -116,7 +116,7 @@ def _band_of(row: Row, bands: Mapping[str, Band]) -> str | None:
         score = math.nan
     if not math.isfinite(score):
         raise UserError(
-            f"{row.place}: `thresholds` needs a number such as 1.5, not {row['label']!r:.40}. Mend it."
+            f"{row.place}: `thresholds` needs a number such as 1.5, not {row['label']!r:.40}. Fix it."
         )
     return next((name for name, band in bands.items() if band.ends[0] <= score <= band.ends[1]), None)
 

@@ -77,7 +77,7 @@ class Preset:
             if parsed := self.parse(line["line"]):
                 rows.append(Row({"label": parsed[0], "text": parsed[1]}, line.place))
             elif rows:
-                raise UserError(f"{line.place}: this is not a line of {self.corpus}. Mend or remove it.")
+                raise UserError(f"{line.place}: this is not a line of {self.corpus}. Fix or remove it.")
             else:
                 break
         return rows
