@@ -171,7 +171,7 @@ class History:
 
 
 async def _compare(folder, fresh):
-    await prepare(fresh, SweepCallback())
+    await prepare(fresh, SweepCallback(), lambda: None)
     plan, trials, front = fresh.plan, {one.trial: one for one in folder.trials()}, folder.front()
     assert len({one.recipe for one in trials.values()}) == len(trials) == front.trials
     assert len(trials) >= plan.spec.budget.trials

@@ -88,7 +88,7 @@ def _warn_of_search_keys(spec: Spec) -> None:
 
 
 def _searches_of(published: Mapping[int, Selected], plan: Plan) -> dict[str, list[Case]]:
-    """By version, the items that the published recipes were chosen on, if their task is of the plan's kind."""
+    """By version, the items that the published recipes were chosen on, if their task has the plan's name."""
     searches = {}
     for result in {one.result.source: one.result for one in published.values()}.values():
         task = result.environment.task

@@ -58,7 +58,7 @@ class SweepSession:
         wait_for_mlflow: Callable[[], None],
         trial_actors: KeptTrialActors | None,
     ) -> None:
-        """`conclude` stores the result. `wait_for_mlflow` comes before timings, which its work would upset."""
+        """`conclude` stores the result. `wait_for_mlflow` precedes timings, which its work would upset."""
         self.evaluator, self._plan, self._hooks, self._reporter = evaluator, evaluator.plan, hooks, reporter
         self._conclude, self._wait_for_mlflow, self._trial_actors = conclude, wait_for_mlflow, trial_actors
         self._usage = UsageTracker(evaluator)
