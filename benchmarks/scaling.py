@@ -56,7 +56,7 @@ def sweep(workers, trials, items, seconds, racing, aim):
     from benchmarks.waiting import TASK, waiting
     from maskfront.callbacks import SweepCallback
     from maskfront.config.spec import read_spec
-    from maskfront.sweeps.planning.plan import make_plan
+    from maskfront.sweeps.planning.planner import make_plan
     from maskfront.sweeps.run import run_sweep
 
     marks, trees, mirrored = {}, [], []

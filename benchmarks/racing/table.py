@@ -23,7 +23,8 @@ from maskfront.fingerprints import fingerprint
 from maskfront.methods import Recipe
 from maskfront.search.space import InvalidRecipe
 from maskfront.storage.atomic import write_atomically
-from maskfront.sweeps.planning.plan import Plan, make_plan
+from maskfront.sweeps.planning.plan import Plan
+from maskfront.sweeps.planning.planner import make_plan
 
 
 @dataclass(frozen=True)

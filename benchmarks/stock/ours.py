@@ -10,7 +10,7 @@ from pathlib import Path
 from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import read_spec
 from maskfront.methods import Recipe
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.sweeps.run import run_sweep
 
 

@@ -4,7 +4,7 @@ from maskfront.backbones.backbone import load_backbone
 from maskfront.config.spec import read_spec
 from maskfront.engine.engine import Engine
 from maskfront.engine.request import Request
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 
 from .workload import draw
 

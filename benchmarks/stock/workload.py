@@ -7,7 +7,7 @@ from random import Random
 from maskfront.backbones.loading.checkpoint import locate
 from maskfront.config.spec import read_spec
 from maskfront.search.space import InvalidRecipe
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 
 MODELS = {
     "modernbert": {

@@ -151,7 +151,7 @@ def _with_sampler(overrides: Sequence[str], sampler: Any) -> Sequence[str]:
 
 def _plan(spec: "Spec", out: Any, *hooks: Any) -> "tuple[Plan, Hooks]":
     from maskfront.sweeps.hooks import load_hooks
-    from maskfront.sweeps.planning.plan import make_plan
+    from maskfront.sweeps.planning.planner import make_plan
 
     plan = make_plan(spec, out or None)
     return plan, load_hooks(plan.spec, *hooks)

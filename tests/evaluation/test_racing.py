@@ -14,7 +14,7 @@ from maskfront.evaluation.archive import ParetoArchive
 from maskfront.evaluation.cost_model import CostModel
 from maskfront.evaluation.racing import Race, rungs
 from maskfront.records.rows import Output, Trial
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 
 ITEMS, RACING = 200, Racing(quality=0.04, cost=0.05, risk=0.1)
 

@@ -10,7 +10,7 @@ from maskfront.errors import UserError
 from maskfront.export.target import load_target
 from maskfront.methods import Recipe
 from maskfront.search.space import ExcludedRecipe, InvalidRecipe
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.commands import run
 from tests.models import GOLDEN
 

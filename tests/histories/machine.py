@@ -21,7 +21,7 @@ from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.records.folder import finished_sweep
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.sweeps.prepare import prepare
 from maskfront.sweeps.resume import open_manifest
 from maskfront.sweeps.run import run_sweep

@@ -11,7 +11,7 @@ import maskfront
 from maskfront.config.spec import read_spec
 from maskfront.methods import Recipe
 from maskfront.sweeps.cautions import cautions_before
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.sweeps.resume import open_manifest
 from tests.released.stored import RELEASED, outputs, trials
 

@@ -4,7 +4,7 @@ from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
 from maskfront.runtime.workers.placement import WorkerResources
 from maskfront.sweeps.planning.forecast import forecast
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 from maskfront.config.spec import read_spec
 from maskfront.evaluation.screen import Screen
 from maskfront.search.edge import EdgeSampler
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.search.studies import Driver
 
 ITEMS = 32

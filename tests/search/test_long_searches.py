@@ -12,7 +12,7 @@ from maskfront.evaluation.screen import Screen
 from maskfront.records.rows import Trial
 from maskfront.search.edge import EdgeSampler
 from maskfront.search.tpe import BranchSampler
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.search.studies import Driver
 
 pytestmark = pytest.mark.slow

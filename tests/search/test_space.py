@@ -16,7 +16,7 @@ from maskfront.methods import Range, Recipe
 from maskfront.records.rows import Trial
 from maskfront.search.parameters import Parameter
 from maskfront.search.space import InvalidRecipe, Space
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.models import GOLDEN, MASKED_RULES
 from tests.search.studies import Driver
 

@@ -9,7 +9,7 @@ import pytest
 from maskfront.config.spec import read_spec
 from maskfront.records.rows import Trial
 from maskfront.search.study_file import journal_storage, rebuild_study, stored_trials
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.search.studies import Driver
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")

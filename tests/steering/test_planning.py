@@ -9,7 +9,7 @@ from maskfront.fitting.store import stored_path
 from maskfront.methods import Recipe
 from maskfront.records.manifest import Manifest
 from maskfront.sweeps.parts.fit import cases_for, fit_alone
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront_workloads.steering.fitter import _digests
 from tests.steering.parts import labelled, planted, random_part
 

@@ -8,7 +8,7 @@ import pytest
 
 from maskfront.config.spec import read_spec
 from maskfront.storage import locations
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.commands import assert_refused, run
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ import pytest
 from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.sweeps.resume import open_manifest
 from tests.backbones.folders import copied
 from tests.commands import assert_refused, run

@@ -12,7 +12,7 @@ from maskfront.engine.request import Decoded, Work
 from maskfront.engine.traffic import Latencies
 from maskfront.errors import UserError
 from maskfront.evaluation.cost_model import CostModel, LoadedCostModel
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.sweeps.run import run_sweep
 from tests.histories.fakes import FakeBackend, without_ray
 

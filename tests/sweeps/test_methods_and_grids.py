@@ -20,7 +20,7 @@ from maskfront.records.front import GridCell
 from maskfront.records.rows import Trial
 from maskfront.search.grid import cells
 from maskfront.search.space import Space
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.commands import assert_refused, sets
 from tests.histories.fakes import without_ray
 from tests.records.conftest import empty_store, home  # noqa: F401

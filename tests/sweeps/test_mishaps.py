@@ -11,7 +11,7 @@ from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import read_spec
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.records.manifest import Manifest
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.sweeps.run import run_sweep
 from tests.runtime import mishaps
 from tests.runtime.test_pool import until, with_pool

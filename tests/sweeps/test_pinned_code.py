@@ -3,7 +3,7 @@
 import pytest
 
 from maskfront.config.spec import read_spec
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.sweeps.run import run_sweep
 from tests.user_code.conftest import project  # noqa: F401
 

@@ -17,7 +17,7 @@ from maskfront.search.tune.scheduler import RacingScheduler
 from maskfront.search.tune.searcher import RecipeSearcher
 from maskfront.search.tune.stoppers import BudgetStopper
 from maskfront.sweeps.cautions import cautions
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.tracking.client import connect
 from tests.search.studies import Driver
 

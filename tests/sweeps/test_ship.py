@@ -9,7 +9,7 @@ import maskfront
 from maskfront.config.spec import read_spec
 from maskfront.evaluation.trial_store import TrialStore
 from maskfront.records.folder import SweepFolder
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.commands import assert_refused, sets
 from tests.records.conftest import empty_store, home  # noqa: F401
 from tests.sweeps.scripted import Scripted

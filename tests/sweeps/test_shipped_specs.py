@@ -29,7 +29,7 @@ from maskfront.fitting import Workbench
 from maskfront.methods import Part
 from maskfront.records.folder import SweepFolder
 from maskfront.search.space import InvalidRecipe
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.tasks import Scored
 from maskfront.tasks.checks import check_scorer, checked_scores
 from tests.backbones.folders import copied

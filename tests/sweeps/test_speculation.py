@@ -10,7 +10,7 @@ from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import read_spec
 from maskfront.errors import UserError
 from maskfront.methods.method import EDITION
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.sweeps.planning.viable_space import viable_space
 from maskfront.sweeps.run import run_sweep
 from tests.histories.fakes import FakeBackend, without_ray

@@ -9,7 +9,7 @@ import pytest
 import maskfront
 from maskfront.config.spec import read_spec
 from maskfront.records.folder import SweepFolder
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.commands import assert_refused, run, sets
 from tests.histories.fakes import without_ray
 from tests.sweeps.scripted import Scripted

@@ -13,7 +13,7 @@ from maskfront.fingerprints import fingerprint
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
 from maskfront.sweeps.comparison import plan_comparison
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.user_code import pins
 from tests.records.sweeps import finished
 

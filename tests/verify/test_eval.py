@@ -11,7 +11,7 @@ import maskfront
 from maskfront.config.spec import read_spec
 from maskfront.records.folder import SweepFolder
 from maskfront.sweeps.comparison import plan_comparison, plan_comparison_of
-from maskfront.sweeps.planning.plan import make_plan
+from maskfront.sweeps.planning.planner import make_plan
 from tests.commands import assert_refused, run
 from tests.histories.fakes import without_ray
 from tests.released.stored import RELEASED, outputs

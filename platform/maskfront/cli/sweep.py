@@ -45,7 +45,7 @@ def sweep(
 
         sweep_study(parsed, out, dry_run, as_json)
         return
-    from maskfront.sweeps.planning.plan import make_plan
+    from maskfront.sweeps.planning.planner import make_plan
 
     plan = make_plan(parsed, out)
     if dry_run:

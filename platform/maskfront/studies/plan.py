@@ -20,7 +20,8 @@ from maskfront.studies.folder import DamagedStudy, StudyFolder
 from maskfront.studies.result import Cell, StudyResult
 from maskfront.studies.spec import CellSpec, StudySpec
 from maskfront.sweeps.planning.location import checked_location
-from maskfront.sweeps.planning.plan import Plan, make_plan
+from maskfront.sweeps.planning.plan import Plan
+from maskfront.sweeps.planning.planner import make_plan
 from maskfront.user_code import pins
 
 _OF_ANY_MODEL = ("length", "temperature", "top_p", "stop_at_eos", "forbid_eos")

@@ -18,7 +18,8 @@ from maskfront.registry.resolve import published_backbone, recipe_reference
 from maskfront.registry.result import Selected, SweepResult, open_published
 from maskfront.registry.weights import find_model
 from maskfront.storage import locations
-from maskfront.sweeps.planning.plan import Plan, make_plan
+from maskfront.sweeps.planning.plan import Plan
+from maskfront.sweeps.planning.planner import make_plan
 
 
 def plain_spec(name: str, model: str, task: Any, overrides: Sequence[str], **keys: Any) -> Spec:
