@@ -19,7 +19,10 @@ _OWN_LABEL = r"\(?{}[.):]\s+"
 _MARKER = re.compile(r"\banswer\b(?:\s+(?:is|would be|should be)\b|\s*[:=>])[\s:]*|\\boxed\{", re.IGNORECASE)
 _DECORATION = re.compile(r"[*`$]|\\text(?:bf)?|</answer>")
 _NEGATION = r"(?P<negation>(?i:(?:\bnot|\bcannot|n't) (?:be )?(?:option )?)\(?)?"
-_LETTER = re.compile(rf"{_NEGATION}(?<![\w'°-])(?<![A-Z]\.)(?P<letter>[A-Z])(?![\w'+#-]|\.\w)")
+_REJECTION = (
+    r"(?P<rejection>(?i:\)? (?:is (?:wrong|incorrect)|is(?: not|n't) (?:right|correct|the answer))\b))?"
+)
+_LETTER = re.compile(rf"{_NEGATION}(?<![\w'°-])(?<![A-Z]\.)(?P<letter>[A-Z])(?![\w'+#-]|\.\w){_REJECTION}")
 _NO_NOUN = r"(?! (?:is|was|because|since|as|and|or|seems|fits|would|has)\b)"
 _WORD = re.compile(rf"(?:^|(?<=[.!?:\n]))\s*A{_NO_NOUN}(?= [a-z\d])|\bI(?! (?:is|because|or)\b)(?= [a-z])")
 """The article and the pronoun, which are no options."""
@@ -174,7 +177,7 @@ def _only(text: str, options: Sequence[str]) -> str | None:
 
 
 def _mentions(text: str, options: Sequence[str]) -> set[str]:
-    """The options that a text names and does not rule out, as `not A` does.
+    """The options that a text names and does not rule out, as `not A` and `A is wrong` do.
 
     The longest are found first, so `New York` is not also `York`.
     """
@@ -182,10 +185,14 @@ def _mentions(text: str, options: Sequence[str]) -> set[str]:
     for letter, option in sorted(zip(LETTERS, options, strict=False), key=lambda pair: -len(pair[1])):
         words = r"\s+".join(map(re.escape, _DECORATION.sub("", option).removesuffix(".").split()))
         if words and (len(option) > 1 or option.isdigit()):
-            pattern = re.compile(rf"{_NEGATION}(?<![\w-])(?<!\d[.,/]){words}(?!\w|[.,/]\d)", re.IGNORECASE)
-            found += [(letter, one["negation"]) for one in pattern.finditer(text)]
+            pattern = re.compile(
+                rf"{_NEGATION}(?<![\w-])(?<!\d[.,/]){words}(?!\w|[.,/]\d){_REJECTION}", re.IGNORECASE
+            )
+            found += [(letter, one["negation"] or one["rejection"]) for one in pattern.finditer(text)]
             text = pattern.sub("_", text)
-    found += [(one["letter"], one["negation"]) for one in _LETTER.finditer(_WORD.sub(" ", text))]
+    found += [
+        (one["letter"], one["negation"] or one["rejection"]) for one in _LETTER.finditer(_WORD.sub(" ", text))
+    ]
     named = {letter for letter, _ in found if letter in LETTERS[: len(options)]}
     if len(named) > 1 and re.search(r"\bn?or\b", text):  # `not A or B` does not choose B.
         return named
