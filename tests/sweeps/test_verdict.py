@@ -9,6 +9,7 @@ import pytest
 import maskfront
 from maskfront.config.spec import read_spec
 from maskfront.records.folder import SweepFolder
+from maskfront.records.report.finalists import finalists
 from maskfront.sweeps.planning.planner import make_plan
 from tests.commands import assert_refused, run, sets
 from tests.histories.fakes import without_ray
@@ -61,7 +62,8 @@ def test_a_finalist_after_the_first_failure_is_not_tested_and_promised_nothing(c
 
 def test_without_a_holdout_the_table_and_the_report_both_say_not_tested(command, tmp_path):
     assert "not tested" in command(TUNING_PAYS, *sets(items__holdout=0)).stdout
-    assert "not tested" in (tmp_path / "out" / "report.html").read_text()
+    rows = finalists(SweepFolder(tmp_path / "out").front())
+    assert {row.verdict for row in rows} == {"baseline", "not tested"}
 
 
 def test_eval_confirms_a_good_recipe_that_follows_a_bad_one(spec, tmp_path):

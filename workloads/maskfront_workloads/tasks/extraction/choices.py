@@ -153,7 +153,7 @@ def chosen_letter(output: str, options: Sequence[str]) -> str | None:
             return found
     labelled = set(re.findall(r"^\(?([A-Z])[.):](?:\s|$)", text, re.MULTILINE))
     if len(labelled) < 2:
-        label = re.match(r"\(?([A-Z])[.):]\s(?!(?:or|and)\b)", text)
+        label = re.match(r"\(?([A-Z])[.):]\s(?!(?:or|and|is|isn't)\b)", text)
         if opening or (label and label[1] in LETTERS[: len(options)]):
             return opening or text.lstrip("(")[0]
     return _only(text, options)
