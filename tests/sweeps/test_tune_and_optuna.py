@@ -3,6 +3,7 @@
 import json
 import logging
 import runpy
+import shutil
 import sys
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -127,7 +128,30 @@ def test_status_tells_a_running_sweep_from_a_stopped_and_a_finished_one(swept, t
     assert lines["State"].startswith("not running")
     assert lines["Trials"].startswith(f"{TRIALS} of {TRIALS} done")
     assert lines["Best"].startswith(f"trial {manifest.best_trial}: quality")
+    copy.write_manifest(manifest.model_copy(update={"concluded": None, "prices": {}}))
+    copy.write_trials(folder.trials()[:1])  # As while the model loads.
+    assert json.loads(run("status", tmp_path, "--json").stdout)["budget"] == TRIALS
     assert_refused(run("status", tmp_path / "nowhere"), "is not a sweep folder")
+
+
+@pytest.mark.parametrize("lost", ["trials.parquet", "items.parquet", "replay.json", "outputs/search-00001-*"])
+def test_a_finished_sweep_that_lost_a_file_keeps_its_report(swept, tmp_path, lost):
+    folder = shutil.copytree(swept[0].path, tmp_path / "copy")
+    next(folder.glob(lost)).unlink()
+    assert_refused(run("report", folder), lost.partition("/")[0], "which repairs it")
+    assert (folder / "report.html").read_bytes() == swept[0].report.read_bytes()
+    if lost == "trials.parquet":
+        assert_refused(run("status", folder), "trials.parquet is missing")
+        for load in (maskfront.load_trials, maskfront.load_study):
+            with pytest.raises(maskfront.UserError, match=r"trials\.parquet is missing"):
+                load(folder)
+
+
+def test_the_log_has_the_run_each_trial_and_the_verdict(swept):
+    folder = swept[0]
+    log = folder.log.read_text()
+    assert all(f"Trial {trial.trial} {trial.status}" in log for trial in folder.trials())
+    assert (log.count("A run of maskfront"), folder.front().advice in log) == (1, True)
 
 
 def test_own_tuners_share_the_folder_and_a_sweep_on_the_callers_ray_is_silent(tmp_path, ray_cluster):

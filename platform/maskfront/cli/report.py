@@ -42,6 +42,7 @@ def _of_sweep(path: str, export: str | None) -> list[Path] | list[str]:
         from maskfront.studies.report.export import export_folder, export_sweep
 
         return export_sweep(sweep, export_folder(export))
+    sweep.check_complete()
     writable_folder(sweep.path, _NOT_WRITABLE)
     write_report(sweep)
     return [f"{sweep.location}/{sweep.report.name}"]

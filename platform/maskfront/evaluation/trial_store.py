@@ -1,12 +1,15 @@
 """The trials of a sweep, by number and by recipe. Every change is written to the folder at once."""
 
 import json
+import logging
 from collections.abc import Iterator
 
 from maskfront.errors import UserError
 from maskfront.methods import Recipe
 from maskfront.records.folder import SweepFolder
 from maskfront.records.rows import Origin, Trial
+
+_logger = logging.getLogger(__name__)
 
 
 class TrialStore:
@@ -57,6 +60,8 @@ class TrialStore:
         if updated != trial:
             self._folder.write_trial(updated)
             vars(trial).update(vars(updated))
+            reason = f" ({trial.reason})" if trial.reason else ""
+            _logger.info("Trial %d %s%s: %s", trial.trial, trial.status, reason, trial.recipe)
 
     def mark_given(self, trial: Trial) -> None:
         if trial.origin != "given":

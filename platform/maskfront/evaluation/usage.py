@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import count
 
 from maskfront.callbacks import SweepCallback, Usage
 from maskfront.evaluation.evaluator import Evaluator
@@ -28,8 +29,14 @@ class UsageTracker:
         return Usage(usage.ready, usage.starting, decodes, self._manifest.gpu_hours)
 
     async def run(self, callback: SweepCallback) -> None:
-        while True:
-            await asyncio.sleep(_INTERVAL_S)
-            callback.on_usage(self.update())
-            with suppress(OSError):  # The next chunk's write ends the sweep, if the trouble lasts.
-                self._evaluator.plan.folder.write_manifest(self._manifest)
+        """Write the manifest at each interval, and within a second of a new stage or best trial."""
+        written = None
+        for second in count(1):
+            await asyncio.sleep(1)
+            usage, is_due = self.update(), second % _INTERVAL_S == 0
+            if is_due:
+                callback.on_usage(usage)
+            if is_due or written != (self._manifest.stage, self._manifest.best_trial):
+                written = self._manifest.stage, self._manifest.best_trial
+                with suppress(OSError):  # The next chunk's write ends the sweep, if the trouble lasts.
+                    self._evaluator.plan.folder.write_manifest(self._manifest)

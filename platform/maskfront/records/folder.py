@@ -21,6 +21,7 @@ from maskfront.storage import locations
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 _FORMAT_KEY = b"maskfront.format"
+_REPAIR = "Run the sweep's command again, which repairs it"
 
 
 class DamagedFile(UserError):
@@ -75,8 +76,11 @@ class SweepFolder:
                 self._check_format(path, entry["format"])
                 trial = Trial.from_row(entry["row"])
                 trials[trial.trial] = trial
+        table = self.path / "trials.parquet"
         with _noting(damaged):
-            for row in self._read_rows(self.path / "trials.parquet"):
+            if not table.is_file() and (manifest := self.manifest()) and manifest.concluded:
+                raise DamagedFile(f"{self.shown(table)} is missing. {_REPAIR}.", table)
+            for row in self._read_rows(table):
                 trials.setdefault(row["trial"], Trial.from_row(dict(row)))
         return [trials[number] for number in sorted(trials)]
 
@@ -87,6 +91,17 @@ class SweepFolder:
             with _noting(damaged):
                 found.append(read())
         return len(found) == 3 and all(found) and (self.path / "trials.parquet").is_file()
+
+    def check_complete(self) -> None:
+        """Refuse a finished sweep that has lost files, of which a report would silently show less."""
+        manifest = self.manifest()
+        if manifest is None or manifest.chunks is None:  # Release 0.1.0 did not count its files.
+            return
+        for name in ("items.parquet", "replay.json"):
+            if not (self.path / name).is_file():
+                raise UserError(f"{self.shown(self.path / name)} is missing. {_REPAIR}.")
+        if (lost := manifest.chunks - self.count_chunks()) > 0:
+            raise UserError(f"{self.location}/outputs lacks {lost} of its files. {_REPAIR}.")
 
     def items(self) -> dict[str, dict[str, Any]]:
         """By id: `split`, `prompt` as text and `reference` as JSON."""
@@ -226,9 +241,7 @@ class SweepFolder:
         try:
             yield
         except signs as error:
-            mend = "Run the sweep's command again, which repairs it"
-            if path.name == MANIFEST:
-                mend = "Restore it, or start a new folder with --out"
+            mend = "Restore it, or start a new folder with --out" if path.name == MANIFEST else _REPAIR
             raise DamagedFile(
                 f"{self.shown(path)} is damaged, or is not maskfront's. {mend}.", path
             ) from error

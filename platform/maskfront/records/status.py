@@ -50,6 +50,7 @@ def read_status(path: Path | str) -> Status:
     front = folder.front() if manifest.concluded else None
     counts = Counter(trial.status for trial in trials)
     complete = {trial.trial: trial for trial in trials if trial.status == "complete" and trial.figures}
+    is_search = manifest.spec.get("items", {}).get("search") != 0
     return Status(
         name=manifest.name,
         folder=folder.location,
@@ -58,7 +59,7 @@ def read_status(path: Path | str) -> Status:
         state="finished" if front else "running" if is_running else "stopped",
         stage=manifest.stage,
         trials={status: counts[status] for status in ("complete", "stopped", "failed", "running")},
-        budget=manifest.spec["budget"]["trials"] if manifest.prices or not trials else len(trials),
+        budget=manifest.spec["budget"]["trials"] if is_search else len(trials),
         budget_decodes=manifest.spec["budget"].get("decodes"),
         workers=[
             worker if is_running else worker.model_copy(update={"ended": worker.ended or "lost"})

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
+from maskfront import checkout
 from maskfront.callbacks import SweepCallback, SweepProgress, Usage
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
@@ -79,6 +80,7 @@ def logging_to(folder: SweepFolder) -> Iterator[None]:
         logger.setLevel(logging.INFO)
         logger.propagate = False
     logger.addHandler(handler)
+    _logger.info("A run of maskfront %s begins", checkout.distribution().version)
     try:
         yield
     except BaseException as error:

@@ -1,5 +1,6 @@
 """Runs a sweep from start to finish: locks the folder, starts Ray and the workers, and syncs MLflow."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ from maskfront.sweeps.reporting import PythonWarnings, Reporter, logging_to
 from maskfront.sweeps.resume import conclude, open_manifest
 from maskfront.sweeps.session import SweepSession
 from maskfront.tracking.sync_thread import SyncThread
+
+_logger = logging.getLogger(__name__)
 
 
 class SharedRuntime(ExitStack):
@@ -109,7 +112,7 @@ def _open_run(
         repairs = repair(folder, manifest)
         reporter = Reporter(manifest, [callback or PythonWarnings(), *hooks.sweep_callbacks])
         with logging_to(folder), closing(SyncThread(folder, manifest, reporter.on_warning)) as mlflow:
-            cautions = (*cautions_before(plan), *hooks.cautions(len(plan.items.search)))
+            cautions = (*cautions_before(plan), *hooks.cautions(plan.spec, len(plan.items.search)))
             for text in (*corrections, *repairs, *cautions):
                 reporter.on_warning(text)
             yield _Run(plan, manifest, hooks, reporter, mlflow, shared)
@@ -157,6 +160,7 @@ def _open_session(run: _Run, worker: type[Worker]) -> Iterator[SweepSession]:
 
         def finish(front: Front) -> None:
             conclude(plan, manifest, front)
+            _logger.info(front.advice)
             write_report(plan.folder)
             for callback, text in product(run.hooks.sweep_callbacks, front.warnings):
                 if text not in reporter.warned:
