@@ -15,6 +15,7 @@ SPEC = {
     "task": "puzzles",
     "items": {"search": 48, "holdout": 100, "timing": 4},
     "baseline": {"length": 16},
+    "margin": 0.1,
 }
 
 with maskfront.open_sweep(SPEC, sys.argv[1]) as sweep:

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
+from ray.tune.schedulers import ASHAScheduler, HyperBandScheduler, PopulationBasedTraining
 
 import maskfront
 from maskfront.callbacks import SweepCallback
@@ -204,7 +204,23 @@ def test_a_hook_that_could_never_act_is_refused(hook, phrase):
         load_hooks(read_spec(SPEC), **hook)
 
 
-def test_a_scheduler_that_lets_no_trial_complete_gets_a_warning():
-    hooks = load_hooks(read_spec(SPEC), scheduler=ASHAScheduler("items", max_t=100))
-    assert hooks.cautions(100) == []
-    assert "max_t=144" in hooks.cautions(144)[0]
+@pytest.mark.parametrize(
+    ("scheduler", "settings", "items", "phrase"),
+    [
+        (ASHAScheduler(time_attr="items", max_t=32), [], 32, None),
+        (ASHAScheduler(time_attr="items", max_t=20), [], 32, "Give it max_t=32"),
+        (ASHAScheduler(), ["aim=front"], 24, "Raise `items.search` past 24"),
+        (ASHAScheduler(), ["aim=front"], 25, None),
+        (HyperBandScheduler(), [], 32, "Set `max_concurrent_trials`"),
+        (HyperBandScheduler(), ["max_concurrent_trials=9"], 32, None),
+    ],
+)
+def test_a_scheduler_that_would_stop_no_trial_or_all_gets_a_warning(scheduler, settings, items, phrase):
+    spec = read_spec(SPEC, settings)
+    notes = load_hooks(spec, scheduler=scheduler).cautions(spec, items)
+    assert [phrase in note for note in notes] == [True] * bool(phrase)
+
+
+def test_an_optuna_callback_is_told_which_kinds_there_are():
+    with pytest.raises(maskfront.UserError, match="ray's Callback or maskfront's SweepCallback"):
+        load_hooks(read_spec(SPEC), callbacks=[lambda study, trial: None])

@@ -9,12 +9,13 @@ from typing import Any
 
 from optuna.samplers import BaseSampler
 from ray import tune
-from ray.tune.schedulers import PopulationBasedTraining, TrialScheduler
+from ray.tune.schedulers import HyperBandScheduler, PopulationBasedTraining, TrialScheduler
 
 from maskfront.callbacks import SweepCallback
 from maskfront.config.spec import EDGE, GRID, SAMPLERS, Spec
 from maskfront.errors import UserError, suggest
 from maskfront.evaluation.metrics import COSTS
+from maskfront.evaluation.racing import rungs
 from maskfront.runtime.ray_compat import scheduler_clock
 
 _CLOCKS = ("items", "training_iteration", "time_total_s", "iterations_since_restore", "time_since_restore")
@@ -38,14 +39,25 @@ class Hooks:
             if one
         }
 
-    def cautions(self, items: int) -> list[str]:
-        time_attr, max_t = scheduler_clock(self.scheduler)
-        if time_attr != "items" or max_t >= items:
-            return []
-        return [
-            f"scheduler: it stops trials at {max_t} of the {items} search items, and a stopped trial is no "
-            f"finalist. Give it max_t={items}."
-        ]
+    def cautions(self, spec: Spec, items: int) -> list[str]:
+        """Why the scheduler will stop no trial, or all."""
+        notes, (time_attr, max_t), first = [], scheduler_clock(self.scheduler), spec.racing_settings.first
+        if time_attr == "items" and max_t < items:
+            notes.append(
+                f"it stops trials at {max_t} of the {items} search items, and a stopped trial is no "
+                f"finalist. Give it max_t={items}."
+            )
+        if self.scheduler and next(rungs(first, items)) == items:
+            notes.append(
+                f"a trial runs all {items} search items in its first step, so none can be stopped. "
+                f"Raise `items.search` past {first + first // 2}."
+            )
+        if isinstance(self.scheduler, HyperBandScheduler) and not spec.max_concurrent_trials:
+            notes.append(
+                "HyperBand stops nothing until a bracket is full of running trials. Set "
+                "`max_concurrent_trials` to a bracket's size, or use ASHA."
+            )
+        return [f"scheduler: {note}" for note in notes]
 
 
 def load_hooks(spec: Spec, sampler: Any = None, scheduler: Any = None, callbacks: Any = ()) -> Hooks:
@@ -101,16 +113,16 @@ def _instance(key: str, given: Any, *kinds: type) -> Any:
     """`given` is an instance, a class or function that makes one, or the `module:attr` of any of those."""
     if isinstance(given, str) and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # As `python -m` would. A console script leaves it out.
+    wanted = " or ".join(f"{kind.__module__.partition('.')[0]}'s {kind.__name__}" for kind in kinds)
     try:
         found = pkgutil.resolve_name(given) if isinstance(given, str) else given
         if callable(found) and not isinstance(found, kinds):
             found = found()
     except Exception as error:
         raise UserError(
-            f"{key}: cannot load {given!r} ({type(error).__name__}: {error}). Name an object, or a class or "
-            "function that needs no arguments, as module:attr."
+            f"{key}: cannot load {given!r} ({type(error).__name__}: {error}). Give an instance of {wanted}, "
+            "or a class or function that makes one without arguments, or the module:attr of either."
         ) from error
     if not isinstance(found, kinds):
-        wanted = " or ".join(f"{kind.__module__.partition('.')[0]}'s {kind.__name__}" for kind in kinds)
         raise UserError(f"{key}: {given!r} is a {type(found).__name__}. Give an instance of {wanted}.")
     return found
