@@ -9,7 +9,7 @@ from maskfront.engine.request import Decoded, Work
 from maskfront.errors import UserError
 from maskfront.runtime.backend import BackendUsage, HardwareChanged, WorkerInfo
 from maskfront.search.tune.service import step
-from maskfront.search.tune.stoppers import FailureStopper
+from maskfront.search.tune.stoppers import BudgetStopper, FailureStopper
 from maskfront.sweeps import run
 from maskfront.sweeps.session import SweepSession
 from maskfront.tasks.checks import checked_scores
@@ -110,7 +110,7 @@ def _run_trials(session, searcher, scheduler, random):
         failures(name, result)
         is_lost = random.random() < 0.03  # Its actor died before it could report.
         trial = MagicMock(trial_id=name)
-        is_over = is_lost or result["done"] or searcher.budget(name, result)
+        is_over = is_lost or result["done"] or BudgetStopper(searcher.budget)(name, result)
         if is_over or scheduler.on_trial_result(None, trial, result) == scheduler.STOP:
             searcher.on_trial_complete(name, None if is_lost else result, error=is_lost)
             del running[name]

@@ -1,4 +1,4 @@
-"""Evaluates recipes on the search items, and records their trials. It is the folder's only writer.
+"""Evaluates recipes on the search items, and records their trials and outputs, which nothing else writes.
 
 It lives in the driver, on an event loop of its own, because Tune needs the main thread.
 """

@@ -20,6 +20,7 @@ from maskfront.records.front import Front
 from maskfront.records.rows import Trial
 from maskfront.runtime.backend import CHUNK, HardwareChanged
 from maskfront.runtime.loop import BackgroundLoop
+from maskfront.search.budget import SearchBudget
 from maskfront.search.edge import EdgeSampler
 from maskfront.search.samplers import SpaceSampler
 from maskfront.search.space import Space
@@ -32,7 +33,7 @@ from maskfront.search.tune.method_searcher import MethodSearcher
 from maskfront.search.tune.scheduler import RacingScheduler, ScreeningScheduler, StoppingScheduler
 from maskfront.search.tune.searcher import RecipeSearcher, SecondChance
 from maskfront.search.tune.service import EvaluationService
-from maskfront.search.tune.stoppers import BudgetStopper, FailureStopper
+from maskfront.search.tune.stoppers import FailureStopper
 from maskfront.search.tune.trainable import RecipeTrainable
 from maskfront.storage.atomic import written
 from maskfront.storage.scratch import scratch_folder
@@ -161,7 +162,7 @@ class SweepSession:
         again = {trial.trial for trial in reopened}
         study.add((one for one in trials if one.status != "running" and one.trial not in again), earlier)
         first_rung = self._rungs(self._concurrency())[0] if second_chance and plan.spec.race else None
-        budget = BudgetStopper(self.evaluator, self.loop, self._usage, self._reporter, first_rung)
+        budget = SearchBudget(self.evaluator, self.loop, self._usage, self._reporter, first_rung)
         arguments = self.evaluator, self.loop, study, budget, self._reporter, reopened, second_chance
         return MethodSearcher(*arguments, samplers) if samplers else RecipeSearcher(*arguments)
 

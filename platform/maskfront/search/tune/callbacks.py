@@ -9,14 +9,14 @@ from ray import tune
 
 from maskfront.callbacks import SweepCallback, SweepProgress
 from maskfront.evaluation.evaluator import Evaluator
+from maskfront.search.budget import SearchBudget
 from maskfront.search.tune.stateless import Stateless
-from maskfront.search.tune.stoppers import BudgetStopper
 
 
 class ProgressCallback(Stateless, tune.Callback):
     """Tells a `SweepCallback` how the search stands, at its start and after each trial."""
 
-    def __init__(self, evaluator: Evaluator, budget: BudgetStopper, callback: SweepCallback) -> None:
+    def __init__(self, evaluator: Evaluator, budget: SearchBudget, callback: SweepCallback) -> None:
         self._evaluator, self._budget, self._callback = evaluator, budget, callback
         self._end_times: deque[float] = deque(maxlen=20)
 

@@ -20,7 +20,7 @@ from maskfront.search.tune.callbacks import BarrierCallback, MemoryCallback
 from maskfront.search.tune.kept import KeepingManager, KeptTrialActors
 from maskfront.search.tune.searcher import RecipeSearcher
 from maskfront.search.tune.service import EvaluationService
-from maskfront.search.tune.stoppers import FailureStopper
+from maskfront.search.tune.stoppers import BudgetStopper, FailureStopper
 
 _TRIALS_PER_EXPERIMENT = 1000
 """Tune keeps every trial that it has run, so a long search is several experiments."""
@@ -82,7 +82,7 @@ def run_search(
                 ),
                 run_config=tune.RunConfig(
                     storage_path=str(storage),
-                    stop=CombinedStopper(failures, searcher.budget),
+                    stop=CombinedStopper(failures, BudgetStopper(searcher.budget)),
                     callbacks=[BarrierCallback(service.queue), *callbacks, MemoryCallback()],
                     verbose=0,
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),

@@ -9,9 +9,9 @@ from maskfront.evaluation.evaluator import Evaluator
 from maskfront.methods import Recipe
 from maskfront.records.rows import Trial, method_of
 from maskfront.runtime.loop import BackgroundLoop
+from maskfront.search.budget import SearchBudget
 from maskfront.search.study import RecipeStudy
 from maskfront.search.tune.searcher import SECOND_CHANCES_FROM, RecipeSearcher, SecondChance
-from maskfront.search.tune.stoppers import BudgetStopper
 
 
 class MethodSearcher(RecipeSearcher):
@@ -22,7 +22,7 @@ class MethodSearcher(RecipeSearcher):
         evaluator: Evaluator,
         loop: BackgroundLoop,
         study: RecipeStudy,
-        budget: BudgetStopper,
+        budget: SearchBudget,
         callback: SweepCallback,
         reopened: Sequence[Trial],
         second_chance: SecondChance | None,

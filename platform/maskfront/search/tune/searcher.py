@@ -14,10 +14,10 @@ from maskfront.evaluation.screen import Screen
 from maskfront.methods import Recipe
 from maskfront.records.rows import Origin, Trial
 from maskfront.runtime.loop import BackgroundLoop
+from maskfront.search.budget import SearchBudget
 from maskfront.search.study import RecipeStudy
 from maskfront.search.tune.queue import Result
 from maskfront.search.tune.stateless import Stateless
-from maskfront.search.tune.stoppers import BudgetStopper
 
 SECOND_CHANCES_FROM = 0.5
 """The share of the budget that goes to new recipes alone."""
@@ -32,7 +32,7 @@ class RecipeSearcher(Stateless, Searcher):
         evaluator: Evaluator,
         loop: BackgroundLoop,
         study: RecipeStudy,
-        budget: BudgetStopper,
+        budget: SearchBudget,
         callback: SweepCallback,
         reopened: Sequence[Trial] = (),
         second_chance: SecondChance | None = None,
