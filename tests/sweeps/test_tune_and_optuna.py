@@ -20,6 +20,7 @@ from ray.tune.search.optuna import OptunaSearch
 import maskfront
 from maskfront.callbacks import SweepCallback
 from maskfront.records.folder import SweepFolder
+from maskfront.search.tune.callbacks import MemoryCallback
 from tests.commands import assert_refused, run
 from tests.sweeps.hooks import CountingSampler
 
@@ -77,10 +78,8 @@ def test_a_tune_logger_gets_every_rung(swept):
     assert max(list(log["items"]) for log in logs if log["trial"].iloc[0]) == [4, 8, 12, 18, 27, 40, 48]
 
 
-def test_tune_keeps_an_ended_trials_last_result_but_not_its_windows(swept):
-    trials = swept[1]["tune's trials"]
-    assert [one.metric_n_steps for one in trials] == [{}] * TRIALS
-    assert sorted(one.last_result["trial"] for one in trials) == list(range(TRIALS))
+def test_a_users_callback_finds_the_results_of_tunes_ended_trials(swept):
+    assert sorted(one.last_result["trial"] for one in swept[1]["tune's trials"]) == list(range(TRIALS))
 
 
 def test_the_study_and_the_table_hold_the_folders_trials(swept):
@@ -154,7 +153,9 @@ def test_the_log_has_the_run_each_trial_and_the_verdict(swept):
     assert (log.count("A run of maskfront"), folder.front().advice in log) == (1, True)
 
 
-def test_own_tuners_share_the_folder_and_a_sweep_on_the_callers_ray_is_silent(tmp_path, ray_cluster):
+def test_own_tuners_share_the_folder_and_a_sweep_on_the_callers_ray_is_silent(
+    tmp_path, ray_cluster, monkeypatch
+):
     def fit(param_space=None, **settings):
         config = tune.TuneConfig(max_concurrent_trials=1, reuse_actors=True, **settings)
         where = tune.RunConfig(storage_path=sweep.tune_path, verbose=0)
@@ -162,7 +163,8 @@ def test_own_tuners_share_the_folder_and_a_sweep_on_the_callers_ray_is_silent(tm
             sweep.trainable, param_space=param_space, tune_config=config, run_config=where
         ).fit()
 
-    heard = BufferingHandler(1000)
+    heard, tunes = BufferingHandler(1000), []
+    monkeypatch.setattr(MemoryCallback, "on_experiment_end", lambda _, trials, **info: tunes.extend(trials))
     heard.setLevel(logging.WARNING)
     with maskfront.open_sweep(SPEC | {"budget": {"trials": 6}}, tmp_path) as sweep:
         space = {"rule": {"name": "threshold", "tau": tune.uniform(0.5, 1)}}
@@ -182,6 +184,7 @@ def test_own_tuners_share_the_folder_and_a_sweep_on_the_callers_ray_is_silent(tm
     assert sorted(result.metrics["trial"] for result in ours) == [3, 4]
     assert front.trials == len(maskfront.load_study(tmp_path).trials) == 6
     assert [record.getMessage() for record in heard.buffer] == []
+    assert [(one.metric_n_steps, "quality" in one.last_result) for one in tunes] == [({}, False)]
 
 
 def test_the_example_runs(tmp_path, ray_cluster, monkeypatch):

@@ -26,7 +26,7 @@ from maskfront.search.samplers import SpaceSampler
 from maskfront.search.space import Space
 from maskfront.search.study import RecipeStudy
 from maskfront.search.study_file import by_recipe, journal_storage, rebuild_study, stored_trials
-from maskfront.search.tune.callbacks import ProgressCallback
+from maskfront.search.tune.callbacks import MemoryCallback, ProgressCallback
 from maskfront.search.tune.experiment import concurrent_trials, run_search
 from maskfront.search.tune.kept import KeptTrialActors
 from maskfront.search.tune.method_searcher import MethodSearcher
@@ -197,6 +197,7 @@ class SweepSession:
         concurrency, is_raced = self._concurrency(), bool(self._plan.spec.race or self._hooks.scheduler)
         sizes = self._rungs(concurrency) if is_raced else [len(self._plan.items.search)]
         progress = ProgressCallback(self.evaluator, searcher.budget, self._reporter)
+        is_watched = users_callbacks or self._hooks.scheduler  # They may read Tune's ended trials.
         self._reporter.on_stage("Searching")
         progress.report()
         with ExitStack() as stack:
@@ -208,7 +209,7 @@ class SweepSession:
                 searcher,
                 scheduler,
                 FailureStopper(self.evaluator, self.loop, self._reporter),
-                [progress, *users_callbacks],
+                [progress, *users_callbacks] if is_watched else [progress, MemoryCallback()],
                 concurrency,
                 storage,
                 self._trial_actors,
@@ -247,4 +248,5 @@ class SweepSession:
             with written(folder.study) as file:
                 rebuild_study(self._plan.spec, evaluator.trials.rows, stored, journal_storage(file))
             folder.upload(folder.study)
+            self._study = None
         folder.upload(Path(self.tune_path))

@@ -51,7 +51,8 @@ class BarrierCallback(Stateless, tune.Callback):
 
 
 class MemoryCallback(Stateless, tune.Callback):
-    """Drops an ended trial's windows of recent results: 30 kB, which Tune keeps and never reads again."""
+    """Drops an ended trial's results, which are in the folder. Tune would keep 40 kB of them for each."""
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        trial.metric_n_steps.clear()
+        for results in (trial.metric_n_steps, trial.metric_analysis, trial.run_metadata.last_result):
+            results.clear()

@@ -16,7 +16,7 @@ from ray.tune.stopper import CombinedStopper
 
 from maskfront.runtime.ray_compat import tune_managed_by
 from maskfront.runtime.signals import on_first_interrupt
-from maskfront.search.tune.callbacks import BarrierCallback, MemoryCallback
+from maskfront.search.tune.callbacks import BarrierCallback
 from maskfront.search.tune.kept import KeepingManager, KeptTrialActors
 from maskfront.search.tune.searcher import RecipeSearcher
 from maskfront.search.tune.service import EvaluationService
@@ -83,7 +83,7 @@ def run_search(
                 run_config=tune.RunConfig(
                     storage_path=str(storage),
                     stop=CombinedStopper(failures, BudgetStopper(searcher.budget)),
-                    callbacks=[BarrierCallback(service.queue), *callbacks, MemoryCallback()],
+                    callbacks=[BarrierCallback(service.queue), *callbacks],
                     verbose=0,
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 ),
