@@ -13,9 +13,9 @@ from maskfront.config.spec import read_spec
 from maskfront.evaluation.evaluator import Evaluator
 from maskfront.records.folder import SweepFolder
 from maskfront.runtime.loop import BackgroundLoop
+from maskfront.search.budget import SearchBudget
 from maskfront.search.tune.scheduler import RacingScheduler
 from maskfront.search.tune.searcher import RecipeSearcher
-from maskfront.search.tune.stoppers import BudgetStopper
 from maskfront.sweeps.cautions import cautions
 from maskfront.sweeps.planning.planner import make_plan
 from maskfront.tracking.client import connect
@@ -108,7 +108,7 @@ def test_a_resume_reopens_them_only_if_they_no_longer_lose(raced, resumed, chang
 def test_they_run_on_only_within_the_budget_of_hours(raced, resumed, hours):
     evaluator, loop = resumed({"racing": False, "budget": {"trials": 1, "hours": hours}})
     stopped = [evaluator.trials.get(number) for number in reopened(evaluator, loop)]
-    budget, study = BudgetStopper(evaluator, loop, None, SweepCallback()), Driver(evaluator.plan, "tpe").study
+    budget, study = SearchBudget(evaluator, loop, None, SweepCallback()), Driver(evaluator.plan, "tpe").study
     searcher, names = RecipeSearcher(evaluator, loop, study, budget, SweepCallback(), stopped), count()
     assert searcher.has_work == (hours == 1)
     suggested = iter(lambda: searcher.suggest(str(next(names))), searcher.FINISHED)

@@ -58,8 +58,7 @@ def finalist_row(front: Front, point: Point) -> dict[Column, Value]:
 
 
 def verdict(front: Front, point: Point) -> str:
-    word = "not tested" if point.is_untested else point.verdict
-    words: list[str] = ["baseline" if point.trial == front.baseline.trial else word]
+    words = [front.verdict_of(point)]
     words += ["recommended"] * (point.trial == front.recommended.trial)
     return ", ".join(words + [f"breaks {name}" for name in point.broken_constraints])
 
