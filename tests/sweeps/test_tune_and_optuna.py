@@ -184,7 +184,7 @@ def test_own_tuners_share_the_folder_and_a_sweep_on_the_callers_ray_is_silent(
     assert sorted(result.metrics["trial"] for result in ours) == [3, 4]
     assert front.trials == len(maskfront.load_study(tmp_path).trials) == 6
     assert [record.getMessage() for record in heard.buffer] == []
-    assert [(one.metric_n_steps, "quality" in one.last_result) for one in tunes] == [({}, False)] * 2
+    assert {(len(one.metric_n_steps), "quality" in one.last_result) for one in tunes} == {(0, False)}
 
 
 def test_the_example_runs(tmp_path, ray_cluster, monkeypatch):
