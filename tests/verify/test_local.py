@@ -39,8 +39,9 @@ def retrained(folder, scale):
 
 
 def own_data(path):
-    """Prompts, with what `tiny` answers to them."""
-    model, prompts = maskfront.load("tiny"), [f"shuffle {a}E{b}A" for a in "BCD" for b in "ABCF"]
+    """Prompts, with what `tiny` answers to them in float32, in which `evaluated` runs."""
+    model = maskfront.load("tiny", device="cpu", dtype="float32")
+    prompts = [f"shuffle {a}E{b}A" for a in "BCD" for b in "ABCF"]
     decodes = model.generate_many([model.request(prompt, PLAIN) for prompt in prompts])
     rows = [f"{prompt},{one.text}\n" for prompt, one in zip(prompts, decodes, strict=True)]
     path.write_text("prompt,answer\n" + "".join(rows))
