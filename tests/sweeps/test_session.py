@@ -93,6 +93,17 @@ def test_a_trial_whose_record_was_lost_is_eligible_when_it_is_given_again(out):
         assert is_eligible(session, give(session, OUTSIDE))
 
 
+def test_a_rebuilt_trial_keeps_its_origin_so_that_no_default_counts_as_tuned(out):
+    with faked():
+        maskfront.sweep(SPEC, out=out, progress=False)
+    origins = [trial.origin for trial in SweepFolder(out).trials()]
+    assert set(origins) == {"baseline", "default", "search"}
+    (out / "trials.parquet").unlink()
+    with faked():
+        maskfront.sweep(SPEC, out=out, progress=False)
+    assert [trial.origin for trial in SweepFolder(out).trials()] == origins
+
+
 @pytest.mark.parametrize(("mend", "left"), [("nothing", 2), ("code", 1), ("timeout", 0)])
 def test_a_failed_trial_runs_again_once_its_cause_may_be_gone(out, mend, left):
     spec = WITH_OWN | {"budget": {"trials": 3}}

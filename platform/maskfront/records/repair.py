@@ -1,14 +1,15 @@
 """Repairs a sweep folder whose files were lost or damaged, before a run goes on with it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from maskfront.errors import UserError
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
-from maskfront.records.rows import Trial
+from maskfront.records.rows import Origin, Trial
 
 
-def repair(folder: SweepFolder, manifest: Manifest) -> list[str]:
+def repair(folder: SweepFolder, manifest: Manifest, origin_of: Callable[[str], Origin]) -> list[str]:
     """Delete the damaged files, which the run makes again, and rebuild lost trials from their outputs.
 
     Returns a sentence for each repair. A folder that is refused is left as it was.
@@ -19,7 +20,7 @@ def repair(folder: SweepFolder, manifest: Manifest) -> list[str]:
     rebuilt = []
     for path, (number, recipe) in chunks.items():
         if number not in trials and recipe:
-            trials[number] = Trial(number, recipe, "search" if number else "baseline")
+            trials[number] = Trial(number, recipe, origin_of(recipe) if number else "baseline")
             rebuilt.append(trials[number])
         elif number not in trials or recipe not in (None, trials[number].recipe):
             raise UserError(

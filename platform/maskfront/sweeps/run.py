@@ -109,7 +109,7 @@ def _open_run(
         manifest.warnings += corrections
         manifest.paradigm = plan.model.info.paradigm
         manifest.study = shared.study if shared else manifest.study
-        repairs = repair(folder, manifest)
+        repairs = repair(folder, manifest, plan.origin_of)
         reporter = Reporter(manifest, [callback or PythonWarnings(), *hooks.sweep_callbacks])
         with logging_to(folder), closing(SyncThread(folder, manifest, reporter.on_warning)) as mlflow:
             cautions = (*cautions_before(plan), *hooks.cautions(plan.spec, len(plan.items.search)))

@@ -135,13 +135,8 @@ class RecipeSearcher(Stateless, Searcher):
         return None if self._evaluator.plan.grid else self._study.ask(self._is_new)
 
     def _starting_points(self, recipes: Sequence[Recipe]) -> Iterator[tuple[Recipe, Origin]]:
-        """A method that the space has moved off its defaults is not marked as a default."""
-        plan = self._evaluator.plan
-        assert plan.space
-        first = {recipe.key for recipe in plan.first}
         for recipe in filter(self._is_new, recipes):
-            is_default = recipe.key in first and plan.space.is_default(recipe, plan.model.info)
-            yield recipe, "default" if is_default else "search"
+            yield recipe, self._evaluator.plan.origin_of(recipe.key)
 
     def _is_new(self, recipe: Recipe) -> bool:
         return not (self._trials.find(recipe.key) or self._evaluator.plan.conflict(recipe))

@@ -22,7 +22,7 @@ from maskfront.methods.method import EDITION
 from maskfront.methods.sources import CodeHash, with_nested
 from maskfront.records.folder import SweepFolder
 from maskfront.records.manifest import Manifest
-from maskfront.records.rows import Trial
+from maskfront.records.rows import Origin, Trial
 from maskfront.search.by_method import MethodSpace
 from maskfront.search.grid import Cell
 from maskfront.search.space import Space
@@ -71,6 +71,17 @@ class Plan:
         blocks = [one.block_size for one in recipes if any(user.needs.part == kind for user in one.fitted)]
         searched = (_largest(self.space.domains["block"]) or self.longest) if self.space else 0
         return min(self.longest, max(1, searched, *blocks))
+
+    def origin_of(self, key: str) -> Origin:
+        """A trial's origin, by its recipe. A method that the space moves off its defaults is no default."""
+        if not self.space:
+            return "given"
+        recipe = self._first_by_key.get(key)
+        return "default" if recipe and self.space.is_default(recipe, self.model.info) else "search"
+
+    @cached_property
+    def _first_by_key(self) -> dict[str, Recipe]:
+        return {recipe.key: recipe for recipe in self.first}
 
     @property
     def prompt_format(self) -> str:
